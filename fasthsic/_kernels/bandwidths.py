@@ -1,0 +1,40 @@
+"""The rules that turn the distances between rows into a default bandwidth."""
+
+import numpy as np
+
+from fasthsic._kernels.quantiles import Ranked
+
+
+def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:
+    """A quantile of the non-zero distances between n rows, interpolated as in NumPy."""
+    rank, fraction = divmod((n * (n - 1) // 2 - ranked.zeros - 1) * share, 1)
+    lower, upper = ranked.neighbours(ranked.zeros + int(rank))
+    return lower + (upper - lower) * fraction if fraction else lower
+
+
+def measure_bandwidth(ranked: Ranked, n: int) -> float:
+    """The median of all n^2 distances, or of the non-zero ones where that is 0."""
+    # Sorted, they are the diagonal's n zeros and then each pair's distance twice.
+    lower_rank, upper_rank = ((n * n - 1) // 2 - n) // 2, (n * n // 2 - n) // 2
+    if upper_rank < ranked.zeros:
+        return nonzero_quantile(ranked, n, 0.5)
+    if lower_rank < 0:
+        return ranked.neighbours(0)[0] / 2
+    lower, upper = ranked.neighbours(lower_rank)
+    return lower if lower_rank == upper_rank else lower / 2 + upper / 2
+
+
+def fitting_bandwidth(ranked: Ranked, n: int) -> float:
+    """Of the non-zero distances, the median or a quarter of the 90th percentile if larger."""
+    return max(nonzero_quantile(ranked, n, 0.5), nonzero_quantile(ranked, n, 0.9) / 4)
+
+
+def standardise(numbers: np.ndarray) -> np.ndarray:
+    """Columns with mean 0 and standard deviation 1 (ddof 0); a constant column becomes 0."""
+    centred = numbers - numbers[0]  # exact for offset data, and for a constant
+    largest = np.abs(centred).max(axis=0)
+    centred /= np.where(largest > 0, largest, 1)  # so that no square overflows
+    centred -= centred.mean(axis=0)
+    deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
+    centred /= np.where(deviation > 0, deviation, 1)
+    return centred

@@ -1,0 +1,144 @@
+"""The terms of HSIC between two kernels, from tiles or from factors, whichever is cheaper."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fasthsic._kernels.kernel import Kernel
+from fasthsic._kernels.nystrom import cross_product, exact_factor, factorize
+from fasthsic._kernels.resources import memory_limit
+from fasthsic._native import banded_factors
+from fasthsic._native.banded_factors import Banded
+from fasthsic._native.pair_sums import off_diagonal_sums
+
+LEAST_ROWS_FOR_BANDS = 350
+LEAST_ROWS_FOR_DENSE_FACTORS = 2000
+# Where the kernel varies by less than this, centring a grid's features would cancel.
+LEAST_GRID_CONTRAST = 0.01
+# A U-centred norm below this share of the sum that it came from is rounding noise.
+NOISE = 1e-11
+
+FIRST, SECOND = 0, 1
+AnyFactor = Banded | np.ndarray
+
+
+@dataclass
+class TileTerms:
+    """Sums over i != j of two matrices that equal the kernels up to centring."""
+
+    kernels: tuple[Kernel, Kernel]
+
+    def __post_init__(self) -> None:
+        x, y = self.kernels
+        xy, xx, yy, self.row_sums = off_diagonal_sums(x.gram, y.gram)
+        self.products = ((xx, xy), (xy, yy))
+
+    def centred(self, a: int, b: int) -> float:
+        diagonals = np.array([kernel.gram.diagonal() for kernel in self.kernels])
+        rows = self.row_sums + diagonals
+        n, totals = rows.shape[1], rows.sum(axis=1)
+        whole = self.products[a][b] + diagonals[a] @ diagonals[b]
+        return float(whole - 2 * (rows[a] @ rows[b]) / n + totals[a] * totals[b] / n**2)
+
+    def u_centred(self, a: int, b: int) -> float:
+        product = self.products[a][b]
+        return _u_centre(product, self.row_sums[a], self.row_sums[b], NOISE * product * (a == b))
+
+
+@dataclass
+class FactorTerms:
+    """The same from factors. A centred matrix's off-diagonal row sums are minus its diagonal."""
+
+    factors: tuple[AnyFactor, AnyFactor]
+
+    def centred(self, a: int, b: int) -> float:
+        pair = self.factors[a], self.factors[b]
+        if isinstance(pair[0], np.ndarray) and isinstance(pair[1], np.ndarray):
+            return float(np.square(cross_product(pair[0], pair[1])).sum())
+        if any(isinstance(factor, np.ndarray) and not factor.size for factor in pair):
+            return 0.0
+        left, right = (banded_factors.dense(f) if isinstance(f, np.ndarray) else f for f in pair)
+        return banded_factors.centred_cross_norm(left, right)
+
+    def u_centred(self, a: int, b: int) -> float:
+        whole, left = self.centred(a, b), _centred_diagonal(self.factors[a])
+        right = left if a == b else _centred_diagonal(self.factors[b])
+        return _u_centre(whole - left @ right, left, right, NOISE * whole * (a == b))
+
+
+Terms = TileTerms | FactorTerms
+
+
+def _centred_diagonal(factor: AnyFactor) -> np.ndarray:
+    if isinstance(factor, np.ndarray):
+        return np.einsum("ij,ij->i", factor, factor)
+    return factor.centred_diagonal()
+
+
+def _u_centre(product: float, left_rows: np.ndarray, right_rows: np.ndarray, noise: float) -> float:
+    """sum(A * B) for the U-centred matrices, from off-diagonal sums (Song et al. 2012)."""
+    n = len(left_rows)
+    value = (
+        product
+        - 2 * (left_rows @ right_rows) / (n - 2)
+        + left_rows.sum() * right_rows.sum() / ((n - 1) * (n - 2))
+    )
+    return float(value) if abs(value) > noise else 0.0
+
+
+def affordable_rank(x: Kernel, y: Kernel) -> int:
+    """The rank at which a dense factor costs about as much as a tile pass, or fills memory."""
+    tile_ns = x.gram.entry_ns + y.gram.entry_ns
+    # A row of a factor costs about 8 r + 0.1 r^2 ns, and a row of tiles n / 2 entries.
+    rank = (math.sqrt(64 + 0.2 * tile_ns * x.n) - 8) / 0.2
+    return int(min(rank, memory_limit() / 4 / (8 * x.n)))
+
+
+def _class_factor(kernel: Kernel) -> Banded:
+    assert kernel.gram.table is not None
+    return banded_factors.classes(kernel.codes, kernel.gram.table[0])
+
+
+def _always_factors(kernel: Kernel) -> bool:
+    return kernel.name == "delta" or (kernel.name == "gaussian" and kernel.ordered is not None)
+
+
+def _factor_to_rounding(kernel: Kernel, max_rank: int) -> AnyFactor | None:
+    if kernel.name == "delta":
+        return _class_factor(kernel)
+    if kernel.name == "precomputed":  # it may be indefinite, and reading it is quadratic anyway
+        return None
+    on_grid = _always_factors(kernel)
+    if kernel.name == "linear":
+        wanted = True
+    elif on_grid:
+        wanted, max_rank = kernel.gram.shift > 1 - LEAST_GRID_CONTRAST, min(max_rank, 100)
+    else:
+        wanted = kernel.n >= LEAST_ROWS_FOR_DENSE_FACTORS
+    if wanted and (factor := exact_factor(kernel, max_rank)):
+        return factor.matrix
+    if not on_grid:
+        return None
+    assert kernel.ordered is not None and kernel.sigma is not None
+    column = kernel.gram.rows[:, 0]
+    return banded_factors.gaussian_column(column, kernel.ordered, kernel.sigma / kernel.unit)
+
+
+def pair_terms(x: Kernel, y: Kernel, n_basis: int | None = None) -> Terms:
+    """Exact terms, or those of Nystrom kernels of rank `n_basis`; classes are always exact."""
+    if n_basis is not None:
+        left, right = (
+            _class_factor(kernel) if kernel.name == "delta" else factorize(kernel, n_basis).matrix
+            for kernel in (x, y)
+        )
+        return FactorTerms((left, right))
+    if x.n < LEAST_ROWS_FOR_BANDS:
+        return TileTerms((x, y))
+    factors = {}
+    for kernel in sorted((x, y), key=lambda k: (_always_factors(k), -k.gram.rows.shape[1])):
+        factor = _factor_to_rounding(kernel, affordable_rank(x, y))
+        if factor is None:  # tried first, being the likelier to fail
+            return TileTerms((x, y))
+        factors[kernel] = factor
+    return FactorTerms((factors[x], factors[y]))

@@ -1,0 +1,1 @@
+"""The methods layer: measures, independence tests, selection and regression."""

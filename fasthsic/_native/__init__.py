@@ -1,0 +1,22 @@
+"""The native layer: clean arrays in, a few sums out.
+
+Every module but ``runtime`` is compiled once per SIMD level, into a folder named after the level.
+Putting one folder on this package's path makes ordinary imports find that level's modules.
+"""
+
+import os
+
+try:
+    from fasthsic._native import runtime
+except ImportError as error:
+    raise ImportError(
+        "fasthsic's native core is not built. Run `pip install -e .` in the checkout, or import "
+        "an installed fasthsic from another folder."
+    ) from error
+
+_FOLDER = os.path.dirname(runtime.__file__)
+LEVELS = [name for name in runtime.cpu_levels() if os.path.isdir(os.path.join(_FOLDER, name))]
+LEVEL = os.environ.get("FASTHSIC_SIMD") or LEVELS[-1]
+if LEVEL not in LEVELS:
+    raise ImportError(f"FASTHSIC_SIMD is {LEVEL!r}, but this CPU and build offer only {LEVELS}")
+__path__.append(os.path.join(_FOLDER, LEVEL))

@@ -1,0 +1,6 @@
+from numpy import ndarray
+
+class Differences:
+    zeros: int
+    def __init__(self, ordered: ndarray) -> None: ...
+    def neighbours(self, rank: int) -> tuple[float, float]: ...

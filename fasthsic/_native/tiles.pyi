@@ -1,0 +1,24 @@
+from enum import IntEnum
+
+from numpy import ndarray
+
+class Kind(IntEnum):
+    GAUSSIAN = 0
+    LAPLACIAN = 1
+    LINEAR = 2
+    DELTA = 3
+    PRECOMPUTED = 4
+
+class Gram:
+    rows: ndarray
+    table: ndarray | None
+    shift: float
+    entry_ns: float
+    def __init__(
+        self, kind: Kind, rows: ndarray, table: ndarray | None = None, centre: ndarray | None = None
+    ) -> None: ...
+    def set_bandwidth(self, sigma: float) -> None: ...
+    def keep_distances(self) -> None: ...
+    def take(self, indices: ndarray) -> Gram: ...
+    def diagonal(self) -> ndarray: ...
+    def against(self, other: Gram) -> ndarray: ...

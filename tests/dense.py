@@ -1,0 +1,56 @@
+"""The definitions, written with whole matrices: the oracle of the tests."""
+
+import numpy as np
+
+
+def columns(X, dtype=np.longdouble):
+    return np.asarray(X, dtype).reshape(len(X), -1)
+
+
+def distances(X, dtype=np.longdouble):
+    return np.sqrt(sum((c[:, None] - c) ** 2 for c in columns(X, dtype).T))
+
+
+def median_sigma(X):
+    D = distances(X)
+    return float(np.median(D) or np.median(D[D > 0]))
+
+
+def gram(X, sigma=None, kernel="gaussian", dtype=np.longdouble):
+    if kernel == "delta":
+        same = np.asarray(X)[:, None] == np.asarray(X)
+        return same / same.sum(axis=1).astype(dtype)
+    if kernel == "linear":
+        centred = columns(X, dtype) - columns(X, dtype).mean(axis=0)
+        return centred @ centred.T
+    scaled = distances(X, dtype) / (sigma or median_sigma(X))
+    return np.exp(-scaled if kernel == "laplacian" else -(scaled**2) / 2)
+
+
+def centre(K):
+    return K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
+
+
+def u_centre(K):
+    n = len(K)
+    K = K - np.diag(K.diagonal())
+    A = K - (K.sum(axis=0) + K.sum(axis=1)[:, None]) / (n - 2) + K.sum() / ((n - 1) * (n - 2))
+    np.fill_diagonal(A, 0)
+    return A
+
+
+def normalise(K):
+    """HKH / |HKH|_F, or 0 for a constant variable."""
+    A = centre(K)
+    return A / np.sqrt((A * A).sum()) if A.any() else A
+
+
+def hsic(K, L, unbiased=False):
+    n = len(K)
+    if unbiased:
+        return float((u_centre(K) * u_centre(L)).sum() / (n * (n - 3)))
+    return float((centre(K) * centre(L)).sum() / (n - 1) ** 2)
+
+
+def nhsic(K, L, unbiased=False):
+    return hsic(K, L, unbiased) / np.sqrt(hsic(K, K, unbiased) * hsic(L, L, unbiased))
