@@ -1,0 +1,1 @@
+"""Tests of independence, and the null distributions that they share."""
