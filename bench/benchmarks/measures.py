@@ -1,0 +1,39 @@
+"""Time and peak memory of the dependence measures."""
+
+import fasthsic
+
+from .samples import dependent_pair
+
+
+class Shapes:
+    params = ([(100, 1), (5_000, 1), (5_000, 2), (5_000, 10), (2_000, 500)],)
+    param_names = ("shape",)
+
+    def setup(self, shape):
+        self.X, self.Y = dependent_pair(*shape)
+
+    def time_hsic(self, shape):
+        fasthsic.hsic(self.X, self.Y)
+
+    def time_median_sigma(self, shape):
+        fasthsic.median_sigma(self.X)
+
+    def time_nystrom_factor(self, shape):
+        fasthsic.nystrom_factor(self.X, 1.0, n_basis=50)
+
+    def peakmem_hsic(self, shape):
+        fasthsic.hsic(self.X, self.Y)
+
+
+class OneLongColumn:
+    params = ([100_000, 1_000_000], ["standard_normal", "lognormal", "standard_cauchy"])
+    param_names = ("n", "distribution")
+
+    def setup(self, n, distribution):
+        self.X, self.Y = dependent_pair(n, 1, distribution)
+
+    def time_hsic(self, n, distribution):
+        fasthsic.hsic(self.X, self.Y)
+
+    def peakmem_hsic(self, n, distribution):
+        fasthsic.hsic(self.X, self.Y)
