@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from libc.string cimport memset
+
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec
 from fasthsic._native.tiles cimport (
     TILE, TILE_SIZE, Gram, Points, block_count, block_rows, entry_ns, pair_tile, visit_tiles,
@@ -27,6 +29,9 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     cdef Py_ssize_t i, j, columns = block_rows(job.x.n, second)
     cdef vec kx, ky, row_x, row_y, row_xy, row_xx, row_yy
     cdef vec xy = splat(0), xx = splat(0), yy = splat(0)
+    # A tile's own column sums come first: a running sum over all rows would lose digits.
+    cdef double[2 * TILE] column_sums
+    memset(column_sums, 0, sizeof(column_sums))
     pair_tile(job.x, first, second, scratch)
     pair_tile(job.y, first, second, scratch + TILE_SIZE)
     for i in range(block_rows(job.x.n, first)):
@@ -39,13 +44,15 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
             row_xy += kx * ky
             row_xx += kx * kx
             row_yy += ky * ky
-            store(by_column + j, load(by_column + j) + kx)
-            store(by_column + TILE + j, load(by_column + TILE + j) + ky)
+            store(column_sums + j, load(column_sums + j) + kx)
+            store(column_sums + TILE + j, load(column_sums + TILE + j) + ky)
         by_row[i] += lane_sum(row_x)
         by_row[TILE + i] += lane_sum(row_y)
         xy += row_xy
         xx += row_xx
         yy += row_yy
+    for j in range(2 * TILE):
+        by_column[j] += column_sums[j]
     by_row[PRODUCTS] += lane_sum(xy)
     by_row[PRODUCTS + 1] += lane_sum(xx)
     by_row[PRODUCTS + 2] += lane_sum(yy)
