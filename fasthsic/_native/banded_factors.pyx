@@ -10,13 +10,12 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport M_PI, exp, sqrt
-from libc.string cimport memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.simd cimport LANES, dot, exp_minus, load, store, vec
 
 cdef enum:
-    CHUNK = 128  # rows whose features are made at once
     WINDOW = 32
     CELL = 4  # the band moves this many features at a time, so that many rows share a band
     LEFT = (WINDOW - CELL) // 2
@@ -45,12 +44,6 @@ cdef inline void add_compensated(const double* terms, Py_ssize_t count, double* 
 cdef class Banded:
     """An (n, rank) factor of an uncentred kernel. Build one with a function of this module."""
 
-    cdef Py_ssize_t n, width, rank
-    cdef const Py_ssize_t[::1] start  # each row's first feature
-    cdef const double[::1] position  # on a grid: each row's place in its cell, in steps
-    cdef const double[:, ::1] values  # otherwise: (width, n)
-    cdef double[::1] means
-
     def __init__(self, start, Py_ssize_t rank, position, values):
         self.start, self.rank, self.position, self.values = start, rank, position, values
         self.n = len(start)
@@ -71,10 +64,14 @@ cdef class Banded:
     cdef Py_ssize_t fill(self, const Py_ssize_t[::1] order, Py_ssize_t first,
                          double* out) noexcept nogil:
         """Write the bands of the next CHUNK rows of `order`, and return how many there were."""
-        cdef Py_ssize_t count = min(<Py_ssize_t>CHUNK, self.n - first), i, j
+        cdef Py_ssize_t count = min(<Py_ssize_t>CHUNK, order.shape[0] - first), i, j
         cdef double[CHUNK * LANES] edges
         cdef double[CHUNK] ratios
         cdef vec features
+        if self.position is None and self.values.strides[0] == 8 and self.width > 1:
+            for i in range(count):
+                memcpy(out + i * self.width, &self.values[0, order[first + i]], 8 * self.width)
+            return count
         if self.position is None:
             for j in range(self.width):
                 for i in range(count):
@@ -93,6 +90,13 @@ cdef class Banded:
                 features *= load(DECAY + j) * ratios[i]
                 store(out + i * WINDOW + j, features)
         return count
+
+    cdef void differentiate(self, Py_ssize_t row, double* features) noexcept nogil:
+        """Turn a row's band on a grid into its derivative in x / sigma."""
+        cdef double peak = self.position[row] + LEFT
+        cdef int j
+        for j in range(WINDOW):
+            features[j] *= 2 * GRID_STEP * (j - peak)
 
     def centred_diagonal(self):
         """The diagonal of HKH: |f - mean|^2 for each row."""
@@ -146,7 +150,7 @@ def classes(codes, weights):
 
 
 def dense(factor):
-    """An (n, rank) factor in Fortran order, as a single band."""
+    """An (n, rank) factor as a single band. In C order it is quicker to read out of order."""
     return Banded(np.zeros(len(factor), np.intp), factor.shape[1], None, factor.T)
 
 
@@ -165,6 +169,11 @@ cdef Py_ssize_t[::1] sort_by_band(Banded factor, const Py_ssize_t[::1] order):
             result[places[band]] = order[i]
             places[band] += 1
     return result
+
+
+def band_order(Banded left, Banded right):
+    """The rows in order of left's band, and within that of right's."""
+    return np.asarray(sort_by_band(left, sort_by_band(right, np.arange(left.n))))
 
 
 cdef class Sweep:
@@ -227,7 +236,7 @@ cdef class Sweep:
 
 def centred_cross_norm(Banded left, Banded right):
     """tr(KHLH) for the kernels of two factors, in time linear in n."""
-    cdef Py_ssize_t[::1] order = sort_by_band(left, sort_by_band(right, np.arange(left.n)))
+    cdef Py_ssize_t[::1] order = band_order(left, right)
     cdef double[:, ::1] f = np.empty((CHUNK, left.width)), g = np.empty((CHUNK, right.width))
     cdef Sweep sweep = Sweep(left, right)
     cdef Py_ssize_t stretch, first, count, run, end, band, column
