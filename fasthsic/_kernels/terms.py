@@ -100,16 +100,16 @@ def _class_factor(kernel: Kernel) -> Banded:
     return banded_factors.classes(kernel.codes, kernel.gram.table[0])
 
 
-def _always_factors(kernel: Kernel) -> bool:
+def always_factors(kernel: Kernel) -> bool:
     return kernel.name == "delta" or (kernel.name == "gaussian" and kernel.ordered is not None)
 
 
-def _factor_to_rounding(kernel: Kernel, max_rank: int) -> AnyFactor | None:
+def factor_to_rounding(kernel: Kernel, max_rank: int) -> AnyFactor | None:
     if kernel.name == "delta":
         return _class_factor(kernel)
     if kernel.name == "precomputed":  # it may be indefinite, and reading it is quadratic anyway
         return None
-    on_grid = _always_factors(kernel)
+    on_grid = always_factors(kernel)
     if kernel.name == "linear":
         wanted = True
     elif on_grid:
@@ -136,8 +136,8 @@ def pair_terms(x: Kernel, y: Kernel, n_basis: int | None = None) -> Terms:
     if x.n < LEAST_ROWS_FOR_BANDS:
         return TileTerms((x, y))
     factors = {}
-    for kernel in sorted((x, y), key=lambda k: (_always_factors(k), -k.gram.rows.shape[1])):
-        factor = _factor_to_rounding(kernel, affordable_rank(x, y))
+    for kernel in sorted((x, y), key=lambda k: (always_factors(k), -k.gram.rows.shape[1])):
+        factor = factor_to_rounding(kernel, affordable_rank(x, y))
         if factor is None:  # tried first, being the likelier to fail
             return TileTerms((x, y))
         factors[kernel] = factor
