@@ -1,0 +1,117 @@
+"""HSIC's gradients in the rows of Gaussian kernels, from tiles or factors, whichever is cheaper."""
+
+import numpy as np
+
+from fasthsic._kernels.factor_gradients import dense_gradient, grid_gradient
+from fasthsic._kernels.kernel import Kernel
+from fasthsic._kernels.nystrom import factorize
+from fasthsic._kernels.terms import AnyFactor, affordable_rank, always_factors, factor_to_rounding
+from fasthsic._native import banded_factors
+from fasthsic._native.banded_factors import Banded
+from fasthsic._native.tile_gradients import Centring, trace_and_gradients
+from fasthsic._native.tiles import Gram, Kind
+
+LEAST_ROWS_FOR_FACTORS = 400
+DENSE_PRODUCT_NS = 0.1  # for a row, a feature of each factor and a column of the gradient
+# A dense factor's error is multiplied by the distance between rows, in bandwidths.
+WIDEST_DENSE_SPREAD = 1e6
+
+Gradient = np.ndarray | None
+
+
+class Prepared:
+    """A kernel and what is worked out from it alone, kept for as long as it is in use.
+
+    With `n_basis` it stands for its Nystrom kernel of that rank, and cannot move.
+    """
+
+    def __init__(self, kernel: Kernel, n_basis: int | None = None) -> None:
+        self.kernel = kernel
+        self.approximate = n_basis is not None and kernel.name != "delta"
+        self._factor: AnyFactor | None = None
+        self._bands: Banded | None = None
+        self._centring: Centring | None = None
+        self._rank_tried = 0
+        if n_basis is not None and self.approximate:
+            self._factor = np.ascontiguousarray(factorize(kernel, n_basis).matrix)
+
+    @property
+    def flat(self) -> bool:
+        """Whether the centred kernel is 0, to rounding."""
+        empty = isinstance(self._factor, np.ndarray) and not self._factor.size
+        return empty or self.kernel.constant
+
+    def factor(self, max_rank: int) -> AnyFactor | None:
+        if self._factor is None and max_rank > self._rank_tried:
+            self._factor, self._rank_tried = factor_to_rounding(self.kernel, max_rank), max_rank
+        return self._factor
+
+    def bands(self) -> Banded:
+        if isinstance(self._factor, Banded):
+            return self._factor
+        if self._bands is None:
+            self._factor = np.ascontiguousarray(self._factor)
+            self._bands = banded_factors.dense(self._factor)
+        return self._bands
+
+    def centring(self) -> Centring:
+        if self._centring is None:
+            gram = self.kernel.gram
+            if self.approximate:
+                gram = Gram(Kind.LINEAR, np.asarray(self._factor))
+            self._centring = Centring(gram)
+        return self._centring
+
+
+def _both_factor(x: Prepared, y: Prepared) -> bool:
+    if x.kernel.n < LEAST_ROWS_FOR_FACTORS:
+        return False
+    max_rank = affordable_rank(x.kernel, y.kernel)
+    # The one likelier to fail is tried first.
+    sides = sorted((x, y), key=lambda s: (always_factors(s.kernel), -s.kernel.gram.rows.shape[1]))
+    return all(side.factor(max_rank) is not None for side in sides)
+
+
+def _from_factors(fixed: Prepared, moving: Prepared) -> tuple[float, np.ndarray] | None:
+    kernel, factor = moving.kernel, moving.factor(0)
+    assert kernel.sigma is not None and factor is not None
+    rows, sigma = kernel.gram.rows, kernel.sigma / kernel.unit
+    if isinstance(factor, Banded):
+        trace, slopes = grid_gradient(fixed.bands(), factor)
+        return trace, slopes[:, None] / sigma
+    factor_ns = DENSE_PRODUCT_NS * (rows.shape[1] + 1) * fixed.bands().width * factor.shape[1]
+    tile_ns = kernel.n * (fixed.kernel.gram.entry_ns + kernel.gram.entry_ns)
+    scaled = (rows - rows.mean(axis=0)) / sigma
+    if factor_ns > tile_ns or np.abs(scaled).max() > WIDEST_DENSE_SPREAD:
+        return None
+    trace, slopes = dense_gradient(fixed.bands(), factor, scaled)
+    return trace, slopes / sigma
+
+
+def _trace_and_gradients(
+    x: Prepared, y: Prepared, move_x: bool, move_y: bool
+) -> tuple[float, Gradient, Gradient]:
+    factored = not (x.flat or y.flat) and _both_factor(x, y)
+    if x.flat or y.flat:
+        in_x, in_y = (np.zeros(side.kernel.gram.rows.shape) for side in (x, y))
+        return 0.0, in_x if move_x else None, in_y if move_y else None
+    if factored:
+        found = [_from_factors(*pair) for pair in [(y, x)] * move_x + [(x, y)] * move_y]
+        if found[0] and found[-1]:
+            return found[0][0], found[0][1] if move_x else None, found[-1][1] if move_y else None
+    return trace_and_gradients(x.centring(), y.centring(), move_x, move_y)
+
+
+def hsic_and_gradients(
+    x: Prepared, y: Prepared, move_x: bool = False, move_y: bool = True
+) -> tuple[float, Gradient, Gradient]:
+    """tr(KHLH) / (n - 1)^2, and its gradient in the rows of each side that moves, else None.
+
+    At least one side moves. One that does is Gaussian, and its bandwidth counts as a constant.
+    """
+    trace, in_x, in_y = _trace_and_gradients(x, y, move_x, move_y)
+    divisor = (x.kernel.n - 1) ** 2
+    for gradient, side in ((in_x, x), (in_y, y)):
+        if gradient is not None:
+            gradient /= divisor * side.kernel.unit
+    return trace / divisor, in_x, in_y

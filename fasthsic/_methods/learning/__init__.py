@@ -1,0 +1,1 @@
+"""HSIC as something to minimise: the loss, regression on it, and causal direction."""

@@ -1,0 +1,92 @@
+"""HSIC with its gradient."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fasthsic._kernels.gradients import Gradient, Prepared, hsic_and_gradients
+from fasthsic._kernels.kernel import make_kernel
+from fasthsic._kernels.options import check_count
+from fasthsic._kernels.resources import serial_blas
+from fasthsic._kernels.tables import Table, check_same_length, read_table
+
+
+def read_numbers(values: Any, name: str, least_rows: int = 2) -> Table:
+    """An argument in which class labels make no sense."""
+    table = read_table(values, name, least_rows)
+    if table.codes.size:
+        raise TypeError(f"{name} must hold numbers, but it holds class labels")
+    return table
+
+
+@serial_blas
+def hsic_loss(
+    X: ArrayLike,
+    residual: ArrayLike,
+    sigma_x: float | None = None,
+    sigma_residual: float | None = None,
+    *,
+    n_basis: int | None = None,
+) -> tuple[float, np.ndarray]:
+    """``hsic(X, residual)`` and its gradient in the residual, in memory linear in n.
+
+    With Gaussian L, the gradient in row i is
+    ``2 / ((n - 1) sigma_residual)^2 * sum_j (HKH)[i, j] L[i, j] (residual[j] - residual[i])``.
+
+    Parameters
+    ----------
+    X : array_like of shape (n,) or (n, columns)
+        Numbers, class labels, or a data frame of both.
+    residual : array_like of shape (n,) or (n, columns)
+        Numbers.
+    sigma_x, sigma_residual : float, optional
+        Bandwidths; the default is `median_sigma`. They count as constants in the gradient, so
+        give `sigma_residual` when an optimiser compares values between calls.
+    n_basis : int, optional
+        Approximate the kernel of X by a Nystrom kernel of this rank. The residual's kernel stays
+        exact, so the gradient is still the value's derivative. With one residual column and a
+        given `sigma_x`, the time is then linear in n at any dimension.
+
+    Returns
+    -------
+    value : float
+    gradient : ndarray of float64, shaped as `residual`
+
+    References
+    ----------
+    Mooij, Janzing, Peters and Schoelkopf (2009), Regression by dependence minimization and its
+    application to causal inference in additive noise models.
+
+    Examples
+    --------
+    >>> import numpy as np, fasthsic
+    >>> x = np.linspace(-1, 1, 200)
+    >>> value, gradient = fasthsic.hsic_loss(x, x**2)
+    >>> round(value, 4), gradient.shape
+    (0.0174, (200,))
+    """
+    if n_basis is not None:
+        n_basis = check_count(n_basis, "n_basis")
+    x, r = read_table(X, "X"), read_numbers(residual, "residual")
+    check_same_length(X=len(x), residual=len(r))
+    moving = Prepared(make_kernel(r, sigma_residual, suffix="_residual"))
+    fixed = Prepared(make_kernel(x, sigma_x, suffix="_x"), n_basis)
+    value, _, gradient = hsic_and_gradients(fixed, moving)
+    assert gradient is not None
+    return value, gradient.reshape(np.shape(residual))
+
+
+@serial_blas
+def two_sided_loss(
+    x: np.ndarray, y: np.ndarray, sigmas: tuple[Any, Any], move_x: bool, move_y: bool
+) -> tuple[float, Gradient, Gradient]:
+    """HSIC of two arrays of numbers, with the (n, columns) gradient of one or both."""
+    left, right = read_table(x, "x"), read_table(y, "y")
+    check_same_length(x=len(left), y=len(right))
+    return hsic_and_gradients(
+        Prepared(make_kernel(left, sigmas[0], suffix="_x")),
+        Prepared(make_kernel(right, sigmas[1], suffix="_y")),
+        move_x,
+        move_y,
+    )
