@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fasthsic._kernels.kernel import Kernel
-from fasthsic._kernels.nystrom import cross_product, exact_factor, factorize
+from fasthsic._kernels.nystrom import EXACT, cross_product, exact_factor, factorize
 from fasthsic._kernels.resources import memory_limit
 from fasthsic._native import banded_factors
 from fasthsic._native.banded_factors import Banded
@@ -34,6 +35,13 @@ class TileTerms:
         xy, xx, yy, self.row_sums = off_diagonal_sums(x.gram, y.gram)
         self.products = ((xx, xy), (xy, yy))
 
+    @cached_property
+    def diagonals(self) -> list[np.ndarray]:
+        """Those of HKH and HLH."""
+        own = np.array([kernel.gram.diagonal() for kernel in self.kernels])
+        means = (self.row_sums + own) / own.shape[1]
+        return list(own - 2 * means + means.mean(axis=1, keepdims=True))
+
     def centred(self, a: int, b: int) -> float:
         diagonals = np.array([kernel.gram.diagonal() for kernel in self.kernels])
         rows = self.row_sums + diagonals
@@ -52,6 +60,11 @@ class FactorTerms:
 
     factors: tuple[AnyFactor, AnyFactor]
 
+    @cached_property
+    def diagonals(self) -> list[np.ndarray]:
+        """Those of HKH and HLH."""
+        return [_centred_diagonal(factor) for factor in self.factors]
+
     def centred(self, a: int, b: int) -> float:
         pair = self.factors[a], self.factors[b]
         if isinstance(pair[0], np.ndarray) and isinstance(pair[1], np.ndarray):
@@ -62,8 +75,7 @@ class FactorTerms:
         return banded_factors.centred_cross_norm(left, right)
 
     def u_centred(self, a: int, b: int) -> float:
-        whole, left = self.centred(a, b), _centred_diagonal(self.factors[a])
-        right = left if a == b else _centred_diagonal(self.factors[b])
+        whole, left, right = self.centred(a, b), self.diagonals[a], self.diagonals[b]
         return _u_centre(whole - left @ right, left, right, NOISE * whole * (a == b))
 
 
@@ -142,3 +154,16 @@ def pair_terms(x: Kernel, y: Kernel, n_basis: int | None = None) -> Terms:
             return TileTerms((x, y))
         factors[kernel] = factor
     return FactorTerms((factors[x], factors[y]))
+
+
+def linear_time_terms(x: Kernel, y: Kernel, n_basis: int) -> tuple[FactorTerms, bool]:
+    """Terms with a Nystrom kernel for a variable that has no cheap exact factor; and if any has."""
+    factors, approximate = [], False
+    for kernel in (x, y):
+        cheap = _always_factors(kernel) or kernel.name == "linear"
+        factor = _factor_to_rounding(kernel, max(n_basis, affordable_rank(x, y))) if cheap else None
+        if factor is None:
+            nystrom = factorize(kernel, n_basis)
+            factor, approximate = nystrom.matrix, approximate or nystrom.lost > EXACT
+        factors.append(factor)
+    return FactorTerms((factors[0], factors[1])), approximate

@@ -34,7 +34,8 @@ def test_pearson3_is_finite_and_ordered(skewness):
 def test_saddlepoint_is_near_one_chi_square(degrees):
     x = degrees * np.append(np.geomspace(0.01, 25, 40), [1, 1.0001])
     found = tails.log_chi_square_sum_tail(3 * x, np.full(degrees, 3.0))
-    np.testing.assert_allclose(found, stats.chi2.logsf(x, degrees), atol=0.08 / degrees)
+    # Far out, the error tends to that of Stirling's formula for Gamma(degrees / 2).
+    np.testing.assert_allclose(found, stats.chi2.logsf(x, degrees), atol=1 / (6 * degrees))
     np.testing.assert_allclose(tails.log_chi_square_sum_tail(3 * x, [3.0], degrees), found, 1e-6)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._kernels.chi_squares import chi_square_sum_score
+
 # Below this skewness a Pearson III is a normal. A negative one would end the upper tail.
 LEAST_SKEWNESS = 1e-4
 # Resampled statistics within this share of their spread from the observed one count as ties.
@@ -56,32 +58,7 @@ def log_chi_square_sum_tail(value: ArrayLike, weights: ArrayLike, degrees: Array
     """
     import scipy.special
 
-    weights = np.maximum(weights, 0.0)
-    largest = weights.max(axis=-1, keepdims=True)
-    weights = weights / largest
-    means = weights * degrees
-    mean = means.sum(axis=-1, keepdims=True)
-    x = np.maximum(np.asarray(value)[..., None] / largest, 1e-100 * mean)
-    # The cumulant function is K(s) = -sum(degrees * log(1 - 2 s weights)) / 2, and K'(s) = x is
-    # solved for gap = 1 - 2 s. 1 / K' is concave in gap, so Newton's steps rise to the root.
-    gap = (means * (weights == 1)).sum(axis=-1, keepdims=True) / x
-    for _ in range(100):
-        tilted = weights / (1 - weights + gap * weights)
-        slope = (tilted * degrees).sum(axis=-1, keepdims=True)
-        bend = (tilted * tilted * degrees).sum(axis=-1, keepdims=True)
-        step = slope * (slope / x - 1) / bend
-        gap = gap + step
-        if (step <= 1e-13 * gap).all():
-            break
-    excess = (1 - gap) * tilted  # s K' - K is the sum of degrees * (excess - log(1 + excess)) / 2
-    terms = excess + np.log(1 - weights + gap * weights)
-    curved = ((1 - gap) * np.sqrt(bend / 2))[..., 0]
-    central = np.abs(curved) < 1e-3  # there log(curved / root) / root is 0 / 0, and skewness / 6
-    root = np.sign(curved) * np.sqrt(np.abs((terms * degrees).sum(axis=-1)))
-    root = np.where(central, 1.0, root)
-    skewness = 8 * (means * weights**2).sum(axis=-1) / (2 * (means * weights).sum(axis=-1)) ** 1.5
-    adjusted = root + np.log(np.where(central, 1.0, curved) / root) / root
-    return scipy.special.log_ndtr(-np.where(central, curved + skewness / 6, adjusted))[()]
+    return scipy.special.log_ndtr(-chi_square_sum_score(value, weights, degrees))
 
 
 def count_as_large(observed: ArrayLike, resampled: np.ndarray) -> Any:

@@ -1,0 +1,156 @@
+"""sum(A * B) under permutations of B's rows, from factors or from strips of the two matrices.
+
+Where most rows of one variable are the same, its matrix less that row and column is 0 outside the
+other m rows, and gives the same sum. Then a permutation costs only m draws, and m rows of work.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fasthsic._kernels.centred_pair import NYSTROM_RANK, Centred, CentredPair
+from fasthsic._kernels.nystrom import exact_factor, factorize
+from fasthsic._kernels.rows import minority, row_keys
+from fasthsic._native import permuted_sums
+
+MOST_ROWS_FOR_STRIPS = 20_000
+STRIP_ENTRIES = 4 << 20
+BATCH_ENTRIES = 8 << 20
+BATCH_NS = 2e9
+FACTOR_TOLERANCE = 1e-11
+# One core's time for a pair of rows from strips, a product of two features, and two factors.
+PAIR_NS, FEATURE_NS, FACTORING_NS = 0.5, 0.05, 2e6
+
+
+class PermutedProducts:
+    """The sums, up to a constant. Permutation 0 is the observed pairing.
+
+    Attributes
+    ----------
+    drawn : how many rows a permutation has to place.
+    cost_ns : about how long one core takes over a permutation.
+    batch : how many permutations to ask for at once.
+    n_basis : the rank of the Nystrom kernels, or None if the kernels are exact.
+    """
+
+    def __init__(self, pair: CentredPair, expected_count: int) -> None:
+        self.n, self.n_basis = pair.x.kernel.n, pair.n_basis
+        left, right, rows, self.drawn = _arrange(pair)
+        self.cost_ns = PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn
+        self._sums: Callable[[np.ndarray], np.ndarray]
+        if factors := self._factors(left, right, expected_count):
+            self._sums = _FactorSums(*factors, rows, self.drawn)
+            self.cost_ns = self.drawn * (3 + FEATURE_NS * factors[0].shape[1] * factors[1].shape[1])
+        else:
+            self._sums = _StripSums(left, right, rows, self.drawn)
+        self.batch = max(64, int(min(BATCH_ENTRIES / self.drawn, BATCH_NS / self.cost_ns)))
+
+    def __call__(self, seed: int | None, first: int, count: int) -> np.ndarray:
+        """Permutations `first` to `first + count - 1`; with no seed, all of them come in turn."""
+        return self._sums(permuted_sums.draw_orders(self.n, self.drawn, seed, first, count))
+
+    def _factors(self, left: Centred, right: Centred, count: int) -> list[np.ndarray] | None:
+        if "precomputed" in (left.kernel.name, right.kernel.name) and self.n_basis is None:
+            return None
+        forced = self.n_basis is not None or self.n > MOST_ROWS_FOR_STRIPS
+        if not forced and self.cost_ns * count + self.n**2 < FACTORING_NS:
+            return None
+        # Factors win while the product of their ranks is under this.
+        room = PAIR_NS / FEATURE_NS * (self.drawn / 2 + self.n**2 / (self.drawn * count))
+        factors, other_rank = {}, 8
+        for side in sorted((left, right), key=lambda side: side.kernel.gram.rows.shape[1]):
+            matrix, most = side.factor, min(int(room / other_rank), self.n // 4, 400)
+            if matrix is None and forced:
+                factor = factorize(side.kernel, NYSTROM_RANK, FACTOR_TOLERANCE)
+                matrix = factor.matrix
+                if factor.lost > FACTOR_TOLERANCE:
+                    self.n_basis = self.n_basis or NYSTROM_RANK
+            elif matrix is None:
+                if not most or not (exact := exact_factor(side.kernel, most, FACTOR_TOLERANCE)):
+                    return None
+                matrix = exact.matrix
+            factors[id(side)], other_rank = matrix, max(matrix.shape[1], 4)
+        return [factors[id(left)], factors[id(right)]]
+
+
+def _arrange(pair: CentredPair) -> tuple[Centred, Centred, np.ndarray, int]:
+    """The sparser side, the other, the rows in a canonical order, and how many lead as unusual."""
+    left, right = pair.x, pair.y
+    masks = [minority(side.kernel) for side in (left, right)]
+    counts = [left.kernel.n if mask is None else int(np.count_nonzero(mask)) for mask in masks]
+    if counts[1] < counts[0]:
+        left, right = right, left
+        masks.reverse()
+    keys = [row_keys(side.kernel.gram.rows) for side in (right, left)]
+    return left, right, np.lexsort(keys if masks[0] is None else [*keys, ~masks[0]]), min(counts)
+
+
+class _FactorSums:
+    """For centred factors F and G with squared row norms d and e, the sum is a constant plus
+    |F'G|^2 - d @ e * n / (n - 2)."""
+
+    def __init__(self, left: np.ndarray, right: np.ndarray, rows: np.ndarray, drawn: int) -> None:
+        n, common = len(rows), left[rows[-1]]
+        self._left = _padded(left, rows[:drawn], permuted_sums.LEFT_UNIT)
+        self._right = _padded(right, rows, permuted_sums.RIGHT_UNIT)
+        self._left_own = np.einsum("ij,ij->i", self._left, self._left)
+        self._right_own = np.einsum("ij,ij->i", self._right, self._right) * (n / (n - 2))
+        if drawn < n:
+            self._left[:, : len(common)] -= common
+            self._left_own -= common @ common
+
+    def __call__(self, orders: np.ndarray) -> np.ndarray:
+        return permuted_sums.factor_sums(
+            self._left, self._right, self._left_own, self._right_own, orders
+        )
+
+
+def _padded(factor: np.ndarray, rows: np.ndarray, unit: int) -> np.ndarray:
+    rank = factor.shape[1]
+    result = np.zeros((len(rows), math.ceil(rank / unit) * unit))
+    for start in range(0, len(rows), 4096):  # no second copy of a large factor
+        result[start : start + 4096, :rank] = factor[rows[start : start + 4096]]
+    return result
+
+
+class _StripSums:
+    """Strips of rows of both matrices are made once for a whole batch of permutations."""
+
+    def __init__(self, left: Centred, right: Centred, rows: np.ndarray, drawn: int) -> None:
+        self._left, self._right, self._rows, self._drawn = left, right, rows, drawn
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
+        if len(rows) ** 2 <= STRIP_ENTRIES:
+            self._kept = self._left_strip(rows[:drawn]), _entries(right, rows, rows)
+
+    def _left_strip(self, rows: np.ndarray) -> np.ndarray:
+        if self._drawn == len(self._rows):
+            return _entries(self._left, rows, self._rows)
+        # Two different common rows, since the diagonal of a U-centred matrix is 0.
+        columns = np.append(self._rows[: self._drawn], self._rows[-1])
+        strip = _entries(self._left, np.append(rows, self._rows[-2]), columns)
+        return strip[:-1, :-1] - strip[:-1, -1:] - (strip[-1, :-1] - strip[-1, -1])
+
+    def __call__(self, orders: np.ndarray) -> np.ndarray:
+        sums, rows, n = np.zeros(len(orders)), self._rows, len(self._rows)
+        if self._kept:
+            permuted_sums.add_strip_sums(self._kept[0], 0, self._kept[1], 0, orders, sums)
+            return sums
+        # Each left strip costs all of the right matrix, so it gets the larger share of memory.
+        tall, short = 4 * STRIP_ENTRIES // self._drawn, max(STRIP_ENTRIES // (2 * n), 1)
+        for top in range(0, self._drawn, tall):
+            left = self._left_strip(rows[top : min(top + tall, self._drawn)])
+            for start in range(0, n, short):
+                right = _entries(self._right, rows[start : start + short], rows)
+                permuted_sums.add_strip_sums(left, top, right, start, orders, sums)
+        return sums
+
+
+def _entries(side: Centred, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Part of the U-centred matrix, but for its diagonal."""
+    if side.centring is None:
+        return side.block.take(rows, axis=0).take(columns, axis=1)
+    entries = side.kernel.gram.take(rows).against(side.kernel.gram.take(columns))
+    entries -= side.centring[columns]
+    entries -= side.centring[rows, None]
+    return entries

@@ -1,0 +1,9 @@
+from numpy import ndarray
+
+from fasthsic._native.tiles import Gram
+
+def tile_powers(x: Gram, y: Gram, centrings: ndarray) -> list[float]: ...
+def block_powers(
+    block: ndarray, centring: ndarray | None = None, weights: ndarray | None = None
+) -> tuple[float, float, float, float]: ...
+def leading_eigenvalues(block: ndarray) -> list[float]: ...

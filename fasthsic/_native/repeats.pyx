@@ -1,0 +1,38 @@
+"""Rows that repeat, found in one pass with no sorting."""
+
+
+cdef inline bint same(const double[:, ::1] rows, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(rows.shape[1]):
+        if rows[i, k] != rows[j, k]:
+            return False
+    return True
+
+
+def distinct_rows(const double[:, ::1] rows, Py_ssize_t most):
+    """Where each distinct row first appears; None as soon as there are over `most` (up to 64)."""
+    cdef Py_ssize_t[64] firsts
+    cdef Py_ssize_t count = 0, i, k
+    cdef bint known
+    for i in range(rows.shape[0]):
+        known = False
+        for k in range(count):
+            known |= same(rows, i, firsts[k])
+        if not known:
+            if count == min(most, 64):
+                return None
+            firsts[count] = i
+            count += 1
+    return [firsts[k] for k in range(count)]
+
+
+def majority_row(const double[:, ::1] rows):
+    """A row that over half the rows equal, or None: Boyer and Moore's vote, then a count."""
+    cdef Py_ssize_t leader = 0, lead = 0, count = 0, i
+    for i in range(rows.shape[0]):
+        if lead == 0:
+            leader = i
+        lead += 2 * same(rows, i, leader) - 1
+    for i in range(rows.shape[0]):
+        count += same(rows, i, leader)
+    return leader if 2 * count > rows.shape[0] else None

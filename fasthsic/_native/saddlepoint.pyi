@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def chi_square_sum_scores(values: ndarray, weights: ndarray, degrees: ndarray) -> ndarray: ...
