@@ -1,7 +1,7 @@
 """Build the native core: each Cython module is translated once and compiled once per SIMD level.
 
 FASTHSIC_BUILD_LEVELS (comma-separated) limits the levels, FASTHSIC_OPENMP=0 builds serially, and
-FASTHSIC_BOUNDSCHECK=1 turns Cython's index checks on.
+FASTHSIC_BOUNDSCHECK=1 makes a debugging build, with Cython's index checks on.
 """
 
 import os
@@ -16,11 +16,13 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 NATIVE = Path("fasthsic/_native")
+SOURCES = sorted(NATIVE.glob("*.pyx"))
 PACKAGE = "fasthsic._native"
 BOUNDSCHECK = os.environ.get("FASTHSIC_BOUNDSCHECK") == "1"
 GENERATED = Path("build/cython-checked" if BOUNDSCHECK else "build/cython")
 # No -ffast-math: linking with it switches denormals off for the whole process.
-FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"]
+FLAGS = ["-fno-wrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"]
+FLAGS += ["-O1", "-g1"] if BOUNDSCHECK else ["-O3", "-g0"]
 LEVELS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
     LEVELS["avx2"] = ["-mavx2", "-mfma"]
@@ -32,10 +34,25 @@ COMMON = {"runtime", "_cyutility"}
 
 
 def extensions():
+    for stem in [path.stem for path in SOURCES] + ["_cyutility"]:
+        for level, flags in ({"": []} if stem in COMMON else LEVELS).items():
+            yield Extension(
+                ".".join(filter(None, [PACKAGE, level, stem])),
+                sources=[],  # filled in after translation, which an sdist or metadata never needs
+                depends=[*map(str, NATIVE.glob("*.h"))],
+                include_dirs=[str(NATIVE)],
+                extra_compile_args=FLAGS + flags,
+            )
+
+
+def translate(workers):
+    """Turn the Cython modules into C, and return each one's file."""
+    GENERATED.mkdir(parents=True, exist_ok=True)
     translated = cythonize(
-        [Extension(f"{PACKAGE}.{path.stem}", [str(path)]) for path in sorted(NATIVE.glob("*.pyx"))]
+        [Extension(f"{PACKAGE}.{path.stem}", [str(path)]) for path in SOURCES]
         + [Extension(f"{PACKAGE}._cyutility", [str(GENERATED / "_cyutility.c")])],
         build_dir=str(GENERATED),
+        nthreads=workers,
         shared_utility_qualified_name=f"{PACKAGE}._cyutility",
         compiler_directives={
             "language_level": 3,
@@ -46,21 +63,7 @@ def extensions():
             "auto_pickle": False,
         },
     )
-    for module in translated:
-        stem, source = module.name.rpartition(".")[2], Path(module.sources[0])
-        for level, flags in ({"": []} if stem in COMMON else LEVELS).items():
-            # Object files are named after their sources, so each level needs a file of its own.
-            alias = GENERATED / "levels" / level / source.name
-            if not alias.exists():
-                alias.parent.mkdir(parents=True, exist_ok=True)
-                alias.write_text(f'#include "{os.path.relpath(source, alias.parent)}"\n')
-            yield Extension(
-                ".".join(filter(None, [PACKAGE, level, stem])),
-                [str(alias)],
-                depends=[str(source), *map(str, NATIVE.glob("*.h"))],
-                include_dirs=[str(NATIVE)],
-                extra_compile_args=FLAGS + flags,
-            )
+    return {module.name.rpartition(".")[2]: module.sources[0] for module in translated}
 
 
 class BuildNative(build_ext):
@@ -75,7 +78,7 @@ class BuildNative(build_ext):
                 return False
         return True
 
-    def build_extensions(self):
+    def add_openmp(self):
         apple = sys.platform == "darwin"
         openmp = (["-Xpreprocessor", "-fopenmp"], ["-lomp"]) if apple else (["-fopenmp"],) * 2
         if os.environ.get("FASTHSIC_OPENMP") != "0" and self.links("omp_get_thread_num()", *openmp):
@@ -84,7 +87,20 @@ class BuildNative(build_ext):
             runtime.extra_link_args += openmp[1]
             if self.links("omp_pause_resource_all(omp_pause_soft)", *openmp):
                 runtime.define_macros.append(("HAVE_OMP_PAUSE", "1"))
+
+    def build_extensions(self):
         self.parallel = self.parallel or os.cpu_count()
+        translated = translate(self.parallel)
+        for extension in self.extensions:
+            *level, stem = extension.name.removeprefix(f"{PACKAGE}.").split(".")
+            # Object files are named after their sources, so each level needs a file of its own.
+            alias = GENERATED.joinpath("levels", *level, f"{stem}.c")
+            if not alias.exists():
+                alias.parent.mkdir(parents=True, exist_ok=True)
+                alias.write_text(f'#include "{os.path.relpath(translated[stem], alias.parent)}"\n')
+            extension.sources = [str(alias)]
+            extension.depends.append(translated[stem])
+        self.add_openmp()
         super().build_extensions()
 
     def copy_extensions_to_source(self):
@@ -93,5 +109,5 @@ class BuildNative(build_ext):
         super().copy_extensions_to_source()
 
 
-GENERATED.mkdir(parents=True, exist_ok=True)
-setup(ext_modules=list(extensions()), cmdclass={"build_ext": BuildNative})
+if __name__ == "__main__":
+    setup(ext_modules=list(extensions()), cmdclass={"build_ext": BuildNative})
