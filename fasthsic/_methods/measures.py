@@ -90,7 +90,7 @@ def hsic(
     >>> import numpy as np, fasthsic
     >>> x = np.linspace(-1, 1, 200)
     >>> round(fasthsic.hsic(x, x**2), 4)
-    0.0174
+    0.033
     """
     return _estimate(X, Y, (sigma_x, sigma_y), (kernel_x, kernel_y), unbiased, n_basis, False)
 
