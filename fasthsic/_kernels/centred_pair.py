@@ -140,7 +140,9 @@ def _sample_scale(squares: float, sampled: float) -> float:
     return math.sqrt(squares / sampled) if sampled > squares / 4 else 1.0
 
 
-def _sample_rows(kernel: Kernel, sizes: np.ndarray, squares: float) -> tuple[np.ndarray, np.ndarray]:
+def _sample_rows(
+    kernel: Kernel, sizes: np.ndarray, squares: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Rows drawn evenly along their cumulated sizes, with weights that make sums unbiased."""
     n, trace = kernel.n, sizes.sum()
     if n <= SAMPLE_ROWS:

@@ -4,44 +4,56 @@ import math
 import os
 import resource
 import threading
-from collections.abc import Iterator
-from contextlib import ContextDecorator, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ContextDecorator, contextmanager
 from functools import cache
+from itertools import product
 from pathlib import Path
 
+import numpy as np
+from scipy.linalg.blas import dsyrk
 from threadpoolctl import LibController, ThreadpoolController
 
 from fasthsic._native import runtime
 
 CGROUP = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 
 
-def _control_numbers(root: Path, *names: str) -> list[int]:
-    """The numbers in some control-group files; none if a file is absent or sets no limit."""
-    with suppress(OSError, ValueError):
-        numbers = [int(word) for name in names for word in (root / name).read_text().split()]
-        if min(numbers) > 0:
-            return numbers
-    return []
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
 
 
-def cpu_quota(root: Path = CGROUP) -> int | None:
+def _control_limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for each control group around this process that sets a limit.
+
+    A container's limits are at the root of its view; those of Slurm or systemd are further down.
+    """
+    for line in _read(MEMBERSHIP).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        innermost = Path(group.lstrip("/"))
+        for folder in (innermost, *innermost.parents):
+            words = " ".join(_read(CGROUP / controllers / folder / name) for name in names).split()
+            if words and all(word.isdigit() for word in words):  # no limit is "max" or -1
+                yield [int(word) for word in words]
+
+
+def cpu_quota() -> int | None:
     """The CPUs that a container allows, which neither Python nor OpenMP counts."""
-    numbers = _control_numbers(root, "cpu.max") or _control_numbers(
-        root, "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
-    )
-    return math.ceil(numbers[0] / numbers[1]) if numbers else None
+    limits = _control_limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min((math.ceil(limit[0] / limit[-1]) for limit in limits), default=None)
 
 
 @cache
 def _machine_memory() -> int:
-    return min(
-        [
-            os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-            *_control_numbers(CGROUP, "memory.max"),
-            *_control_numbers(CGROUP, "memory/memory.limit_in_bytes"),
-        ]
-    )
+    limits = _control_limits("memory", "memory.max", "memory.limit_in_bytes")
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(limit[0] for limit in limits)])
 
 
 def memory_limit() -> int:
@@ -59,52 +71,102 @@ def require_memory(size: float, purpose: str) -> None:
 
 
 @cache
-def _blas_libraries() -> list[LibController]:
+def _reserve_blas_buffers() -> None:
+    """OpenBLAS maps a buffer on first use and keeps it, but hangs or exits if there is no room."""
+    matrix = np.eye(2)
+    for multiply in (lambda: matrix.T @ matrix, lambda: dsyrk(1.0, matrix)):  # NumPy's, SciPy's
+        if not runtime.has_room(runtime.BLAS_BUFFER):
+            raise MemoryError("this process's memory limit leaves no room for BLAS's work space")
+        multiply()
+
+
+def _limit_functions(library: LibController) -> tuple[Callable[[], int], Callable[[int], object]]:
+    # From 3.8, threadpoolctl lets one Python thread set OpenBLAS's limit and ignores the others.
+    for prefix, suffix in product(("", "scipy_"), ("", "64_", "_64")):
+        names = [f"{prefix}openblas_{verb}_num_threads{suffix}" for verb in ("get", "set")]
+        if hasattr(library.dynlib, names[0]):
+            return getattr(library.dynlib, names[0]), getattr(library.dynlib, names[1])
+    return library.get_num_threads, library.set_num_threads
+
+
+@cache
+def _blas_limits(per_thread: bool) -> list[tuple[Callable[[], int], Callable[[int], object]]]:
+    """Functions that get and set each BLAS's limit. MKL's is per thread, the others' are shared."""
     # An OpenBLAS built on OpenMP shares our thread limit, and is serial in a parallel loop anyway.
     return [
-        library
-        for library in ThreadpoolController().select(user_api="blas").lib_controllers
+        _limit_functions(library)
+        for library in _blas_libraries()
         if (library.internal_api, library.info().get("threading_layer")) != ("openblas", "openmp")
+        and (library.internal_api == "mkl") == per_thread
     ]
+
+
+@cache
+def _blas_libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _Hold:
+    """Holds some limits at one thread, from the first call in until the last one out."""
+
+    def __init__(self, per_thread: bool) -> None:
+        self._per_thread = per_thread
+        self._saved: list[tuple[Callable[[int], object], int]] = []
+        self.callers: list[int] = []
+
+    def enter(self) -> None:
+        if not self._saved:
+            self._saved = [(put, get()) for get, put in _blas_limits(self._per_thread)]
+            for put, _ in self._saved:
+                put(1)
+        self.callers.append(threading.get_ident())
+
+    def leave(self) -> None:
+        self.callers.remove(threading.get_ident())
+        self.restore_if_idle()
+
+    def restore_if_idle(self) -> None:
+        if not self.callers:
+            for put, threads in self._saved:
+                put(threads)
+            self._saved = []
+
+
+class _ThreadsHold(_Hold, threading.local):
+    """The same, with a state of its own in each Python thread."""
 
 
 class _SerialBlas(ContextDecorator):
     """Holds BLAS to one thread, as a context manager or decorator of each public function.
 
     The core brings its own threads, and a threaded BLAS would make results depend on the thread
-    count. The limit is the whole process's, so the first call in sets it and the last one out
-    restores it.
+    count.
     """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._callers: list[int] = []
-        self._limits: list[tuple[LibController, int]] = []
+        self._shared = _Hold(per_thread=False)
+        self._own = _ThreadsHold(per_thread=True)
 
     def __enter__(self) -> None:
+        _reserve_blas_buffers()
         with self._lock:
-            if not self._limits:
-                self._limits = [(library, library.num_threads) for library in _blas_libraries()]
-                for library, _ in self._limits:
-                    library.set_num_threads(1)
-            self._callers.append(threading.get_ident())
+            self._shared.enter()
+            if _blas_limits(True):
+                self._own.enter()
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            self._callers.remove(threading.get_ident())
-            self._restore_if_idle()
-
-    def _restore_if_idle(self) -> None:
-        if not self._callers:
-            for library, threads in self._limits:
-                library.set_num_threads(threads)
-            self._limits = []
+            self._shared.leave()
+            if _blas_limits(True):
+                self._own.leave()
 
     def forget_other_threads(self) -> None:
         """In a forked child, the calls that other threads had begun will never end."""
         self._lock = threading.RLock()
-        self._callers = [caller for caller in self._callers if caller == threading.get_ident()]
-        self._restore_if_idle()
+        survivor = threading.get_ident()
+        self._shared.callers = [caller for caller in self._shared.callers if caller == survivor]
+        self._shared.restore_if_idle()
 
 
 serial_blas = _SerialBlas()

@@ -47,7 +47,9 @@ def two_valued(kernel: Kernel, distinct: list[int]) -> TwoValued:
     return TwoValued((rows == rows[0]).all(axis=1), first + second - 2 * between)
 
 
-def kernel_for_test(table: Table, sigma: Any = None, name: Any = "auto", suffix: str = "") -> Kernel:
+def kernel_for_test(
+    table: Table, sigma: Any = None, name: Any = "auto", suffix: str = ""
+) -> Kernel:
     """The kernel of a test, in time linear in n.
 
     Quantiles of the distances in several columns are quadratic, so for many rows the default

@@ -1,4 +1,19 @@
-/* What differs by platform: OpenMP, the CPU's features and its floating-point mode. */
+/* What differs by platform: OpenMP, memory limits, the CPU's features and its floating-point mode. */
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+static int is_limited(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+static int can_map(size_t size) {
+    if (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA)) return 1;
+    int flags = MAP_PRIVATE | MAP_ANON | MAP_NORESERVE;
+    void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    return room != MAP_FAILED && munmap(room, size) == 0;
+}
+
 #ifdef _OPENMP
 #include <omp.h>
 #define HAS_OPENMP 1

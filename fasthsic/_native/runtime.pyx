@@ -10,6 +10,7 @@ cdef extern from "runtime.h" nogil:
     int omp_get_max_threads()
     void omp_set_num_threads(int count)
     void stop_workers()
+    bint can_map(size_t size)
     bint has_avx2()
     bint has_avx512()
     unsigned int get_float_mode()
@@ -18,8 +19,10 @@ cdef extern from "runtime.h" nogil:
 cdef double WORTH_THREADS_NS = 60e3
 cdef double BETWEEN_INTERRUPTS_NS = 100e6
 cdef int thread_cap = 64  # OpenBLAS wheels serve at most 64 callers at once
+cdef size_t WORKER_BYTES = 256 << 20  # a stack, a malloc arena and a BLAS buffer
 
 OPENMP = HAS_OPENMP
+BLAS_BUFFER = 128 << 20  # the most that a usual build of OpenBLAS maps for one caller
 
 
 def cpu_levels():
@@ -45,6 +48,11 @@ def swap_thread_limit(int count):
     return before
 
 
+def has_room(size_t size):
+    """Whether the process's own limits let it map `size` more bytes."""
+    return can_map(size)
+
+
 def release_threads():
     """End the idle workers; libgomp hangs in a forked child that believes it still has them."""
     stop_workers()
@@ -65,6 +73,9 @@ cdef int run_tasks(Task task, void* job, Py_ssize_t count, double task_ns,
                    Py_ssize_t scratch_size) except -1:
     """Run tasks 0 to count - 1, each of about `task_ns` and with `scratch_size` doubles."""
     cdef int threads = 1 if count * task_ns < WORTH_THREADS_NS else min(max_threads(), count)
+    # OpenMP exits, and OpenBLAS hangs, if a worker finds no memory. Fewer give the same result.
+    while threads > 1 and not can_map(threads * (WORKER_BYTES + 8 * scratch_size)):
+        threads //= 2
     cdef Py_ssize_t batch = threads * <Py_ssize_t>(1 + BETWEEN_INTERRUPTS_NS / (task_ns + 1))
     cdef Py_ssize_t grain = <Py_ssize_t>(1 + 10e3 / (task_ns + 1))
     cdef Py_ssize_t stride = (scratch_size + 23) // 8 * 8
