@@ -1,0 +1,105 @@
+"""The examples in the manual and in docstrings, each with the environment that it needs."""
+
+import ast
+import contextlib
+import doctest
+import re
+import sys
+import textwrap
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import fasthsic
+
+CHECKOUT = Path(__file__).parents[1]
+PACKAGE = Path(fasthsic.__file__).resolve().parent
+BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+SUITES = {
+    "torch": r"(fasthsic\.)?torch",
+    "peers": r"causallearn|dowhy|hyppo|lingam|openturns|pyHSICLasso",
+}
+
+
+def parse(text):
+    examples = doctest.DocTestParser().get_examples(text)
+    return ast.parse("".join(example.source for example in examples) or text)
+
+
+def imported_modules(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def suite_for(modules):
+    """Which environment can import these modules: "torch", "peers", or None for any."""
+    modules = list(modules)
+    needed = [
+        s for s, names in SUITES.items() if any(re.match(rf"({names})\b", m) for m in modules)
+    ]
+    assert len(needed) < 2, "no environment has both PyTorch and the peers"
+    return needed[0] if needed else None
+
+
+def page_blocks(page):
+    """Each block with its suite. One that uses a name from an earlier block inherits its suite."""
+    suites = {}
+    for text in map(textwrap.dedent, BLOCK.findall(page)):
+        tree = parse(text)
+        used, bound = set(), set()
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+            elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+                bound.add(node.name)
+            elif isinstance(node, ast.alias):
+                bound.add(node.asname or node.name.split(".")[0])
+        inherited = filter(None, map(suites.get, sorted(used - bound)))
+        suite = suite_for(imported_modules(tree)) or next(inherited, None)
+        suites |= {name: suite for name in bound if suites.get(name, True)}
+        yield text, suite
+
+
+def run_blocks(name, blocks, folder):
+    namespace = {"__name__": "__main__"}
+    with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MPLBACKEND", "Agg")
+        for number, text in enumerate(blocks, 1):
+            test = doctest.DocTestParser().get_doctest(text, namespace, name, name, 0)
+            if test.examples:
+                flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+                runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
+                assert not runner.run(test, clear_globs=False).failed
+                namespace = test.globs
+            else:
+                exec(compile(text, f"<{name}, block {number}>", "exec"), namespace)
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+def pages(suite):
+    for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]:
+        blocks = list(page_blocks(path.read_text()))
+        if any(needed == suite for _, needed in blocks):
+            yield path.name, [text for text, needed in blocks if needed in (None, suite)]
+
+
+def docstrings(suite):
+    for path in sorted(PACKAGE.rglob("*.py")):
+        module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                text = ast.get_docstring(node) or ""
+                if ">>>" in text and suite_for([module, *imported_modules(parse(text))]) == suite:
+                    yield f"{module}.{getattr(node, 'name', '__doc__')}", [text]
+
+
+def each_example(suite):
+    """Parametrise a test with `example`, which runs in the folder that it is given."""
+    found = [*pages(suite), *docstrings(suite)]
+    examples = [pytest.param(partial(run_blocks, name, blocks), id=name) for name, blocks in found]
+    return pytest.mark.parametrize("example", examples)

@@ -1,0 +1,36 @@
+"""One call of each public function. The tests here, and ci/main_job.py, run them all."""
+
+import dataclasses
+
+import numpy as np
+
+import fasthsic
+
+# A key starts with the function's name. X has shape (n, 6), and y depends on its first column.
+CALLS = {
+    "hsic": lambda X, y: fasthsic.hsic(X, y),
+    "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
+    "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
+    "median_sigma": lambda X, y: fasthsic.median_sigma(X),
+    "nhsic": lambda X, y: fasthsic.nhsic(X, y, kernel_x="laplacian", unbiased=True),
+    "nystrom_factor": lambda X, y: fasthsic.nystrom_factor(X, n_basis=10),
+}
+PARALLEL_ROWS = 600  # enough for the core to start threads
+
+
+def sample(n=PARALLEL_ROWS):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 6))
+    return X, np.sin(2 * X[:, 0]) + rng.normal(size=n)
+
+
+def contents(result):
+    """A result as containers that numpy.testing.assert_equal can compare."""
+    if dataclasses.is_dataclass(result):
+        fields = (field.name for field in dataclasses.fields(result))
+        return {name: contents(getattr(result, name)) for name in fields if name[0] != "_"}
+    return [*map(contents, result)] if isinstance(result, list | tuple) else result
+
+
+def run(name):
+    return contents(CALLS[name](*sample()))
