@@ -1,0 +1,24 @@
+"""Check an installed fasthsic, with nothing beside it but its own requirements."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import scipy
+
+import fasthsic
+from fasthsic._native import runtime
+
+assert Path(fasthsic.__file__).is_relative_to(sys.prefix), f"{fasthsic.__file__} is not installed"
+assert ("--without-openmp" in sys.argv) != runtime.OPENMP, f"OpenMP is {runtime.OPENMP}"
+fasthsic.show_config()
+
+x = np.linspace(0, 10, 200)
+y = np.sin(x) + 0.3 * np.random.RandomState(0).randn(200)
+np.testing.assert_allclose(fasthsic.hsic(x, y), 0.011830828031023395, rtol=1e-12)
+
+table = runpy.run_path(str(Path(__file__).parents[1] / "tests/guest/calls.py"))
+for name in table["CALLS"]:
+    table["run"](name)
+print(f"Every public function ran, with NumPy {np.__version__} and SciPy {scipy.__version__}.")
