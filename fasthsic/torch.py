@@ -6,7 +6,7 @@ import numpy as np
 
 from fasthsic._kernels.extras import require
 from fasthsic._kernels.options import check_positive
-from fasthsic._methods.learning.loss import two_sided_loss
+from fasthsic._methods.learning.loss import Gradient, two_sided_loss
 
 if TYPE_CHECKING:
     import torch
@@ -17,18 +17,21 @@ __all__ = ["HSICLoss"]
 
 
 def _to_host(tensor: torch.Tensor) -> np.ndarray:
-    if tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
-    if tensor.dtype == torch.bfloat16:  # NumPy has no such type
-        tensor = tensor.float()
-    return (tensor.flatten(1) if tensor.ndim > 2 else tensor).numpy(force=True)
+    try:
+        array = tensor.numpy(force=True)
+    except TypeError:  # NumPy has no sparse layout and no bfloat16
+        array = tensor.cpu().to_dense().double().numpy(force=True)
+    return array.reshape(len(array), -1) if array.ndim > 2 else array
 
 
-def _to_device(gradient: np.ndarray, like: torch.Tensor) -> torch.Tensor:
-    # Half precision would flush a gradient to 0 before a loss scale could lift it.
-    single = like.dtype != torch.float64
-    host = gradient.astype(np.float32) if single else gradient
-    return torch.from_numpy(host.reshape(like.shape)).to(like.device)
+def _to_device(gradient: Gradient, scale: float, like: tuple) -> torch.Tensor | None:
+    if gradient is None:
+        return None
+    # Scaled before it is rounded, so that a loss scale can lift it into half precision's range.
+    shape, dtype, device = like
+    host = (gradient * scale).astype(np.float64 if dtype == torch.float64 else np.float32)
+    tensor = torch.from_numpy(host.reshape(shape))  # autograd casts it to a narrower dtype
+    return tensor if device.type == "cpu" else tensor.to(device)
 
 
 class _HSIC(torch.autograd.Function):
@@ -40,10 +43,7 @@ class _HSIC(torch.autograd.Function):
         value, in_x, in_y = two_sided_loss(
             _to_host(x), _to_host(y), sigmas, move_x, move_y or not move_x
         )
-        context.save_for_backward(
-            _to_device(in_x, x) if move_x and in_x is not None else None,
-            _to_device(in_y, y) if move_y and in_y is not None else None,
-        )
+        context.sides = in_x, (x.shape, x.dtype, x.device), in_y, (y.shape, y.dtype, y.device)
         dtype = torch.promote_types(x.dtype, y.dtype)
         return torch.scalar_tensor(
             value,
@@ -55,11 +55,12 @@ class _HSIC(torch.autograd.Function):
     def backward(context: Any, *upstream: torch.Tensor) -> Any:
         if torch.is_grad_enabled():
             raise RuntimeError("HSICLoss has no second derivative, so create_graph must be False")
-        in_x, in_y = (
-            None if gradient is None else gradient * upstream[0].to(gradient.device)
-            for gradient in context.saved_tensors
-        )
-        return in_x, in_y, None
+        (in_x, x, in_y, y), scale = context.sides, upstream[0].item()
+        return _to_device(in_x, scale, x), _to_device(in_y, scale, y), None
+
+
+def _apply(x: torch.Tensor, y: torch.Tensor, sigmas: Any) -> torch.Tensor:
+    return _HSIC.apply(x, y, sigmas)
 
 
 class HSICLoss(torch.nn.Module):
@@ -95,12 +96,12 @@ class HSICLoss(torch.nn.Module):
         self.sigma_x = None if sigma_x is None else check_positive(sigma_x, "sigma_x")
         self.sigma_y = None if sigma_y is None else check_positive(sigma_y, "sigma_y")
 
-    @torch.compiler.disable
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         for name, value in (("x", x), ("y", y)):
             if not isinstance(value, torch.Tensor):
                 raise TypeError(f"{name} must be a tensor; got {type(value).__name__}")
-        return _HSIC.apply(x, y, (self.sigma_x, self.sigma_y))
+        apply = torch.compiler.disable(_apply) if torch.compiler.is_compiling() else _apply
+        return apply(x, y, (self.sigma_x, self.sigma_y))
 
     def extra_repr(self) -> str:
         return f"sigma_x={self.sigma_x}, sigma_y={self.sigma_y}"

@@ -31,9 +31,11 @@ class _Block:
             self._leave_out_unreached()
 
     def _leave_out_unreached(self) -> None:
-        bands = np.unique(self.f_places)
-        features = np.unique(bands[:, None] + np.arange(self.f.width))
-        self.f_places = np.searchsorted(features, self.f_places)
+        runs = np.flatnonzero(np.diff(self.f_places, prepend=-1))
+        bands = self.f_places[runs]
+        features = np.unique(np.unique(bands)[:, None] + np.arange(self.f.width))
+        lengths = np.diff(runs, append=len(self.rows))
+        self.f_places = np.repeat(np.searchsorted(features, bands), lengths)
         every_mean, self.f_means = self.f_means, self.f_means[features]
         if len(features) < self.f.rank:
             self.unreached = every_mean @ every_mean - self.f_means @ self.f_means

@@ -5,14 +5,16 @@ import numpy as np
 from fasthsic._kernels.factor_gradients import dense_gradient, grid_gradient
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._kernels.nystrom import factorize
+from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.terms import AnyFactor, affordable_rank, always_factors, factor_to_rounding
 from fasthsic._native import banded_factors
 from fasthsic._native.banded_factors import Banded
-from fasthsic._native.tile_gradients import Centring, trace_and_gradients
+from fasthsic._native.tile_gradients import Centring, plain_gaussian, from_tiles
 from fasthsic._native.tiles import Gram, Kind
 
 LEAST_ROWS_FOR_FACTORS = 400
-DENSE_PRODUCT_NS = 0.1  # for a row, a feature of each factor and a column of the gradient
+# Each column of a gradient takes two more products of the factors, so less rank is affordable.
+RANK_SHARE_FOR_COLUMNS = 0.6
 # A dense factor's error is multiplied by the distance between rows, in bandwidths.
 WIDEST_DENSE_SPREAD = 1e6
 
@@ -63,10 +65,12 @@ class Prepared:
         return self._centring
 
 
-def _both_factor(x: Prepared, y: Prepared) -> bool:
+def _both_factor(x: Prepared, y: Prepared, most_moving_columns: int) -> bool:
     if x.kernel.n < LEAST_ROWS_FOR_FACTORS:
         return False
     max_rank = affordable_rank(x.kernel, y.kernel)
+    if most_moving_columns > 1:
+        max_rank = int(RANK_SHARE_FOR_COLUMNS * max_rank)
     # The one likelier to fail is tried first.
     sides = sorted((x, y), key=lambda s: (always_factors(s.kernel), -s.kernel.gram.rows.shape[1]))
     return all(side.factor(max_rank) is not None for side in sides)
@@ -76,22 +80,22 @@ def _from_factors(fixed: Prepared, moving: Prepared) -> tuple[float, np.ndarray]
     kernel, factor = moving.kernel, moving.factor(0)
     assert kernel.sigma is not None and factor is not None
     rows, sigma = kernel.gram.rows, kernel.sigma / kernel.unit
+    divisor = (kernel.n - 1) ** 2
     if isinstance(factor, Banded):
         trace, slopes = grid_gradient(fixed.bands(), factor)
-        return trace, slopes[:, None] / sigma
-    factor_ns = DENSE_PRODUCT_NS * (rows.shape[1] + 1) * fixed.bands().width * factor.shape[1]
-    tile_ns = kernel.n * (fixed.kernel.gram.entry_ns + kernel.gram.entry_ns)
+        return trace / divisor, slopes[:, None] / (divisor * sigma)
     scaled = (rows - rows.mean(axis=0)) / sigma
-    if factor_ns > tile_ns or np.abs(scaled).max() > WIDEST_DENSE_SPREAD:
+    if np.abs(scaled).max() > WIDEST_DENSE_SPREAD:
         return None
     trace, slopes = dense_gradient(fixed.bands(), factor, scaled)
-    return trace, slopes / sigma
+    return trace / divisor, slopes / (divisor * sigma)
 
 
-def _trace_and_gradients(
+def _in_kernel_units(
     x: Prepared, y: Prepared, move_x: bool, move_y: bool
 ) -> tuple[float, Gradient, Gradient]:
-    factored = not (x.flat or y.flat) and _both_factor(x, y)
+    columns = max(move_x * x.kernel.gram.rows.shape[1], move_y * y.kernel.gram.rows.shape[1])
+    factored = not (x.flat or y.flat) and _both_factor(x, y, columns)
     if x.flat or y.flat:
         in_x, in_y = (np.zeros(side.kernel.gram.rows.shape) for side in (x, y))
         return 0.0, in_x if move_x else None, in_y if move_y else None
@@ -99,7 +103,7 @@ def _trace_and_gradients(
         found = [_from_factors(*pair) for pair in [(y, x)] * move_x + [(x, y)] * move_y]
         if found[0] and found[-1]:
             return found[0][0], found[0][1] if move_x else None, found[-1][1] if move_y else None
-    return trace_and_gradients(x.centring(), y.centring(), move_x, move_y)
+    return from_tiles(x.centring(), y.centring(), move_x, move_y)
 
 
 def hsic_and_gradients(
@@ -109,9 +113,30 @@ def hsic_and_gradients(
 
     At least one side moves. One that does is Gaussian, and its bandwidth counts as a constant.
     """
-    trace, in_x, in_y = _trace_and_gradients(x, y, move_x, move_y)
-    divisor = (x.kernel.n - 1) ** 2
+    value, in_x, in_y = _in_kernel_units(x, y, move_x, move_y)
     for gradient, side in ((in_x, x), (in_y, y)):
         if gradient is not None:
-            gradient /= divisor * side.kernel.unit
-    return trace / divisor, in_x, in_y
+            gradient /= side.kernel.unit
+    return value, in_x, in_y
+
+
+def small_batch_gradients(
+    x: np.ndarray, y: np.ndarray, sigmas: tuple[float, float], move_x: bool, move_y: bool
+) -> tuple[float, Gradient, Gradient] | None:
+    """The same from unchecked arrays, or None unless they are a small batch of ordinary numbers.
+
+    At that size, reading tables, building kernels and limiting BLAS would take longer than the
+    arithmetic, so the last is done here, and only where it matters.
+    """
+    if not (x.ndim and y.ndim and x.size and y.size and len(x) == len(y) < LEAST_ROWS_FOR_FACTORS):
+        return None
+    if x.dtype.kind == "c" or y.dtype.kind == "c":
+        return None
+    left = plain_gaussian(np.ascontiguousarray(x, np.float64).reshape(len(x), -1), sigmas[0])
+    right = plain_gaussian(np.ascontiguousarray(y, np.float64).reshape(len(y), -1), sigmas[1])
+    if left is None or right is None:
+        return None
+    if left.calls_blas(move_x) or right.calls_blas(move_y):
+        with serial_blas:
+            return from_tiles(left, right, move_x, move_y)
+    return from_tiles(left, right, move_x, move_y)

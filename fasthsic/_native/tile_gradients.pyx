@@ -1,22 +1,24 @@
-"""tr(KHLH) and its gradients in the rows of Gaussian kernels, from tiles.
+"""HSIC and its gradients in the rows of Gaussian kernels, from tiles.
 
 With (HKH)[i, j] = K[i, j] - a[i] - a[j], the gradient in row i of L's variable y is
 
-    2 / sigma^2 * sum_j W[i, j] (y[j] - y[i]),    W = (K[i, j] - a[i] - a[j]) L[i, j].
+    2 / (sigma (n - 1))^2 * sum_j W[i, j] (y[j] - y[i]),    W = (K[i, j] - a[i] - a[j]) L[i, j].
 
 The offsets a take K's row sums. A cheap K gets a pass for them first. A dear K is computed only
-once: the main pass takes a = 0, and a pass over L alone then adds the term in a.
+once: the main pass takes a = 0, and a pass over L alone then adds the term in a. A single
+tile holds its own row sums, and needs neither.
 """
 
 import numpy as np
 
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles cimport (
-    TILE, TILE_SIZE, Gram, Points, block_count, block_rows, entry_ns, pair_tile, visit_tiles,
+    GAUSSIAN, TILE, TILE_SIZE, Gram, Kind, Points, block_count, block_rows, entry_ns, pair_tile,
+    visit_tiles,
 )
 
 cdef enum:
@@ -27,8 +29,10 @@ cdef struct Variable:
     const Points* points
     bint centred  # whether the offsets are known; until then they are 0
     double* offsets
+    double* diagonal
     double* row_sums[2]
-    double* coordinates  # (blocks, d + 1, TILE), the last being ones; NULL without a gradient
+    # NULL without a gradient; else (blocks, d + 1, TILE) or, for BLAS, (n, d + 1) ending in ones.
+    double* coordinates
     double* pulls[2]  # shaped as the coordinates
 
 cdef struct Pass:
@@ -45,64 +49,75 @@ cdef class Centring:
     cdef Variable variable
 
     def __init__(self, Gram gram):
-        cdef Py_ssize_t padded = round_up(gram.points.n, TILE)
+        cdef Py_ssize_t padded = round_up(gram.points.n, TILE), i
+        cdef const double[::1] diagonal
         self.gram, self.variable.points = gram, &gram.points
-        self.variable.offsets = zeros(3 * padded)
+        self.variable.offsets = zeros(4 * padded)
         self.variable.row_sums[0] = self.variable.offsets + padded
         self.variable.row_sums[1] = self.variable.offsets + 2 * padded
+        self.variable.diagonal = self.variable.offsets + 3 * padded
+        if gram.points.kind == GAUSSIAN:
+            for i in range(gram.points.n):
+                self.variable.diagonal[i] = 1 - gram.points.shift
+        else:
+            diagonal = gram.diagonal()
+            memcpy(self.variable.diagonal, &diagonal[0], 8 * gram.points.n)
 
     def __dealloc__(self):
         free(self.variable.offsets)
         free(self.variable.coordinates)
 
-    cdef int find_offsets(self, const double[::1] diagonal) except -1:
-        """Leave whole row sums in row_sums[0], and set a = row mean - grand mean / 2."""
-        cdef Variable* variable = &self.variable
-        cdef Py_ssize_t n = variable.points.n, i
-        cdef long double total = 0
-        for i in range(n):
-            variable.row_sums[0][i] += variable.row_sums[1][i] + diagonal[i]
-            total += variable.row_sums[0][i]
-        for i in range(n):
-            variable.offsets[i] = (variable.row_sums[0][i] - total / (2 * n)) / n
-        variable.centred = True
+    def calls_blas(self, bint moving):
+        """Whether this Gaussian kernel's tiles, or its gradient if it moves, go through BLAS."""
+        return self.gram.points.norms != NULL or (
+            moving and self.gram.points.d > MOST_DIRECT_COLUMNS)
 
     cdef int start_pulls(self) except -1:
         cdef Variable* variable = &self.variable
         cdef Py_ssize_t n = variable.points.n, d = variable.points.d, i, k
-        cdef Py_ssize_t size = round_up(n, TILE) * (d + 1)
+        cdef Py_ssize_t size = (round_up(n, TILE) if d <= MOST_DIRECT_COLUMNS else n) * (d + 1)
         cdef const double[::1] centre
-        cdef double* place
         free(variable.coordinates)
         variable.coordinates = NULL
         variable.coordinates = zeros(3 * size)
         variable.pulls[0] = variable.coordinates + size
         variable.pulls[1] = variable.coordinates + 2 * size
-        if d > MOST_DIRECT_COLUMNS:  # a median of a few rows, which no outlier moves
-            few = self.gram.rows[::1 + n // 7]
-            centre = np.sort(few, axis=0)[len(few) // 2]
+        if d <= MOST_DIRECT_COLUMNS:
+            for i in range(n):
+                for k in range(d):
+                    variable.coordinates[panel_place(i, k, d)] = variable.points.rows[i * d + k]
+            return 0
+        few = self.gram.rows[::1 + n // 7]
+        centre = np.sort(few, axis=0)[len(few) // 2]  # a median, which no outlier moves
         for i in range(n):
-            place = variable.coordinates + i // TILE * (d + 1) * TILE + i % TILE
             for k in range(d):
-                place[k * TILE] = variable.points.rows[i * d + k] - (
-                    centre[k] if d > MOST_DIRECT_COLUMNS else 0)
-            place[d * TILE] = 1
+                variable.coordinates[i * (d + 1) + k] = variable.points.rows[i * d + k] - centre[k]
+            variable.coordinates[i * (d + 1) + d] = 1
 
     cdef gradient(self):
         cdef Variable* variable = &self.variable
         cdef Py_ssize_t n = variable.points.n, d = variable.points.d, i, k, place
-        cdef double weight
+        cdef double weight, factor = -4.0 / (n - 1) / (n - 1) * variable.points.scale
+        cdef double* pulls = variable.pulls[0]
         result = np.empty((n, d))
         cdef double[:, ::1] out = result
+        for i in range(variable.pulls[1] - pulls):
+            pulls[i] += variable.pulls[1][i]
         for i in range(n):
-            place = i // TILE * (d + 1) * TILE + i % TILE
-            weight = variable.pulls[0][place + d * TILE] + variable.pulls[1][place + d * TILE]
-            for k in range(d):
-                out[i, k] = -4 * (variable.points.scale * (
-                    variable.pulls[0][place] + variable.pulls[1][place]
-                    - weight * variable.coordinates[place]))
-                place += TILE
+            if d <= MOST_DIRECT_COLUMNS:
+                for k in range(d):
+                    out[i, k] = factor * pulls[panel_place(i, k, d)]
+            else:
+                place = i * (d + 1)
+                weight = pulls[place + d]
+                for k in range(d):
+                    out[i, k] = factor * (
+                        pulls[place + k] - weight * variable.coordinates[place + k])
         return result
+
+
+cdef inline Py_ssize_t panel_place(Py_ssize_t i, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+    return (i // TILE * (d + 1) + k) * TILE + i % TILE
 
 
 cdef double* zeros(Py_ssize_t count) except NULL:
@@ -128,6 +143,20 @@ cdef void add_row_sums(Variable* variable, Py_ssize_t first, Py_ssize_t second,
             total += entries
             store(by_column + j, load(by_column + j) + entries)
         variable.row_sums[0][first * TILE + i] += lane_sum(total)
+
+
+cdef void find_offsets(Variable* variable) noexcept nogil:
+    """Leave whole row sums in row_sums[0], and set a = row mean - grand mean / 2."""
+    cdef Py_ssize_t n = variable.points.n, i
+    cdef long double total = 0
+    if variable.centred:
+        return
+    for i in range(n):
+        variable.row_sums[0][i] += variable.row_sums[1][i] + variable.diagonal[i]
+        total += variable.row_sums[0][i]
+    for i in range(n):
+        variable.offsets[i] = (variable.row_sums[0][i] - <double>(total / (2 * n))) / n
+    variable.centred = True
 
 
 cdef inline void pull_row(const double* weights, const double* column, double own,
@@ -175,9 +204,10 @@ cdef void add_pulls(Variable* moving, const double* tile, const double* other_ti
             for j in range(i):
                 row[j] = weights[j * TILE + i]
     if d > MOST_DIRECT_COLUMNS:
-        matmul(False, False, d + 1, columns, rows, 1, own, TILE, weights, TILE, 1, by_column, TILE)
+        matmul(True, False, columns, d + 1, rows, 1, weights, TILE, own, d + 1, 1, by_column, d + 1)
         if first != second:
-            matmul(False, True, d + 1, rows, columns, 1, far, TILE, weights, TILE, 1, by_row, TILE)
+            matmul(False, False, rows, d + 1, columns, 1, weights, TILE, far, d + 1, 1, by_row,
+                   d + 1)
 
 
 cdef void visit(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
@@ -192,6 +222,8 @@ cdef void visit(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
             pair_tile(job.variables[side].points, first, second, tiles[side])
             if not job.variables[side].centred:
                 add_row_sums(job.variables[side], first, second, tiles[side])
+            if job.variables[side].points.n <= TILE:
+                find_offsets(job.variables[side])
     if job.products:
         for i in range(block_rows(job.variables[0].points.n, first)):
             start = i * TILE + first_column(i, first == second)
@@ -213,43 +245,60 @@ cdef int run_pass(Pass* job) except -1:
     for side in range(2):
         pair_ns += (job.tiled[side] * entry_ns(job.variables[side].points)
                     + job.pulled[side] * pull_ns(job.variables[side]))
-    return visit_tiles(visit, job, job.variables[0].points.n, pair_ns, 3 * TILE_SIZE)
+    if pair_ns:
+        visit_tiles(visit, job, job.variables[0].points.n, pair_ns, 3 * TILE_SIZE)
+    for side in range(2):
+        if job.tiled[side]:
+            find_offsets(job.variables[side])
 
 
-def trace_and_gradients(Centring x, Centring y, bint move_x, bint move_y):
-    """tr(KHLH), and its (n, d) gradient in the rows of each variable that moves, else None."""
+def from_tiles(Centring x, Centring y, bint move_x, bint move_y):
+    """HSIC, and its (n, d) gradient in the rows of each variable that moves, else None."""
     cdef Py_ssize_t n = x.variable.points.n, i
-    cdef const double[::1] x_diagonal = x.gram.diagonal(), y_diagonal = y.gram.diagonal()
-    cdef double[::1] products = np.zeros(block_count(n))
-    cdef Pass main = Pass([&x.variable, &y.variable], [True, True], [move_x, move_y], &products[0])
-    cdef Pass alone = Pass(main.variables, [False, False], [False, False], NULL)
-    cdef Centring moving, other
-    cdef bint[2] late = [False, False]
+    cdef Pass main = Pass([&x.variable, &y.variable], [True, True], [move_x, move_y], NULL)
+    cdef Pass early = Pass(main.variables, [False, False], [False, False], NULL), late = early
     cdef long double trace = 0
     cdef int side
+    if move_x:
+        x.start_pulls()
+    if move_y:
+        y.start_pulls()
     for side in range(2):
-        moving, other = (y, x) if side else (x, y)
-        if not main.pulled[side]:
-            continue
-        moving.start_pulls()
-        late[side] = not other.variable.centred and entry_ns(other.variable.points) > (
-            entry_ns(moving.variable.points) + pull_ns(&moving.variable))
-        if not other.variable.centred and not late[side]:
-            alone.tiled = [side == 1, side == 0]
-            run_pass(&alone)
-            other.find_offsets(x_diagonal if side else y_diagonal)
-    run_pass(&main)
-    if not x.variable.centred:
-        x.find_offsets(x_diagonal)
-    if not y.variable.centred:
-        y.find_offsets(y_diagonal)
-    if late[0] or late[1]:
-        for side in range(2):
-            alone.tiled[side] = alone.pulled[side] = late[side]
-        run_pass(&alone)
+        if main.pulled[side] and not main.variables[1 - side].centred and n > TILE:
+            late.tiled[side] = late.pulled[side] = entry_ns(main.variables[1 - side].points) > (
+                entry_ns(main.variables[side].points) + pull_ns(main.variables[side]))
+            early.tiled[1 - side] = not late.tiled[side]
+    for side in range(2):  # a Gram that is centred already is on its second call, of many
+        if early.tiled[side] or late.tiled[side] or main.variables[side].centred:
+            (y if side else x).gram.keep_distances()
+    run_pass(&early)
+    main.products = zeros(block_count(n))
+    try:
+        run_pass(&main)
+        for i in range(block_count(n)):
+            trace += 2 * main.products[i]
+    finally:
+        free(main.products)
+    run_pass(&late)
     for i in range(n):
-        trace += (x_diagonal[i] * y_diagonal[i]
+        trace += (x.variable.diagonal[i] * y.variable.diagonal[i]
                   - 2 * x.variable.offsets[i] * y.variable.row_sums[0][i])
-    for i in range(block_count(n)):
-        trace += 2 * products[i]
+    trace /= (n - 1) * (n - 1)
     return trace, x.gradient() if move_x else None, y.gradient() if move_y else None
+
+
+def plain_gaussian(const double[:, ::1] rows, double sigma):
+    """The Centring of a Gaussian kernel, or None if the rows are constant, huge or not finite."""
+    cdef Py_ssize_t d = rows.shape[1], size = rows.shape[0] * d, i
+    cdef const double* values = &rows[0, 0]
+    cdef Gram gram
+    for i in range(d, size):
+        if values[i] != values[i - d]:
+            break
+    else:
+        return None
+    if not (dot(values, values, size) < 1e200 and 1e-100 < sigma < 1e100):
+        return None
+    gram = Gram(Kind.GAUSSIAN, rows.base)
+    gram.set_bandwidth(sigma)
+    return Centring(gram)

@@ -37,8 +37,7 @@ def factors_only(monkeypatch):
     monkeypatch.setattr(terms, "LEAST_ROWS_FOR_DENSE_FACTORS", 0)
     monkeypatch.setattr(gradients, "LEAST_ROWS_FOR_FACTORS", 0)
     monkeypatch.setattr(gradients, "affordable_rank", lambda x, y: 10 * x.n)
-    monkeypatch.setattr(gradients, "DENSE_PRODUCT_NS", 0)
-    monkeypatch.delattr(gradients, "trace_and_gradients")
+    monkeypatch.delattr(gradients, "from_tiles")
 
 
 @pytest.mark.parametrize("kind", DRAWS)

@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.gradients import Gradient, Prepared, hsic_and_gradients
+from fasthsic._kernels.gradients import (
+    Gradient,
+    Prepared,
+    hsic_and_gradients,
+    small_batch_gradients,
+)
 from fasthsic._kernels.kernel import make_kernel
 from fasthsic._kernels.options import check_count
 from fasthsic._kernels.resources import serial_blas
@@ -77,16 +82,21 @@ def hsic_loss(
     return value, gradient.reshape(np.shape(residual))
 
 
-@serial_blas
 def two_sided_loss(
     x: np.ndarray, y: np.ndarray, sigmas: tuple[Any, Any], move_x: bool, move_y: bool
 ) -> tuple[float, Gradient, Gradient]:
-    """HSIC of two arrays of numbers, with the (n, columns) gradient of one or both."""
+    """HSIC of two arrays of numbers, with the (n, columns) gradient of one or both.
+
+    The caller has checked `sigmas`.
+    """
+    if None not in sigmas and (found := small_batch_gradients(x, y, sigmas, move_x, move_y)):
+        return found
     left, right = read_table(x, "x"), read_table(y, "y")
     check_same_length(x=len(left), y=len(right))
-    return hsic_and_gradients(
-        Prepared(make_kernel(left, sigmas[0], suffix="_x")),
-        Prepared(make_kernel(right, sigmas[1], suffix="_y")),
-        move_x,
-        move_y,
-    )
+    with serial_blas:
+        return hsic_and_gradients(
+            Prepared(make_kernel(left, sigmas[0], suffix="_x")),
+            Prepared(make_kernel(right, sigmas[1], suffix="_y")),
+            move_x,
+            move_y,
+        )
