@@ -2,15 +2,23 @@
 
 from fasthsic._config import show_config
 from fasthsic._methods.learning.loss import hsic_loss
+from fasthsic._methods.matrix import nhsic_matrix
 from fasthsic._methods.measures import hsic, median_sigma, nhsic, nystrom_factor
+from fasthsic._methods.selection.lars import LassoPath
+from fasthsic._methods.selection.lasso import hsic_lasso
+from fasthsic._methods.selection.result import HSICLassoResult
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "HSICLassoResult",
+    "LassoPath",
     "hsic",
+    "hsic_lasso",
     "hsic_loss",
     "median_sigma",
     "nhsic",
+    "nhsic_matrix",
     "nystrom_factor",
     "show_config",
 ]

@@ -41,7 +41,7 @@ def u_centre(K):
 
 def normalise(K):
     """HKH / |HKH|_F, or 0 for a constant variable."""
-    A = centre(K)
+    A = centre(K - K[0, 0])
     return A / np.sqrt((A * A).sum()) if A.any() else A
 
 

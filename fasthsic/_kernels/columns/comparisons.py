@@ -1,0 +1,227 @@
+"""NHSIC between columns and a growing list of kernels, by the full kernel or by small blocks."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fasthsic._kernels.bandwidths import standardise
+from fasthsic._kernels.columns.sources import Advance, Source
+from fasthsic._kernels.columns.targets import Target
+from fasthsic._kernels.kernel import distance_kernel
+from fasthsic._kernels.nystrom import cross_product, factorize
+from fasthsic._kernels.resources import memory_limit, require_memory
+from fasthsic._kernels.tables import class_codes
+from fasthsic._native.block_products import Blocks
+from fasthsic._native.column_products import PANEL_WIDTH, Targets, column_panels
+from fasthsic._native.columns import Columns
+
+# A target's eigenvalues below this are dropped, which changes a relevance by about as much at most.
+LEAST_EIGENVALUE = 2e-6
+MOST_CLASSES_AS_PANELS = 9
+HEAD_PANELS = max(1, 4 // PANEL_WIDTH)  # four eigenvectors hold about 97% of a typical entry
+ALL_PANELS = 2**30
+
+
+class Comparison(ABC):
+    """Kernels to compare columns with.
+
+    Each NHSIC is a sum of `tiers` non-negative parts, the first the largest and cheapest.
+    """
+
+    tiers = 1
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def emptied(self) -> "Comparison":
+        """The same estimator, with no kernels yet."""
+
+    @abstractmethod
+    def add_target(self, target: Target) -> None: ...
+
+    @abstractmethod
+    def add_column(self, block: Columns, column: int, tolerance: float) -> float:
+        """Add a valid column, with NHSIC within `tolerance`; return its NHSIC with itself."""
+
+    @abstractmethod
+    def __call__(
+        self,
+        block: Columns,
+        places: np.ndarray,
+        tier: int | None = None,
+        first: np.ndarray | None = None,
+        norms: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """NHSIC, or one tier of it, as (places, kernels). An invalid column's row starts with NaN.
+
+        Entries before a column's `first` kernel are left 0. `norms`, zeros at first and one for
+        each column of the block, saves work on later calls.
+        """
+
+    def stream(self, source: Source, advance: Advance = lambda count: None) -> np.ndarray:
+        """NHSIC of every column, as (d, kernels), refusing invalid columns."""
+        scores = np.concatenate(source.map(self, np.arange(source.d), advance=advance))
+        if (invalid := np.isnan(scores[:, 0])).any():
+            source.refuse(int(invalid.argmax()))
+        return np.minimum(scores, 1, out=scores)
+
+
+def target_factor(target: Target, n_basis: int = 0) -> np.ndarray:
+    """G, with orthogonal columns, largest first, and GG' the centred, normalised kernel."""
+    values, n = target.values, len(target.values)
+    if target.kernel == "delta":
+        values = (np.eye(values.max() + 1) / np.sqrt(np.bincount(values)))[values]
+    if target.kernel == "gaussian":
+        most = n_basis or memory_limit() // (32 * n)
+        factor = factorize(distance_kernel("gaussian", values, 1.0), most, LEAST_EIGENVALUE / 2)
+        if not n_basis and factor.lost > LEAST_EIGENVALUE:
+            raise MemoryError(
+                f"the kernel of y needs a rank over {most:,}, which is the limit for "
+                f"{memory_limit() / 1e9:.1f} GB; pass n_basis or block_size"
+            )
+        matrix = factor.matrix
+    else:
+        matrix = values - values.mean(axis=0)
+    eigenvalues, vectors = np.linalg.eigh(cross_product(matrix, matrix))
+    norm = np.linalg.norm(eigenvalues)
+    kept = np.flatnonzero(eigenvalues > LEAST_EIGENVALUE * norm)[::-1]
+    return matrix @ (vectors[:, kept] / math.sqrt(norm))
+
+
+def as_panels(factor: np.ndarray) -> np.ndarray:
+    """A factor in the layout that the core reads."""
+    panels = np.zeros((-(-factor.shape[1] // PANEL_WIDTH), len(factor), PANEL_WIDTH))
+    for panel, start in zip(panels, range(0, factor.shape[1], PANEL_WIDTH), strict=True):
+        part = factor[:, start : start + PANEL_WIDTH]
+        panel[:, : part.shape[1]] = part
+    return panels
+
+
+class KernelComparison(Comparison):
+    """The full kernels or, with `n_basis`, their Nystrom approximations."""
+
+    tiers = 2
+
+    def __init__(self, n_basis: int = 0) -> None:
+        self.n_basis, self.targets = n_basis, Targets()
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def emptied(self) -> "KernelComparison":
+        return KernelComparison(self.n_basis)
+
+    def add_target(self, target: Target) -> None:
+        if target.kernel == "delta" and target.values.max() >= MOST_CLASSES_AS_PANELS:
+            self.targets.append(target.values.astype(np.int32))
+        else:
+            self.targets.append(as_panels(target_factor(target, self.n_basis)))
+
+    def add_column(self, block: Columns, column: int, tolerance: float) -> float:
+        require_memory(128.0 * block.n * (len(self) + 1), f"holding {len(self) + 1} features")
+        if block.categorical[column] and (codes := class_codes(block.column(column))).any():
+            self.add_target(Target("delta", codes))
+        else:
+            self.targets.append(column_panels(block, column, self.n_basis, tolerance))
+        return 1.0
+
+    def __call__(
+        self,
+        block: Columns,
+        places: np.ndarray,
+        tier: int | None = None,
+        first: np.ndarray | None = None,
+        norms: np.ndarray | None = None,
+    ) -> np.ndarray:
+        start, stop = HEAD_PANELS if tier == 1 else 0, HEAD_PANELS if tier == 0 else ALL_PANELS
+        return self.targets.compare(block, places, self.n_basis, start, stop, first, norms)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A worker's CPU may have another panel width, so factors travel as plain matrices.
+        arrays = [
+            a if a.ndim == 1 else a.transpose(1, 0, 2).reshape(a.shape[1], len(a) * PANEL_WIDTH)
+            for a in self.targets.arrays
+        ]
+        return _rebuild_comparison, (self.n_basis, arrays)
+
+
+def validator(n: int) -> KernelComparison:
+    """A comparison that gives 0 for a valid column of n rows, and NaN for another."""
+    return _rebuild_comparison(0, [np.empty((n, 0))])
+
+
+def _rebuild_comparison(n_basis: int, arrays: list[np.ndarray]) -> KernelComparison:
+    comparison = KernelComparison(n_basis)
+    for array in arrays:
+        comparison.targets.append(array if array.ndim == 1 else as_panels(array))
+    return comparison
+
+
+class BlockComparison(Comparison):
+    """The mean of NHSIC within blocks of rows, given as one (blocks, size) array for each size."""
+
+    def __init__(self, groups: list[np.ndarray]) -> None:
+        self.groups = groups
+        self._bytes = sum(4.0 * (len(group) + 8) * group.shape[1] ** 2 for group in groups)
+        require_memory(3 * self._bytes, f"a kernel in blocks of {groups[0].shape[1]:,} rows")
+        self.blocks = Blocks(groups)
+        self.vectors: list[np.ndarray] = []
+        self._targets: list[Target] = []
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def emptied(self) -> "BlockComparison":
+        return BlockComparison(self.groups)
+
+    def add_target(self, target: Target) -> None:
+        require_memory(self._bytes * (len(self) + 1), f"holding {len(self) + 1} features")
+        rows = np.ascontiguousarray(target.values, np.float64).reshape(len(target.values), -1)
+        if target.kernel == "linear":
+            rows = rows / np.abs(rows).max()
+        kernel = target.kernel
+        self.vectors.append(self.blocks.target(rows, kernel == "delta", kernel == "linear"))
+        self._targets.append(target)
+
+    def add_column(self, block: Columns, column: int, tolerance: float) -> float:
+        values = block.column(column)[:, None]
+        categorical = block.categorical[column]
+        self.add_target(
+            Target("delta", values) if categorical else Target("gaussian", standardise(values))
+        )
+        # Below 1 if the column is constant in some blocks.
+        return float(self.blocks.compare(block, np.array([column]), self.vectors[-1:])[0, 0])
+
+    def __call__(
+        self,
+        block: Columns,
+        places: np.ndarray,
+        tier: int | None = None,
+        first: np.ndarray | None = None,
+        norms: np.ndarray | None = None,
+    ) -> np.ndarray:
+        scores = self.blocks.compare(block, places, self.vectors, first)
+        if first is None and (categorical := block.categorical[places]).any():
+            scores[categorical, :1] += validator(block.n)(block, places[categorical])
+        return scores
+
+    def __getstate__(self) -> tuple[list[np.ndarray], list[Target]]:
+        # Smaller than the vectors, and the same for any SIMD width.
+        return self.groups, self._targets
+
+    def __setstate__(self, state: tuple[list[np.ndarray], list[Target]]) -> None:
+        BlockComparison.__init__(self, state[0])
+        for target in state[1]:
+            self.add_target(target)
+
+
+def random_blocks(n: int, size: int, rounds: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Each round shuffles all n rows into n // size blocks, whose sizes differ by at most 1."""
+    count = n // size
+    size, longer = divmod(n, count)
+    orders = np.array([rng.permutation(n) for _ in range(rounds)])
+    cut = longer * (size + 1)
+    groups = [orders[:, cut:].reshape(-1, size), orders[:, :cut].reshape(-1, size + 1)]
+    return [group for group in groups if len(group)]

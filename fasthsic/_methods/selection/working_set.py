@@ -1,0 +1,114 @@
+"""The exact path over all columns, from LARS on a bounded working set and streamed checks.
+
+The most relevant columns are held in memory. If a column outside them might enter, all such columns
+are checked against the path where they lie, those that would enter join, and LARS runs again.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fasthsic._kernels.columns.comparisons import Comparison
+from fasthsic._kernels.columns.sources import Source
+from fasthsic._kernels.extras import progress_bar
+from fasthsic._methods.selection.lars import RIDGE, STALLED, LassoPath, lars_path
+
+TOLERANCE = RIDGE / 10  # of an entry of Q
+LEAST_CAPACITY = 32
+
+
+class WorkingSet:
+    """Some columns, most relevant first, and what is known of Q among them (a `Redundancy`)."""
+
+    def __init__(self, source: Source, columns: np.ndarray, comparison: Comparison) -> None:
+        self.source, self.columns, self.comparison = source, columns, comparison
+        self.known = np.zeros((len(columns), 16))
+        self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
+        self._norms = np.zeros(len(columns))
+        self._slots = 0
+        first = 128 + int((2 << 20) / source.column_bytes) if source.cheap_fetch else len(columns)
+        self._block = source.fetch(columns[:first])
+
+    def _holding(self, feature: int) -> Any:
+        if feature >= self._block.d:
+            del self._block  # so that the two copies never add up
+            self._block = self.source.fetch(self.columns[: 3 * feature])
+        return self._block
+
+    def add_slot(self, feature: int) -> float:
+        if self._slots == self.known.shape[1]:
+            self.known = np.concatenate([self.known, np.zeros_like(self.known)], axis=1)
+        self._slots += 1
+        return self.comparison.add_column(self._holding(feature), feature, TOLERANCE)
+
+    def tighten(self, features: np.ndarray, tier: int | None) -> None:
+        block, slots = self._holding(int(features[-1])), self._slots
+        for part in range(len(self.depth)) if tier is None else (tier,):
+            depth = self.depth[part]
+            self.known[features, :slots] += self.comparison(
+                block, features, part, depth[features], self._norms
+            )
+            depth[features] = slots
+
+
+def _closeness(
+    comparison: Comparison, path: LassoPath, block: Any, places: np.ndarray, relevance: np.ndarray
+) -> np.ndarray:
+    """The largest ratio of each column's score to the penalty, or a bound on it below 1."""
+    limits = path.penalties + RIDGE + STALLED * (path.penalties[0] - path.penalties)
+    known, ratios = np.zeros((len(places), len(comparison))), np.full(len(places), np.inf)
+    for tier in range(comparison.tiers):
+        unsure = np.flatnonzero(ratios > 1)
+        known[unsure] += comparison(block, places[unsure], tier)
+        scores = relevance[unsure, None] - known[unsure] @ path.coef.T
+        ratios[unsure] = (scores / limits).max(axis=1)
+    return ratios
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the `count` largest values, largest first and the earlier of equals first."""
+    chosen = np.arange(len(values))
+    if count < len(values):
+        chosen = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return chosen[np.argsort(-values[chosen], kind="stable")[:count]]
+
+
+def solve(
+    source: Source,
+    relevance: np.ndarray,
+    estimator: Comparison,
+    most_features: float,
+    least_penalty: float,
+    progress: bool,
+) -> LassoPath:
+    """The path of the whole problem. Columns with a relevance of 0 take no part."""
+    wanted = 4 * int(most_features) if most_features < source.d else 0
+    capacity = max(source.working_capacity, wanted, LEAST_CAPACITY)
+    columns = _largest(relevance, capacity)
+    pinned = columns[:1]
+    while True:
+        comparison = estimator.emptied()
+        path = lars_path(
+            relevance[columns],
+            WorkingSet(source, columns, comparison),
+            most_features,
+            least_penalty,
+        )
+        path = LassoPath(path.penalties, columns[path.features], path.coef)
+        suspect = relevance > path.penalties[-1]
+        suspect[columns] = False
+        if not len(suspects := np.flatnonzero(suspect)):
+            return path
+        with progress_bar(progress, len(suspects), "feature") as advance:
+            check = partial(_closeness, comparison, path)
+            ratios = np.concatenate(
+                source.map(check, suspects, relevance[suspects], advance=advance)
+            )
+        if ratios.max() <= 1:
+            return path
+        # Whatever has entered or should have stays, so the rounds end. Near misses fill the rest.
+        nearest = _largest(ratios, capacity // 2)
+        pinned = np.union1d(pinned, [*path.features, *suspects[nearest[ratios[nearest] > 1]]])
+        columns = np.union1d(np.union1d(pinned, suspects[nearest]), columns[: capacity // 2])
+        columns = columns[_largest(relevance[columns], len(columns))]

@@ -1,0 +1,42 @@
+from libc.stdint cimport int32_t
+
+from fasthsic._native.columns cimport Entries
+
+cdef enum:
+    POWERS = 8  # terms of the polynomial that stands for a feature within a cell
+    BAND = 16  # features that are non-zero on a cell
+
+cdef enum Form:
+    NUMERIC
+    CATEGORICAL
+    CONSTANT
+    INVALID  # not finite, or categories that are nearly all distinct
+
+cdef struct Group:
+    # Rows that share a cell or, for a point group, a value.
+    Py_ssize_t first, count  # its stretch of `order` and `powers`
+    Py_ssize_t band  # its first feature
+    double value, position  # points only: the value, and its place in its cell from -1 to 1
+
+cdef struct Design:
+    Form form
+    Py_ssize_t n, rank
+    Py_ssize_t cells, group_count  # groups are the cells, then the points
+    Py_ssize_t rest  # the point group whose rows are all those not in `order`, or -1
+    Group* groups
+    int32_t* order  # rows, by group
+    double* powers  # (4, stride): u to u^4 of the cells' rows, in the same order
+    Py_ssize_t stride
+    double* point_features  # (points, BAND)
+    double* means  # (rank,), and the next two, once `measure` has run
+    double* covariance  # (rank, rank): F'HF
+    double norm  # |HKH|_F
+    double* basis  # (basis_size, rank): orthonormal rows spanning the Nystrom basis points
+    Py_ssize_t basis_size  # 0 for the full kernel
+    double* spare  # scratch that the design does not use
+
+cdef const double* band_polynomials() noexcept nogil  # (BAND, POWERS)
+cdef Py_ssize_t most_features(Py_ssize_t n) noexcept nogil
+cdef Py_ssize_t design_size(Py_ssize_t n) noexcept nogil
+cdef void build_design(Entries* entries, double* scratch, Design* design) noexcept nogil
+cdef void features_at(double position, double* out) noexcept nogil

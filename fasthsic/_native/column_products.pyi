@@ -1,0 +1,22 @@
+from numpy import ndarray
+
+from fasthsic._native.columns import Columns
+
+PANEL_WIDTH: int
+
+class Targets:
+    arrays: list[ndarray]
+    def __len__(self) -> int: ...
+    def append(self, array: ndarray) -> None: ...
+    def compare(
+        self,
+        block: Columns,
+        selection: ndarray,
+        n_basis: int,
+        first_panel: int,
+        last_panel: int,
+        first_target: ndarray | None = None,
+        norms: ndarray | None = None,
+    ) -> ndarray: ...
+
+def column_panels(block: Columns, column: int, n_basis: int, tolerance: float) -> ndarray: ...

@@ -1,0 +1,359 @@
+"""NHSIC between columns and target kernels: the hot loop of selection and screening.
+
+A target is classes, or a centred factor G with |G'G|_F = 1, stored as panels of PANEL_WIDTH
+columns: (panels, n, PANEL_WIDTH). Each panel adds |F'G_panel|^2 >= 0, so leaving some out gives a
+lower bound.
+"""
+
+import numpy as np
+
+from libc.math cimport NAN, sqrt
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from fasthsic._native.column_design cimport (
+    BAND, CATEGORICAL, CONSTANT, INVALID, NUMERIC, POWERS, Design, Group, band_polynomials,
+    build_design, design_size, most_features,
+)
+from fasthsic._native.column_spectrum cimport leading_directions, measure
+from fasthsic._native.columns cimport Columns, Entries, visit_columns
+from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+
+PANEL_WIDTH = LANES
+
+cdef struct Target:
+    const double* panels
+    Py_ssize_t panel_count
+    const int32_t* codes  # or NULL
+    const double* class_sizes
+    Py_ssize_t classes
+
+
+cdef inline void cell_moments(const Design* design, const Group* cell, const double* panel,
+                              vec* sums) noexcept nogil:
+    """sums[p] = the sum of u^p g over a cell."""
+    cdef const double* u = design.powers
+    cdef Py_ssize_t stride = design.stride, i, p
+    cdef vec g, high
+    for p in range(POWERS):
+        sums[p] = splat(0)
+    for i in range(cell.first, cell.first + cell.count):
+        g = load(panel + <Py_ssize_t>design.order[i] * LANES)
+        high = g * u[3 * stride + i]
+        sums[0] += g
+        sums[4] += high
+        for p in range(3):
+            sums[1 + p] += g * u[p * stride + i]
+            sums[5 + p] += high * u[p * stride + i]
+
+
+cdef inline vec point_sum(const Design* design, const Group* point,
+                          const double* panel) noexcept nogil:
+    cdef const int32_t* rows = design.order + point.first
+    cdef Py_ssize_t i, u, whole = point.count - point.count % 4
+    cdef vec[4] sums
+    for u in range(4):
+        sums[u] = splat(0)
+    for i in range(0, whole, 4):
+        for u in range(4):
+            sums[u] += load(panel + <Py_ssize_t>rows[i + u] * LANES)
+    for i in range(whole, point.count):
+        sums[0] += load(panel + <Py_ssize_t>rows[i] * LANES)
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+cdef inline void add_point(const Design* design, Py_ssize_t g, vec total, vec* cross,
+                           vec* squares) noexcept nogil:
+    cdef const double* features = design.point_features + (g - design.cells) * BAND
+    cdef Py_ssize_t j
+    if design.form == CATEGORICAL:
+        squares[0] += total * total * (1.0 / design.groups[g].count)
+    else:
+        for j in range(BAND):
+            cross[design.groups[g].band + j] += total * features[j]
+
+
+cdef double panel_product(const Design* design, const double* panel) noexcept nogil:
+    """|F'G|^2 for one panel."""
+    cdef vec* cross = <vec*>design.spare
+    cdef const double* polynomial
+    cdef const Group* group
+    cdef vec[POWERS] sums
+    cdef vec listed = splat(0), squares = splat(0), even, odd
+    cdef Py_ssize_t g, j, p
+    memset(cross, 0, 8 * LANES * design.rank)
+    for g in range(design.cells):
+        group = design.groups + g
+        cell_moments(design, group, panel, sums)
+        listed += sums[0]
+        for j in range(BAND // 2):  # feature BAND - 1 - j is the mirror image of feature j
+            polynomial = band_polynomials() + j * POWERS
+            even = sums[0] * polynomial[0]
+            odd = sums[1] * polynomial[1]
+            for p in range(2, POWERS, 2):
+                even += sums[p] * polynomial[p]
+                odd += sums[p + 1] * polynomial[p + 1]
+            cross[group.band + j] += even + odd
+            cross[group.band + BAND - 1 - j] += even - odd
+    for g in range(design.cells, design.group_count):
+        if g != design.rest:
+            even = point_sum(design, design.groups + g, panel)
+            listed += even
+            add_point(design, g, even, cross, &squares)
+    if design.rest >= 0:
+        add_point(design, design.rest, -listed, cross, &squares)
+    for p in range(design.basis_size):
+        even = splat(0)
+        for j in range(design.rank):
+            even += cross[j] * design.basis[p * design.rank + j]
+        squares += even * even
+    for j in range(0 if design.basis_size else design.rank):
+        squares += cross[j] * cross[j]
+    return lane_sum(squares)
+
+
+cdef inline Py_ssize_t class_scratch(Py_ssize_t classes, Py_ssize_t rank) noexcept nogil:
+    return classes * (POWERS + 2) + (classes + 1) * rank + 1
+
+
+cdef double class_product(const Design* design, const Target* target) noexcept nogil:
+    """tr(KHLH) for the delta kernel: the sum over classes of |S_c - n_c mean|^2 / n_c.
+
+    S_c is the sum of the features over class c. Only the classes that a group meets cost anything.
+    """
+    cdef Py_ssize_t classes = target.classes, rank = design.rank, index, g, i, j, p, c, met_count
+    cdef double* moments = design.spare  # (classes, POWERS), within the current group
+    cdef double* listed = moments + classes * POWERS
+    cdef double* sums = listed + classes  # (classes + 1, rank): the last row is the total
+    cdef Py_ssize_t* met = <Py_ssize_t*>(sums + (classes + 1) * rank)
+    cdef const double* u = design.powers
+    cdef const Group* group
+    cdef double* row
+    cdef double[4] low
+    cdef double total = -1 if design.form == CATEGORICAL else 0, value
+    memset(moments, 0, 8 * (<double*>met - moments))
+    for index in range(design.group_count):
+        g = (design.rest + 1 + index) % design.group_count  # the rest comes last
+        group, met_count = design.groups + g, 0
+        if g == design.rest:
+            for c in range(classes):
+                moments[c * POWERS], met[c] = target.class_sizes[c] - listed[c], c
+            met_count = classes
+        else:
+            for i in range(group.first, group.first + group.count):
+                c = met[met_count] = target.codes[design.order[i]]
+                row = moments + c * POWERS
+                met_count += row[0] == 0
+                if g >= design.cells:
+                    row[0] += 1
+                    continue
+                low[0], low[1], low[2] = 1, u[i], u[design.stride + i]
+                low[3], value = u[2 * design.stride + i], u[3 * design.stride + i]
+                for p in range(4):
+                    row[p] += low[p]
+                    row[4 + p] += low[p] * value
+        for i in range(met_count):
+            c = met[i]
+            row = moments + c * POWERS
+            listed[c] += row[0]
+            if design.form == CATEGORICAL:
+                total += row[0] * row[0] / (group.count * target.class_sizes[c])
+            elif g >= design.cells:
+                for j in range(BAND):
+                    sums[c * rank + group.band + j] += (
+                        row[0] * design.point_features[(g - design.cells) * BAND + j])
+            else:
+                for j in range(BAND):
+                    sums[c * rank + group.band + j] += dot(row, band_polynomials() + j * POWERS,
+                                                           POWERS)
+            memset(row, 0, 8 * POWERS)
+    for c in range(classes):
+        for j in range(rank):
+            sums[classes * rank + j] += sums[c * rank + j]
+    for c in range(classes if rank else 0):
+        row, value = sums + c * rank, target.class_sizes[c] / design.n
+        for j in range(rank):
+            row[j] -= value * sums[classes * rank + j]
+        value = 0 if design.basis_size else dot(row, row, rank)
+        for p in range(design.basis_size):
+            value += dot(row, design.basis + p * rank, rank) ** 2
+        total += value / target.class_sizes[c]
+    return max(total, 0.0)
+
+
+cdef struct Job:
+    const Target* targets
+    Py_ssize_t count, first_panel, last_panel, n_basis
+    const Py_ssize_t* selection
+    const Py_ssize_t* first_target  # for each place, or NULL
+    double* norms  # for each column of the block, 0 until known; or NULL
+    double* out  # (places, count)
+
+
+cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
+                         double* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef double* out = job.out + place * job.count
+    cdef const Target* target
+    cdef Design design
+    cdef Py_ssize_t t, panel
+    build_design(entries, scratch, &design)
+    if design.form == INVALID:
+        out[0] = NAN
+    if design.form == INVALID or design.form == CONSTANT:
+        return
+    if job.norms != NULL and job.norms[job.selection[place]] > 0 and job.n_basis == 0:
+        design.norm = job.norms[job.selection[place]]
+    else:
+        measure(&design, job.n_basis)
+        if job.norms:
+            job.norms[job.selection[place]] = design.norm
+    for t in range(job.first_target[place] if job.first_target else 0, job.count):
+        target = job.targets + t
+        if target.codes != NULL and job.first_panel == 0:
+            out[t] = class_product(&design, target) / sqrt(target.classes - 1)
+        for panel in range(job.first_panel, min(job.last_panel, target.panel_count)):
+            out[t] += panel_product(&design, target.panels + panel * design.n * LANES)
+        out[t] = out[t] / design.norm if design.norm else 0
+
+
+cdef class Targets:
+    """A growing list of target kernels."""
+
+    cdef readonly list arrays
+    cdef list class_sizes
+    cdef bytearray table
+    cdef Py_ssize_t most_classes
+
+    def __init__(self):
+        self.arrays, self.class_sizes, self.table = [], [], bytearray()
+
+    def __len__(self):
+        return len(self.arrays)
+
+    def append(self, array):
+        """Add panels, or int32 codes of two or more classes."""
+        cdef Target target = Target(NULL, 0, NULL, NULL, 0)
+        cdef const double[:, :, ::1] panels
+        cdef const int32_t[::1] codes
+        cdef const double[::1] sizes
+        if array.ndim == 1:
+            codes, sizes = array, np.bincount(array).astype(np.float64)
+            target.codes, target.class_sizes, target.classes = &codes[0], &sizes[0], len(sizes)
+            self.most_classes = max(self.most_classes, target.classes)
+            self.class_sizes.append(sizes)
+        elif len(array):
+            panels = array
+            target.panels, target.panel_count = &panels[0, 0, 0], len(panels)
+        self.arrays.append(array)
+        self.table += (<char*>&target)[:sizeof(Target)]
+
+    def compare(self, Columns block, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
+                Py_ssize_t first_panel, Py_ssize_t last_panel,
+                const Py_ssize_t[::1] first_target=None, double[::1] norms=None):
+        """(selected columns, targets): the part of NHSIC in a range of panels.
+
+        Classes count as panel 0. Targets before a column's `first_target` get 0, and an invalid
+        column gets NaN for target 0. `norms` keeps work from one call to the next.
+        """
+        cdef Py_ssize_t count = len(self.arrays), places = selection.shape[0], t, first = 0
+        result = np.zeros((places, count))
+        if not places or not count:
+            return result
+        cdef double[:, ::1] out = result
+        cdef Job job = Job(<Target*><char*>self.table, count, first_panel, last_panel, n_basis,
+                           &selection[0], NULL, NULL, &out[0, 0])
+        cdef Py_ssize_t rank = most_features(block.n), panels = 0
+        if first_target is not None:
+            job.first_target = &first_target[0]
+            for t in range(places):
+                first += first_target[t]
+        if norms is not None:
+            job.norms = &norms[0]
+        for t in range(first // places, count):
+            panels += 3 if job.targets[t].codes else max(
+                0, min(last_panel, job.targets[t].panel_count) - first_panel)
+        visit_columns(compare_column, &job, block, selection, 6 + 1.5 * panels,
+                      500 + 150 * panels + 20 * self.most_classes,
+                      design_size(block.n) + max(rank * (rank + LANES),
+                                                 class_scratch(self.most_classes, rank)))
+        return result
+
+
+cdef struct Embedding:
+    Py_ssize_t n_basis
+    double tolerance
+    void* result  # a list, for the panels
+
+
+cdef void write_panel(const Design* design, const double* directions, double* out) noexcept nogil:
+    """out = (F - mean) @ directions.T / sqrt(norm), for LANES directions."""
+    cdef vec* weights = <vec*>design.spare
+    cdef vec[POWERS] polynomial
+    cdef vec centre = splat(0), value
+    cdef const Group* group
+    cdef Py_ssize_t index, g, i, j, p
+    for j in range(design.rank):
+        for p in range(LANES):
+            design.spare[j * LANES + p] = directions[p * design.rank + j] / sqrt(design.norm)
+        centre += weights[j] * design.means[j]
+    for index in range(design.group_count):
+        g = (max(design.rest, 0) + index) % design.group_count  # the rest is written first
+        group = design.groups + g
+        if g >= design.cells:
+            value = -centre
+            for j in range(BAND):
+                value += weights[group.band + j] * design.point_features[
+                    (g - design.cells) * BAND + j]
+            for i in range(design.n if g == design.rest else group.count):
+                j = i if g == design.rest else design.order[group.first + i]
+                store(out + j * LANES, value)
+            continue
+        for p in range(POWERS):
+            polynomial[p] = -centre if p == 0 else splat(0)
+            for j in range(BAND):
+                polynomial[p] += weights[group.band + j] * band_polynomials()[j * POWERS + p]
+        for i in range(group.first, group.first + group.count):
+            value = polynomial[POWERS - 1]
+            for p in range(POWERS - 2, -1, -1):
+                value = value * design.powers[i] + polynomial[p]
+            store(out + <Py_ssize_t>design.order[i] * LANES, value)
+
+
+cdef void prepare_column(void* data, Py_ssize_t place, Entries* entries,
+                         double* scratch) noexcept nogil:
+    cdef Embedding* job = <Embedding*>data
+    cdef Py_ssize_t count = 0, rank = most_features(entries.n), panel
+    cdef Design design
+    cdef double* directions = scratch + design_size(entries.n) + rank * LANES
+    cdef double* out
+    build_design(entries, scratch, &design)
+    if design.form == NUMERIC:
+        measure(&design, job.n_basis)
+        count = leading_directions(&design, job.tolerance, directions)
+    memset(directions + count * design.rank, 0, 8 * LANES * design.rank)
+    with gil:
+        out = allocate_panels(<list>job.result, round_up(count, LANES) // LANES, entries.n)
+    for panel in range(round_up(count, LANES) // LANES if out else 0):
+        write_panel(&design, directions + panel * LANES * design.rank,
+                    out + panel * entries.n * LANES)
+
+
+cdef double* allocate_panels(list result, Py_ssize_t panels, Py_ssize_t n) noexcept:
+    try:
+        result.append(np.empty((panels, n, LANES)))
+    except MemoryError:
+        return NULL
+    return <double*><size_t>result[0].ctypes.data
+
+
+def column_panels(Columns block, Py_ssize_t column, Py_ssize_t n_basis, double tolerance):
+    """A numeric column as a target, largest parts first, for NHSIC within `tolerance`."""
+    result = []
+    cdef Embedding job = Embedding(n_basis, tolerance, <void*>result)
+    cdef Py_ssize_t rank = most_features(block.n)
+    visit_columns(prepare_column, &job, block, np.array([column], np.intp), 0, 0,
+                  design_size(block.n) + rank * (rank + 2 * LANES))
+    if not result:
+        raise MemoryError(f"cannot allocate the factor of a column of {block.n:,} rows")
+    return result[0]

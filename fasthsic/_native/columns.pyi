@@ -1,0 +1,18 @@
+from numpy import dtype, ndarray
+
+DTYPES: list[dtype]
+
+class Columns:
+    n: int
+    d: int
+    data: ndarray
+    categorical: ndarray
+    def __init__(
+        self,
+        data: ndarray,
+        categorical: ndarray,
+        n: int | None = None,
+        starts: ndarray | None = None,
+        rows: ndarray | None = None,
+    ) -> None: ...
+    def column(self, index: int) -> ndarray: ...

@@ -1,0 +1,8 @@
+from numpy import ndarray
+
+class RowMajor:
+    column_counts: ndarray
+    def __init__(
+        self, data: ndarray, indices: ndarray, indptr: ndarray, d: int, is_sorted: bool
+    ) -> None: ...
+    def take(self, columns: ndarray) -> tuple[ndarray, ndarray, ndarray]: ...

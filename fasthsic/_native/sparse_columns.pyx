@@ -1,0 +1,115 @@
+"""Some columns of a compressed sparse row matrix, as compressed sparse columns."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from fasthsic._native.runtime cimport max_threads, run_tasks
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+cdef struct Job:
+    const int64_t* row_starts
+    const char* indices
+    const char* data
+    Py_ssize_t index_size, itemsize
+    bint is_sorted
+    const int64_t* stripe_starts  # rows
+    int64_t* cursors  # (stripes, width): counts, or where the next entry goes (-1: nowhere)
+    Py_ssize_t low, width  # the span of columns
+    int32_t* out_rows  # NULL when counting
+    char* out_data
+
+
+cdef inline int64_t first_from(const index* indices, int64_t start, int64_t stop,
+                               Py_ssize_t column) noexcept nogil:
+    cdef int64_t middle
+    while start < stop:
+        middle = (start + stop) // 2
+        if indices[middle] < column:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+cdef inline void walk(const Job* job, Py_ssize_t stripe, const index* indices,
+                      Py_ssize_t itemsize) noexcept nogil:
+    cdef int64_t* cursors = job.cursors + stripe * job.width
+    cdef Py_ssize_t low = job.low, width = job.width, row, column
+    cdef int64_t start, stop, entry, place
+    for row in range(job.stripe_starts[stripe], job.stripe_starts[stripe + 1]):
+        start, stop = job.row_starts[row], job.row_starts[row + 1]
+        if job.is_sorted and low:
+            start = first_from(indices, start, stop, low)
+        for entry in range(start, stop):
+            column = indices[entry] - low
+            if <size_t>column >= <size_t>width:
+                if job.is_sorted:
+                    break
+                continue
+            place = cursors[column]
+            if place < 0:
+                continue
+            cursors[column] = place + 1
+            if itemsize:
+                job.out_rows[place] = row
+            if itemsize == 8:
+                (<uint64_t*>job.out_data)[place] = (<uint64_t*>job.data)[entry]
+            elif itemsize == 4:
+                (<uint32_t*>job.out_data)[place] = (<uint32_t*>job.data)[entry]
+            elif itemsize == 2:
+                (<uint16_t*>job.out_data)[place] = (<uint16_t*>job.data)[entry]
+            elif itemsize == 1:
+                (<uint8_t*>job.out_data)[place] = (<uint8_t*>job.data)[entry]
+
+
+cdef void walk_stripe(void* data, Py_ssize_t stripe, int thread, double* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t itemsize = job.itemsize if job.out_rows else 0
+    if job.index_size == 4:
+        walk(job, stripe, <int32_t*>job.indices, itemsize)
+    else:
+        walk(job, stripe, <int64_t*>job.indices, itemsize)
+
+
+cdef class RowMajor:
+    """Contiguous CSR arrays. Threads take stripes of rows, whose counts are made once."""
+
+    cdef Job job
+    cdef object arrays, dtype, counts
+    cdef Py_ssize_t entries
+    cdef readonly object column_counts
+
+    def __init__(self, data, indices, indptr, Py_ssize_t d, bint is_sorted):
+        self.entries, self.dtype = indptr[len(indptr) - 1], data.dtype
+        stripes = max(min(max_threads(), self.entries // (4 * d)), self.entries >> 26, 1)
+        cdef const int64_t[::1] row_starts = indptr.astype(np.int64)
+        cdef int64_t[::1] stripe_starts = np.searchsorted(
+            indptr, np.linspace(0, self.entries, stripes + 1)).astype(np.int64)
+        self.arrays = data, indices, row_starts, stripe_starts
+        self.job = Job(&row_starts[0], <char*><size_t>indices.ctypes.data,
+                       <char*><size_t>data.ctypes.data, indices.itemsize, data.itemsize, is_sorted,
+                       &stripe_starts[0], NULL, 0, 0, NULL, NULL)
+        self.counts = np.zeros((stripes, d), np.int64)
+        self.run(self.counts, 0, NULL, NULL)
+        self.column_counts = self.counts.sum(axis=0)
+
+    cdef run(self, int64_t[:, ::1] cursors, Py_ssize_t low, int32_t* out_rows, char* out_data):
+        cdef Job job = self.job
+        job.cursors, job.low, job.width = &cursors[0, 0], low, cursors.shape[1]
+        job.out_rows, job.out_data = out_rows, out_data
+        run_tasks(walk_stripe, &job, cursors.shape[0], 2.0 * self.entries / cursors.shape[0], 0)
+
+    def take(self, columns):
+        """The data, column starts and rows of some distinct columns."""
+        counts, low = self.counts[:, columns], columns.min()
+        starts = np.append(0, np.cumsum(self.column_counts[columns]))
+        cursors = np.full((len(counts), columns.max() + 1 - low), -1, np.int64)
+        cursors[:, columns - low] = starts[:len(columns)] + np.cumsum(counts, axis=0) - counts
+        total = starts[len(columns)]
+        data, rows = np.empty(total, self.dtype), np.empty(total, np.int32)
+        self.run(cursors, low, <int32_t*><size_t>rows.ctypes.data, <char*><size_t>data.ctypes.data)
+        return data, starts, rows
