@@ -1,6 +1,8 @@
 """Exact HSIC in linear memory: dependence measures, tests, losses and feature selection."""
 
 from fasthsic._config import show_config
+from fasthsic._methods.independence.pairwise import hsic_test
+from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.learning.loss import hsic_loss
 from fasthsic._methods.matrix import nhsic_matrix
 from fasthsic._methods.measures import hsic, median_sigma, nhsic, nystrom_factor
@@ -12,10 +14,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "HSICLassoResult",
+    "HSICTestResult",
     "LassoPath",
     "hsic",
     "hsic_lasso",
     "hsic_loss",
+    "hsic_test",
     "median_sigma",
     "nhsic",
     "nhsic_matrix",

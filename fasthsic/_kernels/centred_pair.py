@@ -1,7 +1,7 @@
 """Two U-centred Gram matrices, reduced to the few sums that a test's null depends on.
 
 Small matrices are formed whole. Otherwise the product and the norms come from tiles or factors,
-and what those cannot give cheaply, which only shapes the null, comes from a weighted sample of rows.
+and the rest, which only shapes the null, comes from a weighted sample of rows.
 """
 
 import math

@@ -40,7 +40,7 @@ class PermutedProducts:
         self.cost_ns = PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn
         self._sums: Callable[[np.ndarray], np.ndarray]
         if factors := self._factors(left, right, expected_count):
-            self._sums = _FactorSums(*factors, rows, self.drawn)
+            self._sums = _FactorSums(factors[0], factors[1], rows, self.drawn)
             self.cost_ns = self.drawn * (3 + FEATURE_NS * factors[0].shape[1] * factors[1].shape[1])
         else:
             self._sums = _StripSums(left, right, rows, self.drawn)

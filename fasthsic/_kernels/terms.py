@@ -160,8 +160,8 @@ def linear_time_terms(x: Kernel, y: Kernel, n_basis: int) -> tuple[FactorTerms, 
     """Terms with a Nystrom kernel for a variable that has no cheap exact factor; and if any has."""
     factors, approximate = [], False
     for kernel in (x, y):
-        cheap = _always_factors(kernel) or kernel.name == "linear"
-        factor = _factor_to_rounding(kernel, max(n_basis, affordable_rank(x, y))) if cheap else None
+        cheap = always_factors(kernel) or kernel.name == "linear"
+        factor = factor_to_rounding(kernel, max(n_basis, affordable_rank(x, y))) if cheap else None
         if factor is None:
             nystrom = factorize(kernel, n_basis)
             factor, approximate = nystrom.matrix, approximate or nystrom.lost > EXACT

@@ -182,7 +182,7 @@ cdef void strip_sum(void* data, Py_ssize_t task, int thread, double* scratch) no
 
 def add_strip_sums(const double[:, ::1] left, Py_ssize_t left_start, const double[:, ::1] right,
                    Py_ssize_t right_start, const int[:, ::1] orders, double[::1] out):
-    """Add the part of sum(A[i, j] B[order[i], order[j]]) over i != j that two strips of rows hold."""
+    """Add the part of sum(A[i, j] B[order[i], order[j]]), i != j, that these strips hold."""
     cdef Strips job = Strips(
         &left[0, 0], &right[0, 0], &orders[0, 0], &out[0], left.shape[1], right.shape[1],
         left_start, left_start + left.shape[0], right_start, right_start + right.shape[0],

@@ -22,7 +22,7 @@ def null_deviation(n: int, x: Powers, y: Powers) -> Any:
 def null_skewness(n: int, x: Powers, y: Powers) -> Any:
     """E[T^3] / E[T^2]^1.5. Each term counts the ways for three pairs to cover 2 to 6 rows."""
     (c, t), (C, T) = ((p.cubes / p.squares**1.5, p.triangles / p.squares**1.5) for p in (x, y))
-    ways = {k: 1 / math.perm(n, k) if k <= n else 0.0 for k in range(2, 7)}
+    ways = [1 / (math.perm(n, k) or math.inf) for k in range(7)]
     third = (
         4 * c * C * ways[2]
         + (24 * c * C + 8 * t * T) * ways[3]
@@ -30,15 +30,6 @@ def null_skewness(n: int, x: Powers, y: Powers) -> Any:
         + (t - 2 * c) * (T - 2 * C) * (48 * ways[5] + 64 * ways[6])
     )
     return third * (n * (n - 3) / 2) ** 1.5
-
-
-def effective_rows(n: int, x: Powers, y: Powers) -> Any:
-    """n over the geometric mean of the kurtoses of A's and of B's entries.
-
-    It is about n for balanced data, and for two sparse variables it is the expected number of
-    rows in which both are non-zero.
-    """
-    return x.squares / x.fourths**0.5 * y.squares / y.fourths**0.5 / (n - 1)
 
 
 def spectral_null(

@@ -1,0 +1,30 @@
+"""Time and peak memory of the test of independence."""
+
+import fasthsic
+
+from .samples import dependent_pair
+
+
+class Nulls:
+    params = ([(100, 1), (2_000, 1), (2_000, 10)], ["auto", "gamma", "permutation"])
+    param_names = ("shape", "null")
+
+    def setup(self, shape, null):
+        self.X, self.Y = dependent_pair(*shape)
+
+    def time_hsic_test(self, shape, null):
+        fasthsic.hsic_test(self.X, self.Y, null=null, rng=0)
+
+
+class ManyRows:
+    params = ([100_000, 1_000_000], [1, 10])
+    param_names = ("n", "columns")
+
+    def setup(self, n, columns):
+        self.X, self.Y = dependent_pair(n, columns)
+
+    def time_hsic_test(self, n, columns):
+        fasthsic.hsic_test(self.X, self.Y)
+
+    def peakmem_hsic_test(self, n, columns):
+        fasthsic.hsic_test(self.X, self.Y)

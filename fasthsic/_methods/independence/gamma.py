@@ -1,0 +1,23 @@
+"""The gamma approximation of Gretton et al. (2008), A kernel statistical test of independence."""
+
+import numpy as np
+
+from fasthsic._kernels.centred_pair import gretton_sums
+from fasthsic._kernels.kernel import Kernel
+from fasthsic._methods.independence.result import Gamma, HSICTestResult, Resampled
+
+LEAST_ROWS = 6
+
+
+def gamma_test(x: Kernel, y: Kernel, n_basis: int | None = None) -> HSICTestResult:
+    """The test of tr(KHLH) / n. Unless a variable is constant, `distribution` is a `Gamma`."""
+    n, sigmas = x.n, (x.sigma, y.sigma)
+    if not (x.constant or y.constant):
+        sums = gretton_sums(x, y, n_basis)
+        pairs = n * (n - 1)
+        mean = sums.traces[0] * sums.traces[1] / (pairs * (n - 1))
+        variance = 2 * (n - 4) * (n - 5) / (pairs**2 * (n - 2) * (n - 3)) * sums.squared_products
+        if mean > 0 and variance > 0:
+            null = Gamma(mean * mean / variance, n * variance / mean)
+            return HSICTestResult.under(null, sums.product / n, "gamma", sigmas, sums.n_basis)
+    return HSICTestResult.under(Resampled(np.empty(0)), 0.0, "gamma", sigmas)
