@@ -9,7 +9,7 @@ from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.terms import AnyFactor, affordable_rank, always_factors, factor_to_rounding
 from fasthsic._native import banded_factors
 from fasthsic._native.banded_factors import Banded
-from fasthsic._native.tile_gradients import Centring, plain_gaussian, from_tiles
+from fasthsic._native.tile_gradients import Centring, from_tiles, plain_gaussian
 from fasthsic._native.tiles import Gram, Kind
 
 LEAST_ROWS_FOR_FACTORS = 400
