@@ -18,6 +18,10 @@ x = np.linspace(0, 10, 200)
 y = np.sin(x) + 0.3 * np.random.RandomState(0).randn(200)
 np.testing.assert_allclose(fasthsic.hsic(x, y), 0.011830828031023395, rtol=1e-12)
 
+X = np.random.default_rng(0).normal(size=(300, 1_000))
+selection = fasthsic.hsic_lasso(X, X[:, 7] ** 2 + 2 * np.sin(X[:, 500]), 2)
+assert sorted(selection.selected) == [7, 500], selection
+
 table = runpy.run_path(str(Path(__file__).parents[1] / "tests/guest/calls.py"))
 for name in table["CALLS"]:
     table["run"](name)

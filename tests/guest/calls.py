@@ -11,6 +11,13 @@ CALLS = {
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
     "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
+    "hsic_lasso": lambda X, y: fasthsic.hsic_lasso(X, y, 2),
+    "hsic_lasso of classes": lambda X, y: fasthsic.hsic_lasso(X, y > 0, 1, n_basis=10),
+    "hsic_test": lambda X, y: fasthsic.hsic_test(X, y),
+    "hsic_test by permutation": lambda X, y: fasthsic.hsic_test(
+        X, y, null="permutation", n_resamples=19, rng=0
+    ),
+    "nhsic_matrix": lambda X, y: fasthsic.nhsic_matrix(X, y),
     "median_sigma": lambda X, y: fasthsic.median_sigma(X),
     "nhsic": lambda X, y: fasthsic.nhsic(X, y, kernel_x="laplacian", unbiased=True),
     "nystrom_factor": lambda X, y: fasthsic.nystrom_factor(X, n_basis=10),

@@ -1,6 +1,7 @@
 """Ctrl-C, leaks, memory caps and sizes that overflow 32 bits."""
 
 import gc
+import importlib
 import resource
 import signal
 import sys
@@ -50,6 +51,7 @@ def growth(call, repeats, measure):
         for _ in range(count):
             call(X, y)
         gc.collect()
+        sys._clear_type_cache()  # it keeps the last few thousand names that were looked up
         readings.append(measure())
     return readings[1] - readings[0]
 
@@ -70,6 +72,8 @@ def test_no_memory_growth_over_10_000_calls():
 
 
 def raise_the_cap_until_calls_fit(first_spare):
+    # SciPy's parts load on first use, where a cap would give the loader's ImportError instead.
+    importlib.import_module("scipy.stats")
     X, y = sample(1_500)
     X = np.hstack([X, np.random.default_rng(1).normal(size=(len(X), 40))])  # so BLAS is used
     unlimited = resource.getrlimit(resource.RLIMIT_AS)
