@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t
 
 from fasthsic._native.columns cimport Entries
+from fasthsic._native.simd cimport vec
 
 cdef enum:
     POWERS = 8  # terms of the polynomial that stands for a feature within a cell
@@ -40,3 +41,15 @@ cdef Py_ssize_t most_features(Py_ssize_t n) noexcept nogil
 cdef Py_ssize_t design_size(Py_ssize_t n) noexcept nogil
 cdef void build_design(Entries* entries, double* scratch, Design* design) noexcept nogil
 cdef void features_at(double position, double* out) noexcept nogil
+
+
+cdef inline void mirrored_features(const double* polynomial, const vec* sums,
+                                   vec* out) noexcept nogil:
+    """From sums of powers, the sums of feature j and of its mirror image, feature BAND - 1 - j."""
+    cdef vec even = sums[0] * polynomial[0], odd = sums[1] * polynomial[1]
+    cdef Py_ssize_t p
+    for p in range(2, POWERS, 2):
+        even += sums[p] * polynomial[p]
+        odd += sums[p + 1] * polynomial[p + 1]
+    out[0] = even + odd
+    out[1] = even - odd

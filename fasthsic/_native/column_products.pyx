@@ -13,13 +13,14 @@ from libc.string cimport memset
 
 from fasthsic._native.column_design cimport (
     BAND, CATEGORICAL, CONSTANT, INVALID, NUMERIC, POWERS, Design, Group, band_polynomials,
-    build_design, design_size, most_features,
+    build_design, design_size, mirrored_features, most_features,
 )
 from fasthsic._native.column_spectrum cimport leading_directions, measure
 from fasthsic._native.columns cimport Columns, Entries, visit_columns
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 
 PANEL_WIDTH = LANES
+cdef const double* POLYNOMIALS = band_polynomials()
 
 cdef struct Target:
     const double* panels
@@ -76,37 +77,31 @@ cdef inline void add_point(const Design* design, Py_ssize_t g, vec total, vec* c
 cdef double panel_product(const Design* design, const double* panel) noexcept nogil:
     """|F'G|^2 for one panel."""
     cdef vec* cross = <vec*>design.spare
-    cdef const double* polynomial
-    cdef const Group* group
     cdef vec[POWERS] sums
-    cdef vec listed = splat(0), squares = splat(0), even, odd
-    cdef Py_ssize_t g, j, p
+    cdef vec[2] mirrored
+    cdef vec listed = splat(0), squares = splat(0), total
+    cdef Py_ssize_t band, g, j, p
     memset(cross, 0, 8 * LANES * design.rank)
     for g in range(design.cells):
-        group = design.groups + g
-        cell_moments(design, group, panel, sums)
+        band = design.groups[g].band
+        cell_moments(design, design.groups + g, panel, sums)
         listed += sums[0]
-        for j in range(BAND // 2):  # feature BAND - 1 - j is the mirror image of feature j
-            polynomial = band_polynomials() + j * POWERS
-            even = sums[0] * polynomial[0]
-            odd = sums[1] * polynomial[1]
-            for p in range(2, POWERS, 2):
-                even += sums[p] * polynomial[p]
-                odd += sums[p + 1] * polynomial[p + 1]
-            cross[group.band + j] += even + odd
-            cross[group.band + BAND - 1 - j] += even - odd
+        for j in range(BAND // 2):
+            mirrored_features(POLYNOMIALS + j * POWERS, sums, mirrored)
+            cross[band + j] += mirrored[0]
+            cross[band + BAND - 1 - j] += mirrored[1]
     for g in range(design.cells, design.group_count):
         if g != design.rest:
-            even = point_sum(design, design.groups + g, panel)
-            listed += even
-            add_point(design, g, even, cross, &squares)
+            total = point_sum(design, design.groups + g, panel)
+            listed += total
+            add_point(design, g, total, cross, &squares)
     if design.rest >= 0:
         add_point(design, design.rest, -listed, cross, &squares)
     for p in range(design.basis_size):
-        even = splat(0)
+        total = splat(0)
         for j in range(design.rank):
-            even += cross[j] * design.basis[p * design.rank + j]
-        squares += even * even
+            total += cross[j] * design.basis[p * design.rank + j]
+        squares += total * total
     for j in range(0 if design.basis_size else design.rank):
         squares += cross[j] * cross[j]
     return lane_sum(squares)
@@ -164,7 +159,7 @@ cdef double class_product(const Design* design, const Target* target) noexcept n
                         row[0] * design.point_features[(g - design.cells) * BAND + j])
             else:
                 for j in range(BAND):
-                    sums[c * rank + group.band + j] += dot(row, band_polynomials() + j * POWERS,
+                    sums[c * rank + group.band + j] += dot(row, POLYNOMIALS + j * POWERS,
                                                            POWERS)
             memset(row, 0, 8 * POWERS)
     for c in range(classes):
@@ -312,7 +307,7 @@ cdef void write_panel(const Design* design, const double* directions, double* ou
         for p in range(POWERS):
             polynomial[p] = -centre if p == 0 else splat(0)
             for j in range(BAND):
-                polynomial[p] += weights[group.band + j] * band_polynomials()[j * POWERS + p]
+                polynomial[p] += weights[group.band + j] * POLYNOMIALS[j * POWERS + p]
         for i in range(group.first, group.first + group.count):
             value = polynomial[POWERS - 1]
             for p in range(POWERS - 2, -1, -1):

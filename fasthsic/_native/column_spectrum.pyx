@@ -4,13 +4,14 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
 from fasthsic._native.column_design cimport (
-    BAND, CATEGORICAL, POWERS, Design, Group, band_polynomials, features_at,
+    BAND, CATEGORICAL, POWERS, Design, Group, band_polynomials, features_at, mirrored_features,
 )
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, store, vec
 
+cdef const double* POLYNOMIALS = band_polynomials()
 cdef double[POWERS * BAND] BY_POWER
 for _index in range(POWERS * BAND):
-    BY_POWER[_index] = band_polynomials()[_index % BAND * POWERS + _index // BAND]
+    BY_POWER[_index] = POLYNOMIALS[_index % BAND * POWERS + _index // BAND]
 
 
 cdef inline void add_scaled(double* target, const double* source, double scale,
@@ -20,47 +21,53 @@ cdef inline void add_scaled(double* target, const double* source, double scale,
         target[j] += scale * source[j]
 
 
-cdef inline void combine(const double* weights, const double* bands, double* out,
-                         bint add) noexcept nogil:
-    """out = weights (POWERS,) @ bands (POWERS, BAND), or that added to it."""
-    cdef vec total
-    cdef Py_ssize_t j, power
-    for j from 0 <= j < BAND by LANES:
-        total = load(out + j) if add else splat(0)
-        for power in range(POWERS):
-            total += load(bands + power * BAND + j) * weights[power]
-        store(out + j, total)
+cdef inline void sum_powers(const Design* design, const Group* cell, double* moments) noexcept nogil:
+    """moments[p] = the sum of u^p over a cell, for p < 2 POWERS - 1."""
+    cdef const double* u = design.powers + cell.first
+    cdef vec[7] sums
+    cdef vec[4] low
+    cdef vec high
+    cdef Py_ssize_t i, p, half
+    moments[0] = cell.count
+    for half in range(2):  # seven sums at a time fit in registers
+        for p in range(7):
+            sums[p] = splat(0)
+        for i from 0 <= i < cell.count by LANES:
+            for p in range(4):
+                low[p] = load(u + p * design.stride + i)
+            high = low[3] * low[2] if half else splat(1)
+            for p in range(4):
+                sums[p] += high * low[p]
+            high *= low[3]
+            for p in range(3):
+                sums[4 + p] += high * low[p]
+        for p in range(7):
+            moments[1 + 7 * half + p] = lane_sum(sums[p])
 
 
 cdef void add_cell(Design* design, const Group* cell) noexcept nogil:
     """With A the polynomials and M[p, q] the sum of u^(p + q), F'F gains A M A'."""
-    cdef const double* u = design.powers + cell.first
-    cdef vec[2 * POWERS] sums
-    cdef vec[4] low
-    cdef vec high
     cdef double[2 * POWERS] moments
-    cdef double[POWERS * BAND] half
-    cdef Py_ssize_t i, p, q
-    for p in range(2 * POWERS):
-        sums[p] = splat(0)
-    for i from 0 <= i < cell.count by LANES:
-        for p in range(4):
-            low[p] = load(u + p * design.stride + i)
-            sums[1 + p] += low[p]
-        high = low[3]
-        for q in range(1, 4):
-            for p in range(4 if q < 3 else 2):
-                sums[1 + 4 * q + p] += high * low[p]
-            high *= low[3]
-    moments[0] = cell.count
-    for p in range(1, 2 * POWERS - 1):
-        moments[p] = lane_sum(sums[p])
-    for p in range(POWERS):
-        combine(moments + p, BY_POWER, half + p * BAND, False)
-    add_scaled(design.means + cell.band, half, 1.0 / design.n, BAND)
-    for i in range(BAND):
-        combine(band_polynomials() + i * POWERS, half,
-                design.covariance + (cell.band + i) * design.rank + cell.band, True)
+    cdef vec[POWERS] half
+    cdef vec[2] mirrored
+    cdef Py_ssize_t rank = design.rank, i, j, p, q
+    cdef double* corner = design.covariance + cell.band * (rank + 1)
+    cdef double* means = design.means + cell.band
+    cdef double* entry
+    sum_powers(design, cell, moments)
+    for j from 0 <= j < BAND by LANES:
+        for p in range(POWERS):
+            half[p] = splat(0)
+        for q in range(POWERS):
+            for p in range(POWERS):
+                half[p] += load(BY_POWER + q * BAND + j) * moments[p + q]
+        store(means + j, load(means + j) + half[0] * (1.0 / design.n))
+        for i in range(BAND // 2):
+            mirrored_features(POLYNOMIALS + i * POWERS, half, mirrored)
+            entry = corner + i * rank + j
+            store(entry, load(entry) + mirrored[0])
+            entry = corner + (BAND - 1 - i) * rank + j
+            store(entry, load(entry) + mirrored[1])
 
 
 cdef double orthonormalise(double* vector, const double* basis, Py_ssize_t count,

@@ -16,8 +16,9 @@ from fasthsic._native.block_products import Blocks
 from fasthsic._native.column_products import PANEL_WIDTH, Targets, column_panels
 from fasthsic._native.columns import Columns
 
-# A target's eigenvalues below this are dropped, which changes a relevance by about as much at most.
-LEAST_EIGENVALUE = 2e-6
+# A target loses eigenvalues with this much norm in all, which bounds the change in any relevance.
+DROPPED_NORM = 6e-6
+FACTOR_TOLERANCE = 1e-6
 MOST_CLASSES_AS_PANELS = 9
 HEAD_PANELS = max(1, 4 // PANEL_WIDTH)  # four eigenvectors hold about 97% of a typical entry
 ALL_PANELS = 2**30
@@ -75,8 +76,8 @@ def target_factor(target: Target, n_basis: int = 0) -> np.ndarray:
         values = (np.eye(values.max() + 1) / np.sqrt(np.bincount(values)))[values]
     if target.kernel == "gaussian":
         most = n_basis or memory_limit() // (32 * n)
-        factor = factorize(distance_kernel("gaussian", values, 1.0), most, LEAST_EIGENVALUE / 2)
-        if not n_basis and factor.lost > LEAST_EIGENVALUE:
+        factor = factorize(distance_kernel("gaussian", values, 1.0), most, FACTOR_TOLERANCE)
+        if not n_basis and factor.lost > FACTOR_TOLERANCE:
             raise MemoryError(
                 f"the kernel of y needs a rank over {most:,}, which is the limit for "
                 f"{memory_limit() / 1e9:.1f} GB; pass n_basis or block_size"
@@ -86,8 +87,10 @@ def target_factor(target: Target, n_basis: int = 0) -> np.ndarray:
         matrix = values - values.mean(axis=0)
     eigenvalues, vectors = np.linalg.eigh(cross_product(matrix, matrix))
     norm = np.linalg.norm(eigenvalues)
-    kept = np.flatnonzero(eigenvalues > LEAST_EIGENVALUE * norm)[::-1]
-    return matrix @ (vectors[:, kept] / math.sqrt(norm))
+    rank = np.count_nonzero(np.cumsum(eigenvalues**2) > (DROPPED_NORM * norm) ** 2)
+    rank += -rank % 4  # the core works on four or more columns at once
+    rank = min(rank, np.count_nonzero(eigenvalues > 1e-12 * norm))
+    return matrix @ (vectors[:, ::-1][:, :rank] / math.sqrt(norm))
 
 
 def as_panels(factor: np.ndarray) -> np.ndarray:

@@ -90,7 +90,11 @@ class Source:
 
     def fetch(self, columns: np.ndarray) -> Columns:
         """A compact copy of some distinct columns."""
-        return as_block(self.data.T[columns].T, self.categorical[columns])
+        if self.data.flags.c_contiguous:  # read along the rows, as they lie
+            copy = np.asfortranarray(self.data.take(columns, axis=1))
+        else:
+            copy = self.data.T[columns].T
+        return as_block(copy, self.categorical[columns])
 
     def chunks_of(self, columns: np.ndarray) -> Iterator[tuple[int, slice, slice]]:
         """For each chunk with some of the sorted `columns`: its number, its span, and which."""

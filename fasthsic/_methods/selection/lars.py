@@ -16,7 +16,8 @@ STALLED = 1e-7
 RIDGE = 1e-8
 # The path ends at this share of its first penalty; below it, errors in the relevance would enter.
 LEAST_PENALTY = 4e-6
-FRONT_RUNNERS = 6
+FRONT_RUNNERS = 4
+LEAST_HORIZON = 0.01  # of the penalty
 
 
 class Redundancy(Protocol):
@@ -28,8 +29,8 @@ class Redundancy(Protocol):
     def add_slot(self, feature: int) -> float:
         """Give a feature the next column, and return Q of it with itself."""
 
-    def tighten(self, features: np.ndarray, tier: int | None) -> None:
-        """Complete one tier of some rows, or all tiers."""
+    def tighten(self, features: np.ndarray, tier: int) -> None:
+        """Complete one tier of some rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,8 @@ class _Lars:
         self.barred = np.zeros(len(relevance), bool)
         self.gram = np.zeros((32, 32))
         self.motion = np.zeros((0, 2))  # the slots' weights, and their rates as the penalty falls
-        self.watched = min(64, len(relevance))  # the rest have a relevance below the penalty
+        self.negated_relevance = -relevance
+        self.pace = 0.0  # the length of recent steps
 
     def enter(self, feature: int) -> None:
         if feature not in self.slots:
@@ -102,39 +104,46 @@ class _Lars:
         return np.divide(gap, closing, out=np.full(len(gap), np.inf), where=closing > STALLED)
 
     def next_entry(self, longest: float) -> tuple[float, int]:
-        """The step to the next entry and its feature, or `longest` and -1 if that comes first."""
-        best, start = (longest, -1), 0
+        """The step to the next entry and its feature, or `longest` and -1 if that comes first.
+
+        Only features whose bounds reach the penalty within a short horizon are tightened, and the
+        horizon widens until one of them really does.
+        """
+        horizon, steps = max(self.pace, LEAST_HORIZON * self.penalty), np.zeros(0)
         while True:
-            best = self._best_among(start, self.watched, best)
-            start = self.watched
-            if start == len(self.relevance) or self.relevance[start] <= self.penalty - best[0]:
-                return best
-            self.watched = min(start + 32 + start // 4, len(self.relevance))
+            horizon = min(horizon, longest)
+            watched = self.negated_relevance.searchsorted(horizon - self.penalty, side="right")
+            if watched > len(steps):  # the others' relevance is itself below the penalty there
+                more = slice(len(steps), watched)
+                steps = np.append(steps, self._steps_to_enter(more))
+                steps[more][self.barred[more]] = np.inf
+            step, feature = self._first_within(steps, horizon)
+            if feature >= 0:
+                self.pace = 0.5 * min(self.pace, self.penalty / 10) + 0.5 * min(step, self.penalty / 10)
+            if feature >= 0 or horizon == longest:
+                return step, feature
+            horizon *= 2
 
-    def _best_among(self, start: int, stop: int, best: tuple[float, int]) -> tuple[float, int]:
-        steps = self._steps_to_enter(slice(start, stop))
-        steps[self.barred[start:stop]] = np.inf
-        if not start:  # the likeliest few give a step that rules out most of the others
-            count = min(FRONT_RUNNERS, stop)
-            likeliest = steps.argpartition(count - 1)[:count]
-            likeliest = likeliest[steps[likeliest] < best[0]]
-            best = min(best, self._settle(np.sort(likeliest), None, best[0])[1])
-            steps[likeliest] = np.inf
-        contenders = (steps <= best[0]).nonzero()[0] + start
-        for tier in range(len(self.redundancy.depth)):
-            contenders, nearest = self._settle(contenders, tier, best[0])
-        return min(best, nearest)
+    def _first_within(self, steps: np.ndarray, horizon: float) -> tuple[float, int]:
+        """Tighten `steps` until the least is exact or beyond the horizon."""
+        contenders = (steps <= horizon).nonzero()[0]
+        last_tier, best = len(self.redundancy.depth) - 1, (horizon, len(steps))
+        for tier in range(last_tier):
+            self._tighten(steps, contenders, tier)
+            contenders = contenders[steps[contenders] <= horizon]
+        # The last tier is the dearest, so the likeliest go first and rule out the others.
+        contenders, batch = contenders[steps[contenders].argsort(kind="stable")], FRONT_RUNNERS
+        while len(contenders):
+            likeliest, contenders = contenders[:batch], contenders[batch:]
+            self._tighten(steps, likeliest, last_tier)
+            best = min(best, *zip(steps[likeliest].tolist(), likeliest.tolist(), strict=True))
+            contenders, batch = contenders[steps[contenders] <= best[0]], 16 * batch
+        return best if best[1] < len(steps) else (horizon, -1)
 
-    def _settle(
-        self, features: np.ndarray, tier: int | None, longest: float
-    ) -> tuple[np.ndarray, tuple[float, int]]:
-        """Tighten the bounds; return the features that may still enter, and the nearest."""
-        if not len(features):
-            return features, (np.inf, -1)
-        self.redundancy.tighten(features, tier)
-        steps = self._steps_to_enter(features)
-        nearest = steps.argmin()
-        return features[steps <= longest], (float(steps[nearest]), int(features[nearest]))
+    def _tighten(self, steps: np.ndarray, features: np.ndarray, tier: int) -> None:
+        if len(features):
+            self.redundancy.tighten(features, tier)
+            steps[features] = self._steps_to_enter(features)
 
 
 def lars_path(

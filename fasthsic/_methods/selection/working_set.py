@@ -42,14 +42,11 @@ class WorkingSet:
         self._slots += 1
         return self.comparison.add_column(self._holding(feature), feature, TOLERANCE)
 
-    def tighten(self, features: np.ndarray, tier: int | None) -> None:
-        block, slots = self._holding(int(features[-1])), self._slots
-        for part in range(len(self.depth)) if tier is None else (tier,):
-            depth = self.depth[part]
-            self.known[features, :slots] += self.comparison(
-                block, features, part, depth[features], self._norms
-            )
-            depth[features] = slots
+    def tighten(self, features: np.ndarray, tier: int) -> None:
+        block, depth = self._holding(int(features.max())), self.depth[tier]
+        news = self.comparison(block, features, tier, depth[features], self._norms)
+        self.known[features, : self._slots] += news
+        depth[features] = self._slots
 
 
 def _closeness(
