@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import Comparison, KernelComparison, validator
+from fasthsic._kernels.columns.comparisons import Comparison, KernelComparison, Progress, validator
 from fasthsic._kernels.columns.reading import open_source
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.resources import require_memory, serial_blas
@@ -16,7 +16,7 @@ BATCH_BYTES = 16 << 20  # of factors, which are read once for each column
 
 
 def _from_first(comparison: Comparison, block: Any, places: np.ndarray, first: np.ndarray) -> Any:
-    return comparison(block, places, first=first)
+    return comparison(block, places, progress=Progress(first.copy()))
 
 
 def _fill(matrix: np.ndarray, left: Source, right: Source) -> None:

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-from fasthsic._native.columns import Columns
+from fasthsic._native.columns import Columns, Progress
 
 class Blocks:
     length: int
@@ -11,5 +11,5 @@ class Blocks:
         block: Columns,
         selection: ndarray,
         targets: list[ndarray],
-        first_target: ndarray | None = None,
+        progress: Progress | None = None,
     ) -> ndarray: ...

@@ -10,10 +10,15 @@ import numpy as np
 from libc.math cimport NAN, isfinite, sqrt
 from libc.stdint cimport int32_t
 
-from fasthsic._native.columns cimport Columns, Entries, expand, visit_columns
-from fasthsic._native.simd cimport (
-    LANES, STEP, dot, exp_minus, keep_if_equal, lane, load, round_up, splat, store, vec,
+from fasthsic._native.columns cimport (
+    Columns, Entries, Progress, Quota, expand, quota_met, visit_columns,
 )
+from fasthsic._native.simd cimport (
+    LANES, STEP, dot, exp_minus, keep_if_equal, lane, lane_sum, load, round_up, splat, store, vec,
+)
+
+cdef enum:
+    TOGETHER = 4  # targets read in one pass over a column's kernel
 
 
 cdef class Blocks:
@@ -59,7 +64,7 @@ cdef class Blocks:
         return result
 
     def compare(self, Columns block, const Py_ssize_t[::1] selection, list targets,
-                const Py_ssize_t[::1] first_target=None):
+                Progress progress=None):
         """(selected columns, targets) of block NHSIC, as for `Targets.compare`."""
         cdef Py_ssize_t count = len(targets)
         result = np.zeros((selection.shape[0], count))
@@ -68,11 +73,12 @@ cdef class Blocks:
         cdef double[:, ::1] out = result
         cdef size_t[::1] addresses = np.array([t.ctypes.data for t in targets], np.uintp)
         cdef Job job = Job(&self.rows[0], &self.sizes[0], &self.weights[0], self.sizes.shape[0],
-                           <const double**>&addresses[0], count, NULL, &out[0, 0])
-        if first_target is not None:
-            job.first_target = &first_target[0]
+                           <const double**>&addresses[0], count, self.length,
+                           Quota(NULL, NULL, NULL), &out[0, 0])
+        if progress is not None:
+            job.quota = progress.quota
         visit_columns(compare_column, &job, block, selection, 0, self.length * (1.2 + 0.2 * count),
-                      round_up(block.n, 8) + self.bundle_scratch())
+                      round_up(block.n, 8) + self.length + self.bundle_scratch())
         return result
 
 
@@ -94,7 +100,7 @@ cdef vec bundle_kernel(const double* data, Py_ssize_t d, const int32_t* rows, Py
     cdef double* entry
     cdef double[LANES] scales
     cdef Py_ssize_t i, j, k
-    cdef vec own, term, total = splat(0), squares = splat(0), diagonal = splat(0)
+    cdef vec own, term, total = splat(0), squares = splat(0), norms
     for k in range(d):
         for i in range(size * LANES):
             x[i] = data[rows[i] * d + k]
@@ -105,17 +111,19 @@ cdef vec bundle_kernel(const double* data, Py_ssize_t d, const int32_t* rows, Py
                 term = splat(0)
                 for j in range(size):
                     term += keep_if_equal(own, load(x + j * LANES), splat(1))
-                total = splat(1) / term
-            for j in range(i + 1):
-                term = load(x + j * LANES)
-                if classes:
-                    term = keep_if_equal(own, term, total)
-                elif linear:
-                    term *= own
-                else:
-                    term = (term - own) * (term - own)
-                store(entry, load(entry) + term if k else term)
-                entry += LANES
+                term = splat(1) / term
+                for j in range(i + 1):
+                    store(entry + j * LANES, keep_if_equal(own, load(x + j * LANES), term))
+            elif k == 0 and not linear:
+                for j in range(i + 1):
+                    term = load(x + j * LANES) - own
+                    store(entry + j * LANES, term * term)
+            else:
+                for j in range(i + 1):
+                    term = load(x + j * LANES)
+                    term = term * own if linear else (term - own) * (term - own)
+                    store(entry + j * LANES, load(entry + j * LANES) + term if k else term)
+            entry += (i + 1) * LANES
     if not classes and not linear:
         entry = kernel + size * (size + 1) // 2 * LANES
         for i from 0 <= i < STEP by LANES:
@@ -123,30 +131,28 @@ cdef vec bundle_kernel(const double* data, Py_ssize_t d, const int32_t* rows, Py
         exp_minus(kernel, kernel, entry - kernel, -0.5, 1)
     entry = kernel
     for i in range(size):
-        own = splat(0)
+        own = total = splat(0)
         for j in range(i):
-            own += load(entry)
-            store(offsets + j * LANES, load(offsets + j * LANES) + load(entry))
+            term = load(entry)
+            own += term
+            total += term * term
+            store(offsets + j * LANES, load(offsets + j * LANES) + term)
             entry += LANES
-        store(offsets + i * LANES, own + load(entry))
+        term = load(entry)
+        store(offsets + i * LANES, own + term)
+        squares += total * 2.0 + term * term
         entry += LANES
     total = splat(0)
     for i in range(size):
         total += load(offsets + i * LANES)
+    # |HKH|^2 = |K|^2 - 2 |row sums|^2 / size + (total / size)^2
+    norms = squares + total * total * (1.0 / size / size)
     for i in range(size):
-        own = load(offsets + i * LANES) - total * (0.5 / size)
-        store(offsets + i * LANES, own * (1.0 / size))
-    for i in range(size):
-        own = splat(0)
-        for j in range(i):
-            term = centred(scratch, size, i, j)
-            own += term * term
-        squares += own
-        term = centred(scratch, size, i, i)
-        diagonal += term * term
-    squares = squares * 2.0 + diagonal
+        own = load(offsets + i * LANES)
+        norms -= own * own * (2.0 / size)
+        store(offsets + i * LANES, (own - total * (0.5 / size)) * (1.0 / size))
     for i in range(LANES):  # under the threshold a block is constant, but for rounding
-        scales[i] = 1 / sqrt(lane(squares, i)) if lane(squares, i) > 1e-26 else 0
+        scales[i] = 1 / sqrt(lane(norms, i)) if lane(norms, i) > 1e-12 * lane(squares, i) else 0
     return load(scales)
 
 
@@ -156,8 +162,8 @@ cdef struct Job:
     const double* weights
     Py_ssize_t bundles
     const double** targets
-    Py_ssize_t count
-    const Py_ssize_t* first_target
+    Py_ssize_t count, length
+    Quota quota
     double* out
 
 
@@ -179,14 +185,29 @@ cdef bint standardise(double* x, Py_ssize_t n) noexcept nogil:
     return isfinite(total + x[0])
 
 
+cdef void several_dots(const double* kernel, const double** targets, Py_ssize_t length,
+                       double* out) noexcept nogil:
+    cdef vec[TOGETHER] sums
+    cdef Py_ssize_t i, t
+    for t in range(TOGETHER):
+        sums[t] = splat(0)
+    for i from 0 <= i < length by LANES:
+        for t in range(TOGETHER):
+            sums[t] += load(kernel + i) * load(targets[t] + i)
+    for t in range(TOGETHER):
+        out[t] = lane_sum(sums[t])
+
+
 cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
                          double* scratch) noexcept nogil:
     cdef Job* job = <Job*>data
     cdef double* out = job.out + place * job.count
-    cdef double* work = scratch + round_up(entries.n, 8)
+    cdef double* kernel = scratch + round_up(entries.n, 8)
+    cdef double* work = kernel + job.length
     cdef const int32_t* rows = job.rows
-    cdef Py_ssize_t bundle, size, length, offset = 0, t, i
-    cdef const double* kernel
+    cdef Py_ssize_t bundle, size, length, offset = 0, together, t, i
+    cdef bint met = False
+    cdef double gained = 0
     cdef vec scale
     expand(entries, scratch)
     if not entries.categorical and not standardise(scratch, entries.n):
@@ -194,15 +215,22 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
         return
     for bundle in range(job.bundles):
         size = job.sizes[bundle]
-        length, kernel = size * (size + 1) // 2 * LANES, work + 2 * size * LANES
+        length = size * (size + 1) // 2 * LANES
         scale = bundle_kernel(scratch, 1, rows, size, entries.categorical, False, work) * load(
             job.weights + bundle * LANES)
         # Targets are centred, so the column's kernel need not be.
         for i from 0 <= i < length by LANES:
-            store(<double*>kernel + i, load(kernel + i) * scale)
-        for t in range(job.first_target[place] if job.first_target else 0, job.count):
-            out[t] += dot(kernel, job.targets[t] + offset, length)
+            store(kernel + offset + i, load(work + 2 * size * LANES + i) * scale)
         rows += size * LANES
         offset += length
-    for t in range(job.count):
-        out[t] = max(out[t], 0.0)
+    t = job.quota.depth[place] if job.quota.depth else 0
+    while t < job.count and not met:
+        together = TOGETHER if t + TOGETHER <= job.count else 1
+        if together == 1:
+            out[t] = dot(kernel, job.targets[t], job.length)
+        else:
+            several_dots(kernel, job.targets + t, job.length, out + t)
+        for i in range(t, t + together):
+            out[i] = max(out[i], 0.0)
+            met = quota_met(&job.quota, place, i, out[i], &gained)
+        t += together

@@ -13,7 +13,7 @@ point group's rows are never visited, since sums of a centred vector over all ro
 import numpy as np
 
 from libc.math cimport cbrt, isfinite, sqrt
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fasthsic._native.columns cimport Entries
@@ -22,8 +22,13 @@ from fasthsic._native.simd cimport (
 )
 
 cdef enum:
+    PARTS = 4
     MOST_POINTS = 256  # of a numeric column
     ROWS_PER_POINT = 16  # counting pays where values are shared by this many rows
+
+ctypedef fused key_type:
+    uint8_t
+    int32_t
 
 cdef double[BAND * POWERS] POLYNOMIALS
 for _feature in range(BAND):
@@ -66,34 +71,64 @@ cdef inline Py_ssize_t padded_rows(Py_ssize_t n) noexcept nogil:
 
 cdef Py_ssize_t design_size(Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t rank = most_features(n)
-    return round_up(5 * padded_rows(n) + 7 * most_groups(n) + (MOST_POINTS + 1) * BAND + 2048
+    return round_up(5 * padded_rows(n) + 8 * most_groups(n) + (MOST_POINTS + 1) * BAND + 2048
                     + rank * (2 * rank + 1), 8)
 
 
-cdef Py_ssize_t count_bytes(const Entries* entries, Group* groups, int32_t* group_of,
-                            int32_t* tallies) noexcept nogil:
+cdef inline void tally(const key_type* keys, Py_ssize_t count, Py_ssize_t key_count,
+                       int32_t* tallies) noexcept nogil:
+    """Count keys into (key_count, PARTS): parts of the column run together, so none stalls."""
+    cdef Py_ssize_t length = count // PARTS, i, part
+    memset(tallies, 0, 4 * PARTS * key_count)
+    for i in range(length):
+        for part in range(PARTS):
+            tallies[keys[part * length + i] * <Py_ssize_t>PARTS + part] += 1
+    for i in range(PARTS * length, count):
+        tallies[keys[i] * <Py_ssize_t>PARTS + PARTS - 1] += 1
+
+
+cdef inline Py_ssize_t reserve(int32_t* tallies, Py_ssize_t first) noexcept nogil:
+    """Turn one key's tallies into cursors from `first` on, and return its count."""
+    cdef Py_ssize_t count = 0, part
+    for part in range(PARTS):
+        tallies[part], count = first + count, count + tallies[part]
+    return count
+
+
+cdef inline void scatter(const key_type* keys, Py_ssize_t count, int32_t* cursors,
+                         int32_t* order) noexcept nogil:
+    cdef Py_ssize_t length = count // PARTS, i, part
+    cdef int32_t[PARTS] places
+    cdef int32_t* cursor
+    for i in range(length):
+        for part in range(PARTS):
+            cursor = cursors + keys[part * length + i] * <Py_ssize_t>PARTS + part
+            places[part] = cursor[0]
+            cursor[0] += 1
+        for part in range(PARTS):
+            order[places[part]] = part * length + i
+    for i in range(PARTS * length, count):
+        cursor = cursors + keys[i] * <Py_ssize_t>PARTS + PARTS - 1
+        order[cursor[0]] = i
+        cursor[0] += 1
+
+
+cdef Py_ssize_t count_bytes(const Entries* entries, Group* groups, int32_t* cursors) noexcept nogil:
     """Fill a point group for each distinct byte, and return how many there are."""
-    cdef Py_ssize_t i, found = 0, count
+    cdef Py_ssize_t found = 0, first = 0, count
     cdef int byte
-    memset(tallies, 0, 4 * 4 * 256)
-    for i in range(0, entries.count - entries.count % 4, 4):
-        for byte in range(4):  # separate tallies, so that a run of one value does not stall
-            tallies[256 * byte + entries.bytes[i + byte]] += 1
-    for i in range(entries.count - entries.count % 4, entries.count):
-        tallies[entries.bytes[i]] += 1
+    tally(entries.bytes, entries.count, 256, cursors)
     for byte in range(256):
-        count = tallies[byte] + tallies[256 + byte] + tallies[512 + byte] + tallies[768 + byte]
+        count = reserve(cursors + byte * PARTS, first)
         if count:
-            groups[found].count = count
-            groups[found].value = (byte ^ entries.flip) - <double>entries.flip
-            group_of[byte] = found
-            found += 1
+            groups[found] = Group(first, count, 0, (byte ^ entries.flip) - <double>entries.flip, 0)
+            found, first = found + 1, first + count
     return found
 
 
 cdef Py_ssize_t count_values(const Entries* entries, Py_ssize_t most, Group* groups, int32_t* keys,
                              int32_t* table) noexcept nogil:
-    """The same for any values, with each entry's group in `keys`; -1 if there are over `most`."""
+    """Give groups the distinct values, and entries their `keys`; -1 if there are over `most`."""
     cdef Py_ssize_t i, found = 0
     cdef int bits = 8, group
     cdef uint64_t pattern, slot
@@ -113,20 +148,27 @@ cdef Py_ssize_t count_values(const Entries* entries, Py_ssize_t most, Group* gro
             if found == most or not isfinite(value):
                 return -1
             group = table[slot] = found
-            groups[group].value, groups[group].count = value, 0
+            groups[group].value = value
             found += 1
-        groups[group].count += 1
         keys[i] = group
     return found
 
 
 cdef void lay_out_points(const Entries* entries, Design* design, const int32_t* keys,
-                         const int32_t* group_of, int32_t* cursors) noexcept nogil:
-    """Choose the rest group, and sort the other groups' rows."""
+                         int32_t* cursors) noexcept nogil:
+    """Sort the rows by group, and choose the rest group."""
     cdef Group* groups = design.groups
     cdef Py_ssize_t g, i, first = 0, count = entries.count
-    cdef int32_t* order = design.order
-    cdef int32_t key
+    if entries.bytes:
+        scatter(entries.bytes, count, cursors, design.order)
+    else:
+        tally(keys, count, design.group_count, cursors)
+        for g in range(design.group_count):
+            groups[g].first, groups[g].count = first, reserve(cursors + g * PARTS, first)
+            first += groups[g].count
+        scatter(keys, count, cursors, design.order)
+    for i in range(count if entries.rows else 0):
+        design.order[i] = entries.rows[design.order[i]]
     design.rest = 0
     if count < entries.n:
         design.rest = design.group_count
@@ -134,28 +176,13 @@ cdef void lay_out_points(const Entries* entries, Design* design, const int32_t* 
             if groups[g].value == 0:
                 design.rest = g
         if design.rest == design.group_count:
-            groups[design.rest].value = groups[design.rest].count = 0
+            groups[design.rest] = Group(0, 0, 0, 0, 0)
             design.group_count += 1
     else:
         for g in range(design.group_count):
             if groups[g].count > groups[design.rest].count:
                 design.rest = g
-    for g in range(design.group_count):
-        groups[g].first = cursors[g] = first
-        first += groups[g].count
     groups[design.rest].count += entries.n - count
-    if entries.bytes:
-        for i in range(count):
-            key = group_of[entries.bytes[i]]
-            order[cursors[key]] = i
-            cursors[key] += 1
-    else:
-        for i in range(count):
-            order[cursors[keys[i]]] = i
-            cursors[keys[i]] += 1
-    if entries.rows:
-        for i in range(count):
-            order[i] = entries.rows[order[i]]
 
 
 cdef void place_points(Design* design, double least, double scale, int32_t* bands) noexcept nogil:
@@ -203,13 +230,12 @@ cdef void sort_into_cells(const Entries* entries, Design* design, int32_t* keys,
                           int32_t* bands) noexcept nogil:
     cdef double* x = entries.values
     cdef Py_ssize_t n = entries.n, count = entries.count, whole = round_up(count, 2 * LANES)
-    cdef Py_ssize_t i, cell, first = 0, stride = design.stride
+    cdef Py_ssize_t i, cell, size, first = 0, stride = design.stride
     cdef vec low = splat(x[0] if count == n else 0), high = low, a, b
     cdef vec total = splat(0), squares = splat(0)
     cdef double least, greatest, scale, zero, mean
     cdef double* u = design.powers
     cdef int32_t* order = design.order
-    cdef int32_t place
     for i in range(count, whole):
         x[i] = x[0]
     for i from 0 <= i < whole by 2 * LANES:
@@ -239,19 +265,21 @@ cdef void sort_into_cells(const Entries* entries, Design* design, int32_t* keys,
         keys[i] = <int32_t>x[i]
         x[i] = 2 * (x[i] - keys[i]) - 1
     cdef Py_ssize_t cells = <Py_ssize_t>((greatest - least) * scale) + 1
-    memset(cursors, 0, 4 * cells)
-    for i in range(count):
-        cursors[keys[i]] += 1
+    tally(keys, count, cells, cursors)
     for cell in range(cells):
-        if cursors[cell]:
-            design.groups[design.cells] = Group(first, cursors[cell], cell, 0, 0)
+        size = reserve(cursors + cell * PARTS, first)
+        if size:
+            design.groups[design.cells] = Group(first, size, cell, 0, 0)
             design.cells += 1
-            cursors[cell], first = first, first + round_up(cursors[cell], LANES)
-            store(u + first - LANES, splat(0))  # padding adds nothing to sums of powers
-    for i in range(count):
-        place = cursors[keys[i]]
-        cursors[keys[i]] = place + 1
-        u[place], order[place] = x[i], entries.rows[i] if entries.rows else i
+            first += round_up(size, LANES)
+            for i in range(first - LANES, first):
+                order[i] = count
+    scatter(keys, count, cursors, order)
+    x[count] = 0  # for the padding, which then adds nothing to sums of powers
+    for i in range(first):
+        u[i] = x[order[i]]
+    for i in range(first if entries.rows else 0):
+        order[i] = entries.rows[min(<Py_ssize_t>order[i], count - 1)]
     for i from 0 <= i < first by LANES:
         a = load(u + i)
         b = a * a
@@ -271,7 +299,6 @@ cdef void build_design(Entries* entries, double* scratch, Design* design) noexce
     cdef Py_ssize_t n = entries.n, stride = padded_rows(n), rank = most_features(n), found, i
     cdef int32_t* keys = <int32_t*>(scratch + 4 * stride)
     cdef int32_t* small_table = keys + 2 * stride
-    cdef int32_t[256] group_of
     memset(design, 0, sizeof(Design))
     design.n, design.stride, design.rest = n, stride, -1
     design.powers, design.order = scratch, keys + stride
@@ -282,11 +309,11 @@ cdef void build_design(Entries* entries, double* scratch, Design* design) noexce
     design.groups = <Group*>(design.basis + rank * rank)
     design.spare = scratch + design_size(n)
     cdef int32_t* cursors = <int32_t*>(design.groups + most_groups(n))
-    cdef int32_t* bands = cursors + most_groups(n)
+    cdef int32_t* bands = cursors + PARTS * most_groups(n)
     cdef Py_ssize_t most = (max(n // 2, 5) if entries.categorical
                             else min(2 + entries.count // ROWS_PER_POINT, <Py_ssize_t>MOST_POINTS))
     if entries.bytes:
-        found = count_bytes(entries, design.groups, group_of, small_table)
+        found = count_bytes(entries, design.groups, cursors)
     else:
         if not entries.categorical:
             most = min(most, 32)  # so that a continuous column is found out quickly
@@ -295,7 +322,7 @@ cdef void build_design(Entries* entries, double* scratch, Design* design) noexce
     memset(bands, 0, 4 * most_cells(n))
     if 0 <= found <= most:
         design.group_count = found
-        lay_out_points(entries, design, keys, group_of, cursors)
+        lay_out_points(entries, design, keys, cursors)
         if design.group_count == 1:
             design.form = CONSTANT
         elif entries.categorical:

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-from fasthsic._native.columns import Columns
+from fasthsic._native.columns import Columns, Progress
 
 PANEL_WIDTH: int
 
@@ -15,7 +15,7 @@ class Targets:
         n_basis: int,
         first_panel: int,
         last_panel: int,
-        first_target: ndarray | None = None,
+        progress: Progress | None = None,
         norms: ndarray | None = None,
     ) -> ndarray: ...
 

@@ -16,7 +16,7 @@ from fasthsic._native.column_design cimport (
     build_design, design_size, mirrored_features, most_features,
 )
 from fasthsic._native.column_spectrum cimport leading_directions, measure
-from fasthsic._native.columns cimport Columns, Entries, visit_columns
+from fasthsic._native.columns cimport Columns, Entries, Progress, Quota, quota_met, visit_columns
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 
 PANEL_WIDTH = LANES
@@ -180,7 +180,7 @@ cdef struct Job:
     const Target* targets
     Py_ssize_t count, first_panel, last_panel, n_basis
     const Py_ssize_t* selection
-    const Py_ssize_t* first_target  # for each place, or NULL
+    Quota quota
     double* norms  # for each column of the block, 0 until known; or NULL
     double* out  # (places, count)
 
@@ -192,6 +192,7 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
     cdef const Target* target
     cdef Design design
     cdef Py_ssize_t t, panel
+    cdef double gained = 0
     build_design(entries, scratch, &design)
     if design.form == INVALID:
         out[0] = NAN
@@ -203,13 +204,15 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
         measure(&design, job.n_basis)
         if job.norms:
             job.norms[job.selection[place]] = design.norm
-    for t in range(job.first_target[place] if job.first_target else 0, job.count):
+    for t in range(job.quota.depth[place] if job.quota.depth else 0, job.count):
         target = job.targets + t
         if target.codes != NULL and job.first_panel == 0:
             out[t] = class_product(&design, target) / sqrt(target.classes - 1)
         for panel in range(job.first_panel, min(job.last_panel, target.panel_count)):
             out[t] += panel_product(&design, target.panels + panel * design.n * LANES)
         out[t] = out[t] / design.norm if design.norm else 0
+        if quota_met(&job.quota, place, t, out[t], &gained):
+            break
 
 
 cdef class Targets:
@@ -245,10 +248,10 @@ cdef class Targets:
 
     def compare(self, Columns block, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
                 Py_ssize_t first_panel, Py_ssize_t last_panel,
-                const Py_ssize_t[::1] first_target=None, double[::1] norms=None):
+                Progress progress=None, double[::1] norms=None):
         """(selected columns, targets): the part of NHSIC in a range of panels.
 
-        Classes count as panel 0. Targets before a column's `first_target` get 0, and an invalid
+        Classes count as panel 0. Targets that `progress` skips get 0, and an invalid
         column gets NaN for target 0. `norms` keeps work from one call to the next.
         """
         cdef Py_ssize_t count = len(self.arrays), places = selection.shape[0], t, first = 0
@@ -257,15 +260,13 @@ cdef class Targets:
             return result
         cdef double[:, ::1] out = result
         cdef Job job = Job(<Target*><char*>self.table, count, first_panel, last_panel, n_basis,
-                           &selection[0], NULL, NULL, &out[0, 0])
+                           &selection[0], Quota(NULL, NULL, NULL), NULL, &out[0, 0])
         cdef Py_ssize_t rank = most_features(block.n), panels = 0
-        if first_target is not None:
-            job.first_target = &first_target[0]
-            for t in range(places):
-                first += first_target[t]
+        if progress is not None:
+            job.quota, first = progress.quota, progress.mean_depth
         if norms is not None:
             job.norms = &norms[0]
-        for t in range(first // places, count):
+        for t in range(first, count):
             panels += 3 if job.targets[t].codes else max(
                 0, min(last_panel, job.targets[t].panel_count) - first_panel)
         visit_columns(compare_column, &job, block, selection, 6 + 1.5 * panels,

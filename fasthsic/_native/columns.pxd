@@ -29,6 +29,28 @@ cdef class Columns:
     cdef readonly object data, categorical
     cdef object buffers
 
+cdef struct Quota:
+    Py_ssize_t* depth  # NULL: every column is compared with every target
+    const double* weights  # NULL: no column stops early
+    const double* needs
+
+cdef class Progress:
+    cdef Quota quota
+    cdef Py_ssize_t mean_depth
+    cdef object buffers
+
 cdef int visit_columns(ColumnVisit visit, void* job, Columns block, const Py_ssize_t[::1] selection,
                        double entry_ns, double column_ns, Py_ssize_t scratch_size) except -1
 cdef void expand(const Entries* entries, double* out) noexcept nogil
+
+
+cdef inline bint quota_met(const Quota* quota, Py_ssize_t place, Py_ssize_t target, double score,
+                           double* gained) noexcept nogil:
+    """Record a column's comparison with a target; is it the last that the column needs?"""
+    if quota.depth == NULL:
+        return False
+    quota.depth[place] = target + 1
+    if quota.weights == NULL:
+        return False
+    gained[0] += quota.weights[target] * score
+    return gained[0] > quota.needs[place]

@@ -70,6 +70,31 @@ cdef class Columns:
         visit_columns(copy_column, &out[0], self, np.array([index], np.intp), 1, 0, 0)
         return result
 
+    def take(self, const Py_ssize_t[::1] selection):
+        """Some columns of a dense block, as an array in Fortran order."""
+        result = np.empty((self.n, selection.shape[0]), self.data.dtype, "F")
+        cdef Walk walk = Walk(NULL, <void*><size_t>result.ctypes.data, &self.matrix, &selection[0],
+                              selection.shape[0], 32, 0)
+        run_tasks(take_some, &walk, (walk.count + 31) // 32, 100.0 * self.n, 0)
+        return result
+
+
+cdef class Progress:
+    """How many targets each selected column has been compared with; `depth` is updated.
+
+    Given `weights`, a column stops once they times its new scores exceed its entry of `needs`.
+    """
+
+    def __init__(self, Py_ssize_t[::1] depth, const double[::1] weights=None,
+                 const double[::1] needs=None):
+        cdef Py_ssize_t place
+        self.buffers, self.quota.depth = (depth, weights, needs), &depth[0]
+        if weights is not None:
+            self.quota.weights, self.quota.needs = &weights[0], &needs[0]
+        for place in range(depth.shape[0]):
+            self.mean_depth += depth[place]
+        self.mean_depth //= depth.shape[0]
+
 
 cdef void copy_column(void* out, Py_ssize_t place, Entries* entries,
                       double* scratch) noexcept nogil:
@@ -142,6 +167,18 @@ cdef inline void gather(const Matrix* matrix, const Py_ssize_t* columns, Py_ssiz
             out[k * stride + i] = (<word*>(matrix.data + i * step + offsets[k]))[0]
 
 
+cdef void gather_any(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_t count, char* out,
+                     Py_ssize_t stride_bytes) noexcept nogil:
+    if matrix.itemsize == 8:
+        gather(matrix, columns, count, <uint64_t*>out, stride_bytes // 8)
+    elif matrix.itemsize == 4:
+        gather(matrix, columns, count, <uint32_t*>out, stride_bytes // 4)
+    elif matrix.itemsize == 2:
+        gather(matrix, columns, count, <uint16_t*>out, stride_bytes // 2)
+    else:
+        gather(matrix, columns, count, <uint8_t*>out, stride_bytes)
+
+
 cdef void read_sparse(const Matrix* matrix, Py_ssize_t column, Entries* entries,
                       int32_t* work) noexcept nogil:
     cdef Py_ssize_t start = matrix.starts[column], count = matrix.starts[column + 1] - start, i
@@ -180,6 +217,13 @@ cdef struct Walk:
     Py_ssize_t stride  # doubles for each gathered column; 0 if columns are read where they lie
 
 
+cdef void take_some(void* data, Py_ssize_t task, int thread, double* scratch) noexcept nogil:
+    cdef Walk* walk = <Walk*>data
+    cdef Py_ssize_t first = task * walk.together, size = walk.matrix.n * walk.matrix.itemsize
+    gather_any(walk.matrix, walk.selection + first, min(walk.together, walk.count - first),
+               <char*>walk.job + first * size, size)
+
+
 cdef void visit_some(void* data, Py_ssize_t task, int thread, double* scratch) noexcept nogil:
     cdef Walk* walk = <Walk*>data
     cdef const Matrix* matrix = walk.matrix
@@ -189,14 +233,8 @@ cdef void visit_some(void* data, Py_ssize_t task, int thread, double* scratch) n
     cdef double* gathered = scratch + 2 * length
     cdef const char* source
     cdef Entries entries
-    if stride and matrix.itemsize == 8:
-        gather(matrix, columns, count, <uint64_t*>gathered, stride)
-    elif stride and matrix.itemsize == 4:
-        gather(matrix, columns, count, <uint32_t*>gathered, 2 * stride)
-    elif stride and matrix.itemsize == 2:
-        gather(matrix, columns, count, <uint16_t*>gathered, 4 * stride)
-    elif stride:
-        gather(matrix, columns, count, <uint8_t*>gathered, 8 * stride)
+    if stride:
+        gather_any(matrix, columns, count, <char*>gathered, 8 * stride)
     for k in range(count):
         entries = Entries(matrix.n, matrix.n, scratch, NULL, 128 * (matrix.dtype == INT8), NULL,
                           matrix.categorical[columns[k]])

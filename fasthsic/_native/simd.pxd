@@ -54,8 +54,9 @@ cdef inline void horner_step(vec* poly, const vec* r, double coefficient) noexce
         poly[u] = poly[u] * r[u] + coefficient
 
 
-cdef inline void exp_step(const double* source, double* target, double scale,
-                          double shift) noexcept nogil:
+cdef inline void exp_minus(const double* source, double* target, Py_ssize_t count, double scale,
+                           double shift) noexcept nogil:
+    """target = exp(scale * source) - shift, over count rounded up to a multiple of STEP."""
     # 2^(k + r) - shift = 2^k (2^r - 1) + (2^k - shift), for whole k and |r| <= 1/2. The polynomial
     # is a Chebyshev fit of (2^r - 1) / r, so nothing cancels when the result is near the shift.
     # Adding `rounder` leaves k + 1023, the exponent field of 2^k, in the low bits.
@@ -63,28 +64,22 @@ cdef inline void exp_step(const double* source, double* target, double scale,
     cdef vec[4] r, poly, power
     cdef vec exponent, rounded
     cdef int u
-    for u in range(4):
-        exponent = vector_max(load(source + u * LANES) * (scale * 1.4426950408889634), splat(-1023))
-        rounded = exponent + rounder
-        r[u] = exponent - (rounded - rounder)
-        power[u] = low_bits_to_exponent(rounded)
-        poly[u] = r[u] * 7.070977866508138e-09 + 1.0205905413765595e-07
-    horner_step(poly, r, 1.3215451633221434e-06)
-    horner_step(poly, r, 1.5252672924850737e-05)
-    horner_step(poly, r, 0.00015403530424776529)
-    horner_step(poly, r, 0.0013333558200794592)
-    horner_step(poly, r, 0.009618129107618665)
-    horner_step(poly, r, 0.05550410866465167)
-    horner_step(poly, r, 0.24022650695910075)
-    horner_step(poly, r, 0.6931471805599462)
-    for u in range(4):
-        store(target + u * LANES, (power[u] * r[u]) * poly[u] + (power[u] - shift))
-
-
-cdef inline void exp_minus(const double* source, double* target, Py_ssize_t count, double scale,
-                           double shift) noexcept nogil:
-    """target = exp(scale * source) - shift, over count rounded up to a multiple of STEP."""
-    cdef Py_ssize_t i = 0
-    while i < count:
-        exp_step(source + i, target + i, scale, shift)
-        i += STEP
+    cdef Py_ssize_t i
+    scale *= 1.4426950408889634
+    for i from 0 <= i < count by STEP:
+        for u in range(4):
+            exponent = vector_max(load(source + i + u * LANES) * scale, splat(-1023))
+            rounded = exponent + rounder
+            r[u] = exponent - (rounded - rounder)
+            power[u] = low_bits_to_exponent(rounded)
+            poly[u] = r[u] * 7.070977866508138e-09 + 1.0205905413765595e-07
+        horner_step(poly, r, 1.3215451633221434e-06)
+        horner_step(poly, r, 1.5252672924850737e-05)
+        horner_step(poly, r, 0.00015403530424776529)
+        horner_step(poly, r, 0.0013333558200794592)
+        horner_step(poly, r, 0.009618129107618665)
+        horner_step(poly, r, 0.05550410866465167)
+        horner_step(poly, r, 0.24022650695910075)
+        horner_step(poly, r, 0.6931471805599462)
+        for u in range(4):
+            store(target + i + u * LANES, (power[u] * r[u]) * poly[u] + (power[u] - shift))

@@ -14,7 +14,7 @@ from fasthsic._kernels.resources import memory_limit, require_memory
 from fasthsic._kernels.tables import class_codes
 from fasthsic._native.block_products import Blocks
 from fasthsic._native.column_products import PANEL_WIDTH, Targets, column_panels
-from fasthsic._native.columns import Columns
+from fasthsic._native.columns import Columns, Progress
 
 # A target loses eigenvalues with this much norm in all, which bounds the change in any relevance.
 DROPPED_NORM = 6e-6
@@ -52,12 +52,12 @@ class Comparison(ABC):
         block: Columns,
         places: np.ndarray,
         tier: int | None = None,
-        first: np.ndarray | None = None,
+        progress: Progress | None = None,
         norms: np.ndarray | None = None,
     ) -> np.ndarray:
         """NHSIC, or one tier of it, as (places, kernels). An invalid column's row starts with NaN.
 
-        Entries before a column's `first` kernel are left 0. `norms`, zeros at first and one for
+        Entries that `progress` skips are left 0. `norms`, zeros at first and one for
         each column of the block, saves work on later calls.
         """
 
@@ -135,11 +135,11 @@ class KernelComparison(Comparison):
         block: Columns,
         places: np.ndarray,
         tier: int | None = None,
-        first: np.ndarray | None = None,
+        progress: Progress | None = None,
         norms: np.ndarray | None = None,
     ) -> np.ndarray:
         start, stop = HEAD_PANELS if tier == 1 else 0, HEAD_PANELS if tier == 0 else ALL_PANELS
-        return self.targets.compare(block, places, self.n_basis, start, stop, first, norms)
+        return self.targets.compare(block, places, self.n_basis, start, stop, progress, norms)
 
     def __reduce__(self) -> tuple[object, ...]:
         # A worker's CPU may have another panel width, so factors travel as plain matrices.
@@ -202,11 +202,11 @@ class BlockComparison(Comparison):
         block: Columns,
         places: np.ndarray,
         tier: int | None = None,
-        first: np.ndarray | None = None,
+        progress: Progress | None = None,
         norms: np.ndarray | None = None,
     ) -> np.ndarray:
-        scores = self.blocks.compare(block, places, self.vectors, first)
-        if first is None and (categorical := block.categorical[places]).any():
+        scores = self.blocks.compare(block, places, self.vectors, progress)
+        if progress is None and (categorical := block.categorical[places]).any():
             scores[categorical, :1] += validator(block.n)(block, places[categorical])
         return scores
 

@@ -22,11 +22,15 @@ ChunkFunction = Callable[..., Result]
 Advance = Callable[[int], object]
 
 
+def _is_native(array: np.ndarray) -> bool:
+    return array.dtype == bool or (array.dtype in DTYPES and array.flags.aligned)
+
+
 def native_dtype(array: np.ndarray) -> np.ndarray:
     """The array itself if the core reads it, else a copy that it does."""
     if array.dtype == bool:
         return array.view(np.uint8)
-    return array if array.dtype in DTYPES and array.flags.aligned else array.astype(np.float64)
+    return array if _is_native(array) else array.astype(np.float64)
 
 
 def as_block(chunk: Any, categorical: np.ndarray) -> Columns:
@@ -90,11 +94,9 @@ class Source:
 
     def fetch(self, columns: np.ndarray) -> Columns:
         """A compact copy of some distinct columns."""
-        if self.data.flags.c_contiguous:  # read along the rows, as they lie
-            copy = np.asfortranarray(self.data.take(columns, axis=1))
-        else:
-            copy = self.data.T[columns].T
-        return as_block(copy, self.categorical[columns])
+        if not _is_native(self.data):
+            return as_block(self.data[:, columns], self.categorical[columns])
+        return as_block(self.read(slice(None)).take(columns), self.categorical[columns])
 
     def chunks_of(self, columns: np.ndarray) -> Iterator[tuple[int, slice, slice]]:
         """For each chunk with some of the sorted `columns`: its number, its span, and which."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 # A score that nears the penalty more slowly than this is a copy of the active features'.
 STALLED = 1e-7
@@ -18,6 +19,8 @@ RIDGE = 1e-8
 LEAST_PENALTY = 4e-6
 FRONT_RUNNERS = 4
 LEAST_HORIZON = 0.01  # of the penalty
+# A bound is tightened to this share of the penalty below it, so that it lasts for some steps.
+CLEARANCE = 0.3
 
 
 class Redundancy(Protocol):
@@ -29,8 +32,13 @@ class Redundancy(Protocol):
     def add_slot(self, feature: int) -> float:
         """Give a feature the next column, and return Q of it with itself."""
 
-    def tighten(self, features: np.ndarray, tier: int) -> None:
-        """Complete one tier of some rows."""
+    def tighten(
+        self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
+    ) -> np.ndarray:
+        """Add one tier of more slots to some rows, until `weights` times the gain meets `needs`.
+
+        Returns the gain, as (features, slots).
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +67,20 @@ class LassoPath:
 
 
 class _Lars:
+    """The state at a knot. Steps are measured by how far the penalty falls."""
+
     def __init__(self, relevance: np.ndarray, redundancy: Redundancy) -> None:
-        self.relevance, self.redundancy = relevance, redundancy
+        self.negated_relevance, self.redundancy = -relevance, redundancy
         self.penalty = float(relevance[0])
         self.slots: list[int] = []
         self.active: list[int] = []  # slots
-        self.barred = np.zeros(len(relevance), bool)
         self.gram = np.zeros((32, 32))
-        self.motion = np.zeros((0, 2))  # the slots' weights, and their rates as the penalty falls
-        self.negated_relevance = -relevance
+        self.motion = np.zeros((0, 2))  # the slots' weights, and how fast they grow
+        # For the first `watched` features, lower bounds on penalty - score, and how fast they
+        # shrink. The relevance of the others is itself below the penalty.
+        self.watched = 0
+        self.gaps, self.closing = np.zeros(len(relevance)), np.ones(len(relevance))
+        self.barred: list[int] = []
         self.pace = 0.0  # the length of recent steps
 
     def enter(self, feature: int) -> None:
@@ -80,70 +93,95 @@ class _Lars:
             self.slots.append(feature)
             self.motion = np.concatenate([self.motion, [[0.0, 0.0]]])
         self.active.append(self.slots.index(feature))
-        self.barred[feature] = True
+        self.barred.append(feature)
 
     def aim(self) -> None:
         """Set the rates at which all active scores fall with the penalty."""
         active = np.array(self.active)
         gram = self.gram.take(active, axis=0).take(active, axis=1)
-        self.motion[active, 1] = np.linalg.solve(gram, np.ones(len(active)))
+        self.motion[active, 1] = dgesv(gram.T, np.ones(len(active)), 1, 1)[2]
+        known = self.redundancy.known[: self.watched, : len(self.slots)]
+        np.subtract(1, known @ self.motion[:, 1].copy(), out=self.closing[: self.watched])
+        self.closing[self.barred] = 0
+
+    def advance(self, step: float) -> None:
+        self.motion[:, 0] = np.maximum(self.motion[:, 0] + step * self.motion[:, 1], 0)
+        self.gaps[: self.watched] -= step * self.closing[: self.watched]
+        self.penalty -= step
+        self.pace = min((self.pace + step) / 2, self.penalty / 10)
+
+    def gap(self, feature: int) -> float:
+        explained = self.redundancy.known[feature, : len(self.slots)] @ self.motion[:, 0]
+        return self.penalty + self.negated_relevance[feature] + explained
 
     def next_drop(self) -> tuple[float, int]:
-        """How far the penalty falls before a weight reaches 0, and its slot."""
+        """The step at which a weight reaches 0, and its slot."""
         falling = (self.motion[:, 1] < 0).nonzero()[0]
         if not len(falling):
             return np.inf, -1
         steps = self.motion[falling, 0] / -self.motion[falling, 1]
-        return float(steps.min()), int(falling[steps.argmin()])
-
-    def _steps_to_enter(self, features: slice | np.ndarray) -> np.ndarray:
-        """Lower bounds on how far the penalty falls before each feature enters."""
-        explained, slope = self.motion.T @ self.redundancy.known[features, : len(self.slots)].T
-        gap = np.maximum(explained + (self.penalty - self.relevance[features]), 0)
-        closing = 1 - slope
-        return np.divide(gap, closing, out=np.full(len(gap), np.inf), where=closing > STALLED)
+        first = steps.argmin()
+        return float(steps[first]), int(falling[first])
 
     def next_entry(self, longest: float) -> tuple[float, int]:
         """The step to the next entry and its feature, or `longest` and -1 if that comes first.
 
-        Only features whose bounds reach the penalty within a short horizon are tightened, and the
-        horizon widens until one of them really does.
+        Only the bounds that reach the penalty within a short horizon are tightened, and the
+        horizon widens until some feature really does.
         """
-        horizon, steps = max(self.pace, LEAST_HORIZON * self.penalty), np.zeros(0)
+        horizon = max(1.5 * self.pace, LEAST_HORIZON * self.penalty)
         while True:
-            horizon = min(horizon, longest)
-            watched = self.negated_relevance.searchsorted(horizon - self.penalty, side="right")
-            if watched > len(steps):  # the others' relevance is itself below the penalty there
-                more = slice(len(steps), watched)
-                steps = np.append(steps, self._steps_to_enter(more))
-                steps[more][self.barred[more]] = np.inf
-            step, feature = self._first_within(steps, horizon)
-            if feature >= 0:
-                self.pace = 0.5 * min(self.pace, self.penalty / 10) + 0.5 * min(step, self.penalty / 10)
+            horizon = self._watch_until(min(horizon, longest))
+            step, feature = self._first_within(horizon)
             if feature >= 0 or horizon == longest:
                 return step, feature
-            horizon *= 2
+            horizon = max(2 * horizon, LEAST_HORIZON * self.penalty)
 
-    def _first_within(self, steps: np.ndarray, horizon: float) -> tuple[float, int]:
-        """Tighten `steps` until the least is exact or beyond the horizon."""
-        contenders = (steps <= horizon).nonzero()[0]
-        last_tier, best = len(self.redundancy.depth) - 1, (horizon, len(steps))
+    def _watch_until(self, horizon: float) -> float:
+        """Watch more features; return the horizon, shortened if it would take in too many."""
+        wanted = int(self.negated_relevance.searchsorted(horizon - self.penalty, side="right"))
+        if wanted > self.watched:
+            more = slice(self.watched, min(wanted, self.watched + 64 + self.watched // 2))
+            self.gaps[more] = self.penalty + self.negated_relevance[more]
+            self.watched = more.stop
+        if wanted > self.watched:
+            return max(0.0, min(horizon, self.penalty + self.negated_relevance[self.watched]))
+        return horizon
+
+    def _first_within(self, horizon: float) -> tuple[float, int]:
+        gaps, closing = self.gaps[: self.watched], self.closing[: self.watched]
+        contenders = ((gaps <= horizon * closing) & (closing > STALLED)).nonzero()[0]
+        last_tier, best = len(self.redundancy.depth) - 1, (horizon, self.watched)
         for tier in range(last_tier):
-            self._tighten(steps, contenders, tier)
-            contenders = contenders[steps[contenders] <= horizon]
+            contenders = contenders[self._tighten(contenders, tier, horizon) <= horizon]
         # The last tier is the dearest, so the likeliest go first and rule out the others.
-        contenders, batch = contenders[steps[contenders].argsort(kind="stable")], FRONT_RUNNERS
-        while len(contenders):
-            likeliest, contenders = contenders[:batch], contenders[batch:]
-            self._tighten(steps, likeliest, last_tier)
-            best = min(best, *zip(steps[likeliest].tolist(), likeliest.tolist(), strict=True))
-            contenders, batch = contenders[steps[contenders] <= best[0]], 16 * batch
-        return best if best[1] < len(steps) else (horizon, -1)
+        bounds, batch = self._steps(contenders), FRONT_RUNNERS
+        order = bounds.argsort(kind="stable")
+        while len(order):
+            likeliest, order = contenders[order[:batch]], order[batch:]
+            steps = self._tighten(likeliest, last_tier, best[0])
+            best = min(best, *zip(steps.tolist(), likeliest.tolist(), strict=True))
+            order, batch = order[bounds[order] <= best[0]], 16 * batch
+        return best if best[1] < self.watched else (horizon, -1)
 
-    def _tighten(self, steps: np.ndarray, features: np.ndarray, tier: int) -> None:
-        if len(features):
-            self.redundancy.tighten(features, tier)
-            steps[features] = self._steps_to_enter(features)
+    def _steps(self, features: np.ndarray) -> np.ndarray:
+        """Lower bounds on the steps at which features enter."""
+        closing = self.closing[features]
+        steps = np.maximum(self.gaps[features], 0) / np.maximum(closing, STALLED)
+        steps[closing <= STALLED] = np.inf
+        return steps
+
+    def _tighten(self, features: np.ndarray, tier: int, horizon: float) -> np.ndarray:
+        """The steps, once each bound is complete in this tier or well clear of the horizon."""
+        if not len(features):
+            return features
+        needs = horizon * self.closing[features] - self.gaps[features]
+        needs += CLEARANCE * (self.penalty - horizon)
+        weights = self.motion @ (1, horizon)
+        explained, slope = (self.redundancy.tighten(features, tier, weights, needs) @ self.motion).T
+        self.gaps[features] += explained
+        self.closing[features] -= slope
+        return self._steps(features)
 
 
 def lars_path(
@@ -166,14 +204,14 @@ def lars_path(
         lars.aim()
         (drop_step, slot), to_floor = lars.next_drop(), lars.penalty - floor
         step, feature = lars.next_entry(min(drop_step, to_floor))
-        lars.motion[:, 0] = np.maximum(lars.motion[:, 0] + step * lars.motion[:, 1], 0)
-        lars.penalty = floor if step == to_floor else lars.penalty - step
+        lars.advance(step)
         if resting >= 0:
-            lars.barred[resting], resting = False, -1
+            lars.barred.remove(resting)
+            lars.gaps[resting], resting = lars.gap(resting), -1
         if feature < 0 and step == drop_step:
             lars.motion[slot], resting = 0, lars.slots[slot]
             lars.active.remove(slot)
-        penalties.append(lars.penalty)
+        penalties.append(floor if step == to_floor else lars.penalty)
         knots.append(lars.motion[:, 0].copy())
         if step == to_floor or (feature >= 0 and len(lars.active) >= most_features):
             break

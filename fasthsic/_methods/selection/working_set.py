@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import Comparison
+from fasthsic._kernels.columns.comparisons import Comparison, Progress
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.extras import progress_bar
-from fasthsic._methods.selection.lars import RIDGE, STALLED, LassoPath, lars_path
+from fasthsic._methods.selection.lars import CLEARANCE, RIDGE, STALLED, LassoPath, lars_path
 
 TOLERANCE = RIDGE / 10  # of an entry of Q
 LEAST_CAPACITY = 32
@@ -42,11 +42,14 @@ class WorkingSet:
         self._slots += 1
         return self.comparison.add_column(self._holding(feature), feature, TOLERANCE)
 
-    def tighten(self, features: np.ndarray, tier: int) -> None:
-        block, depth = self._holding(int(features.max())), self.depth[tier]
-        news = self.comparison(block, features, tier, depth[features], self._norms)
-        self.known[features, : self._slots] += news
-        depth[features] = self._slots
+    def tighten(
+        self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
+    ) -> np.ndarray:
+        block, depth = self._holding(int(features.max())), self.depth[tier][features]
+        gain = self.comparison(block, features, tier, Progress(depth, weights, needs), self._norms)
+        self.known[features, : self._slots] += gain
+        self.depth[tier][features] = depth
+        return gain
 
 
 def _closeness(
@@ -55,9 +58,15 @@ def _closeness(
     """The largest ratio of each column's score to the penalty, or a bound on it below 1."""
     limits = path.penalties + RIDGE + STALLED * (path.penalties[0] - path.penalties)
     known, ratios = np.zeros((len(places), len(comparison))), np.full(len(places), np.inf)
-    for tier in range(comparison.tiers):
-        unsure = np.flatnonzero(ratios > 1)
-        known[unsure] += comparison(block, places[unsure], tier)
+    depth = np.zeros((comparison.tiers, len(places)), np.intp)
+    # A column that is well clear at the last knot usually is at all, so the first try stops there.
+    needs = relevance - (1 - CLEARANCE) * path.penalties[-1]
+    for tier, quota in [(0, (path.coef[-1], needs)), *((t, ()) for t in range(comparison.tiers))]:
+        if not len(unsure := np.flatnonzero((ratios > 1) & (depth[tier] < len(comparison)))):
+            continue
+        reached = depth[tier, unsure]
+        known[unsure] += comparison(block, places[unsure], tier, Progress(reached, *quota))
+        depth[tier, unsure] = reached
         scores = relevance[unsure, None] - known[unsure] @ path.coef.T
         ratios[unsure] = (scores / limits).max(axis=1)
     return ratios
