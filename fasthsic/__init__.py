@@ -3,6 +3,7 @@
 from fasthsic._config import show_config
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.learning.causal import CausalDirectionResult, causal_direction
 from fasthsic._methods.learning.loss import hsic_loss
 from fasthsic._methods.matrix import nhsic_matrix
 from fasthsic._methods.measures import hsic, median_sigma, nhsic, nystrom_factor
@@ -13,9 +14,11 @@ from fasthsic._methods.selection.result import HSICLassoResult
 __version__ = "0.1.0"
 
 __all__ = [
+    "CausalDirectionResult",
     "HSICLassoResult",
     "HSICTestResult",
     "LassoPath",
+    "causal_direction",
     "hsic",
     "hsic_lasso",
     "hsic_loss",

@@ -8,6 +8,7 @@ import fasthsic
 
 # A key starts with the function's name. X has shape (n, 6), and y depends on its first column.
 CALLS = {
+    "causal_direction": lambda X, y: fasthsic.causal_direction(X[:, 0], y),
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
     "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),

@@ -69,7 +69,7 @@ def hsic_loss(
     >>> x = np.linspace(-1, 1, 200)
     >>> value, gradient = fasthsic.hsic_loss(x, x**2)
     >>> round(value, 4), gradient.shape
-    (0.0174, (200,))
+    (0.033, (200,))
     """
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")

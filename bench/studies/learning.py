@@ -1,0 +1,113 @@
+"""The accuracy of HSICRegressor and causal_direction, as the tables of docs/learning.md."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LinearRegression
+
+from fasthsic import causal_direction
+from fasthsic.sklearn import HSICRegressor
+
+RUNS = 20
+NOISES = {
+    "Gaussian": lambda rng, n: rng.normal(size=n),
+    "Laplace": lambda rng, n: rng.laplace(scale=0.5**0.5, size=n),
+    "shifted exponential": lambda rng, n: rng.exponential(size=n) - 1,
+    "uniform": lambda rng, n: rng.uniform(-(3**0.5), 3**0.5, n),
+    "t, 2 degrees of freedom": lambda rng, n: rng.standard_t(2, n),
+}
+FUNCTIONS = {
+    "x + x^3": lambda x: x + x**3,
+    "x^2": np.square,
+    "exp(x)": np.exp,
+    "tanh(2x)": lambda x: np.tanh(2 * x),
+    "x + sin(3x)": lambda x: x + np.sin(3 * x),
+}
+
+
+def print_table(header, rows):
+    for cells in itertools.chain([header, ["---"] * len(header)], rows):
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def fitted_lines(draw_inputs, noise):
+    """For each run, the true slopes and the fits of HSIC and of least squares."""
+    for seed in range(RUNS):
+        rng = np.random.default_rng(seed)
+        X = draw_inputs(rng)
+        slopes = rng.normal(size=X.shape[1])
+        y = X @ slopes + NOISES[noise](rng, len(X))
+        yield slopes, (HSICRegressor().fit(X, y), LinearRegression().fit(X, y))
+
+
+def coefficients():
+    """Mean distance from the true slopes, with 1,000 rows and five normal features."""
+
+    def row(noise):
+        runs = fitted_lines(lambda rng: rng.normal(size=(1000, 5)), noise)
+        errors = [[np.linalg.norm(fit.coef_ - slopes) for fit in fits] for slopes, fits in runs]
+        ours, squares = np.mean(errors, axis=0)
+        return [noise, f"{ours:.3f}", f"{squares:.3f}", f"{ours / squares:.2f}"]
+
+    print_table(["noise", "HSICRegressor", "least squares", "ratio"], map(row, NOISES))
+
+
+def shift():
+    """Squared error beyond the noise on ten normal features, after training on uniform ones."""
+    sizes, shifted = (128, 512, 2048, 8192), np.random.default_rng(RUNS).normal(size=(10_000, 10))
+
+    def cell(noise, n):
+        runs = fitted_lines(lambda rng: rng.uniform(-1, 1, (n, 10)), noise)
+        errors = [[fit.predict(shifted) - shifted @ b for fit in fits] for b, fits in runs]
+        return "{:.4f} / {:.4f}".format(*np.square(errors).mean(axis=(0, 2)))
+
+    rows = ([noise, *(cell(noise, n) for n in sizes)] for noise in list(NOISES)[:3])
+    print_table(["noise", *(f"n = {n:,}" for n in sizes)], rows)
+
+
+def is_right(cause, effect, rng):
+    if rng.random() < 0.5:
+        return causal_direction(cause, effect).cause == "x"
+    return causal_direction(effect, cause).cause == "y"
+
+
+def simulated():
+    """Pairs of 500 rows, with noise of 0.2 to 0.6 times the standard deviation of the signal."""
+    rng, causes, noises = np.random.default_rng(0), ["Gaussian", "uniform", "Laplace"], list(NOISES)
+    right = np.zeros((len(FUNCTIONS), len(causes), 4, 10))
+    for index in np.ndindex(right.shape):
+        x = NOISES[causes[index[1]]](rng, 500)
+        signal = list(FUNCTIONS.values())[index[0]](x)
+        noise = rng.uniform(0.2, 0.6) * signal.std() * NOISES[noises[index[2]]](rng, 500)
+        right[index] = is_right(x, signal + noise, rng)
+    shares = zip(FUNCTIONS, right.mean(axis=(2, 3)), strict=True)
+    rows = ([f"`{name}`", *(f"{share:.1%}" for share in row)] for name, row in shares)
+    print_table(["function", *(f"{cause} cause" for cause in causes)], rows)
+    print(f"\nRight on {right.mean():.1%} of {right.size} pairs.")
+
+
+def tuebingen(folder):
+    """Weighted accuracy on the pairs in the folder that have one column on each side."""
+    rng, right, weights = np.random.default_rng(0), [], []
+    for number, *ends, weight in np.loadtxt(folder / "pairmeta.txt"):
+        path = folder / f"pair{number:04.0f}.txt"
+        if path.exists() and ends[0] == ends[1] and ends[2] == ends[3]:
+            columns = np.loadtxt(path, usecols=(int(ends[0]) - 1, int(ends[2]) - 1))
+            right.append(is_right(*columns.T, rng))
+            weights.append(weight)
+    accuracy, shares = np.average(right, weights=weights), np.divide(weights, sum(weights))
+    error = np.sqrt(accuracy * (1 - accuracy) * (shares @ shares))
+    print(f"Right on {sum(right)} of {len(right)}; weighted {accuracy:.1%} +- {error:.1%}.")
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (coefficients, shift, simulated, tuebingen)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("folder", nargs="?", type=Path, help="the pairs, for tuebingen")
+    options = parser.parse_args()
+    if (options.study == "tuebingen") != (options.folder is not None):
+        parser.error("tuebingen, and no other study, takes a folder")
+    studies[options.study](*filter(None, [options.folder]))

@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fasthsic import causal_direction
+from fasthsic._methods.learning.regression import held_out_residuals
+
+
+def pair(function=np.square, n=300, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    return x, function(x) + 0.4 * function(x).std() * rng.uniform(-1.7, 1.7, n)
+
+
+@pytest.mark.parametrize("function", [np.square, np.tanh, np.exp, lambda x: x + np.sin(3 * x)])
+def test_the_true_model_fits_and_the_reverse_does_not(function):
+    result = causal_direction(*pair(function, n=500))
+    assert result.cause == "x" and result.score > 0
+    assert result.x_to_y.pvalue > 0.01 > result.y_to_x.pvalue
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("values", [2, 4, 1000])
+def test_swapping_the_arguments_swaps_the_answer(values, seed):
+    x, y = np.random.default_rng(seed).integers(0, values, (2, 24))
+    for other in (y, x[::-1], 2 * x):  # the last two tie, or nearly
+        there, back = causal_direction(x, other), causal_direction(other, x)
+        assert {there.cause, back.cause} == {"x", "y"}
+        assert (there.x_to_y, there.y_to_x, there.score) == (back.y_to_x, back.x_to_y, -back.score)
+
+
+def test_units_and_row_order_do_not_matter():
+    x, y = pair()
+    expected = causal_direction(x, y)
+    assert causal_direction(pd.Series(x[::-1]), list(y[::-1])) == expected
+    assert causal_direction(1e-4 * x + 1e3, 1e4 * y).score == pytest.approx(expected.score, 1e-3)
+    assert pickle.loads(pickle.dumps(expected)) == expected
+
+
+def test_a_fit_that_could_memorise_a_row_does_not_see_it():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (60, 1))
+    Y = np.sin(4 * X) + 0.01 * rng.normal(size=(60, 1))
+    X[7], Y[7] = 4, 1  # alone out there, so a fit with it would leave it no residual
+    residuals = held_out_residuals(X, Y)
+    assert np.median(np.abs(residuals)) < 0.05 and residuals[7] > 0.5
+
+
+def test_several_columns():
+    (a, b), (c, d) = pair(), pair(np.tanh, seed=1)
+    assert causal_direction(np.column_stack([b, d]), np.column_stack([a, c])).cause == "y"
+
+
+def test_bad_input_is_named():
+    x, y = pair(n=20)
+    for arguments, message in [
+        ((x, 0 * y), "y is constant"),
+        ((x, x), "the same"),
+        ((x[:9], y[:9]), "x needs at least 10 rows"),
+        ((x, y[:19]), "x has 20, y has 19"),
+        ((x, np.append(y[1:], np.nan)), "y has NaN .* row 19"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            causal_direction(*arguments)
+    with pytest.raises(TypeError, match="x must hold numbers"):
+        causal_direction(list("ab") * 10, y)

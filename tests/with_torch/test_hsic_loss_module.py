@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+import torch
+from fresh import run_python
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+import fasthsic
+from fasthsic.torch import HSICLoss
+
+
+def batch(n=40, p=3, q=2, dtype=torch.float64):
+    rng = np.random.default_rng(0)
+    return [torch.tensor(rng.normal(size=(n, d)), dtype=dtype, requires_grad=True) for d in (p, q)]
+
+
+def dense_loss(x, y, sigma_x, sigma_y):
+    K, L = (
+        torch.exp(-(A[:, None] - A).square().sum(-1) / (2 * sigma**2))
+        for A, sigma in ((x, sigma_x), (y, sigma_y))
+    )
+    H = torch.eye(len(x), dtype=x.dtype) - 1 / len(x)
+    return torch.trace(K @ H @ L @ H) / (len(x) - 1) ** 2
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 1), (20, 3, 2), (12, 45, 8), (140, 2, 1), (450, 1, 1)])
+def test_gradcheck(shape):
+    loss = HSICLoss(shape[1] ** 0.5, 1.5)
+    assert torch.autograd.gradcheck(loss, batch(*shape), eps=1e-5, atol=1e-10, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(128, 1, 1), (300, 50, 7), (600, 1, 1), (600, 4, 2)])
+@pytest.mark.parametrize("sigmas", [(4.0, 1.5), (None, None)])
+def test_matches_dense_autograd(shape, sigmas):
+    inputs = batch(*shape)
+    used = [s or fasthsic.median_sigma(A.detach()) for s, A in zip(sigmas, inputs, strict=True)]
+    found, expected = (
+        (value, *torch.autograd.grad(-3 * value, inputs))
+        for value in (HSICLoss(*sigmas)(*inputs), dense_loss(*inputs, *used))
+    )
+    torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_keeps_the_dtype_and_honours_a_loss_scale(dtype):
+    x, y = batch(dtype=dtype)
+    wide = [A.detach().double().requires_grad_() for A in (x, y)]
+    value, expected = HSICLoss(30.0, 1.0)(x, y), dense_loss(*wide, 30.0, 1.0)
+    (1024 * value).backward()
+    (1024 * expected).backward()
+    torch.testing.assert_close(value, expected.to(dtype))
+    torch.testing.assert_close(y.grad, wide[1].grad.to(dtype), rtol=1e-2, atol=1e-7)
+
+
+def test_either_argument_may_be_fixed_and_any_shape_is_flattened():
+    x, y = batch(p=6, q=1)
+    loss = HSICLoss(2.0, 1.0)
+    in_x, in_y = torch.autograd.grad(loss(x, y), (x, y))
+    torch.testing.assert_close(torch.autograd.grad(loss(x.view(40, 2, 3), y.detach()), x)[0], in_x)
+    torch.testing.assert_close(torch.autograd.grad(loss(x.detach(), y[:, 0]), y)[0], in_y)
+    assert not loss(x.detach(), y.detach()).requires_grad
+    torch.testing.assert_close(loss(x.detach().to_sparse(), y), loss(x, y))
+
+
+def test_integer_and_boolean_arguments_count_as_numbers():
+    x, y = batch(dtype=torch.float32)
+    for group in (y > 0, (y > 0).long()):
+        torch.testing.assert_close(HSICLoss()(x, group), HSICLoss()(x, group.float()))
+
+
+def test_a_constant_batch_gives_exact_zeros():
+    x, y = batch()
+    value = HSICLoss(1.0, 1.0)(x, 0 * y + 5)
+    value.backward()
+    assert value == 0 and not x.grad.any()
+
+
+def test_as_a_penalty_it_removes_a_nuisance():
+    nuisance, signal = (A.detach() for A in batch(200, 1, 1))
+    weight, loss = torch.ones((), dtype=torch.float64, requires_grad=True), HSICLoss(1.0, 1.0)
+    optimiser = torch.optim.SGD([weight], lr=5)
+    for _ in range(60):
+        optimiser.zero_grad()
+        loss(signal + weight * nuisance, nuisance).backward()
+        optimiser.step()
+    assert abs(weight) < 0.2
+
+
+class Elsewhere(torch.Tensor):
+    """Stands for a tensor on an accelerator: its data is out of reach until copied to the CPU."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, data):
+        tensor = cls._make_wrapper_subclass(cls, data.shape, dtype=data.dtype, device="meta")
+        tensor.held = data
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        raise AssertionError("only Accelerator runs operations")
+
+
+class Accelerator(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        kwargs, away = dict(kwargs or {}), any(isinstance(a, Elsewhere) for a in args)
+        if kwargs.get("device") is not None:
+            away, kwargs["device"] = kwargs["device"].type == "meta", torch.device("cpu")
+        result = function(*tree_map_only(Elsewhere, lambda a: a.held, args), **kwargs)
+        return tree_map_only(torch.Tensor, Elsewhere, result) if away else result
+
+
+def test_tensors_on_another_device_go_through_the_host():
+    inputs = batch(dtype=torch.float32)
+    value = HSICLoss()(*inputs)
+    expected = value, *torch.autograd.grad(value, inputs)
+    with Accelerator():
+        moved = [Elsewhere(A.detach()).requires_grad_() for A in inputs]
+        value = HSICLoss()(*moved)
+        found = value, *torch.autograd.grad(value, moved)
+    assert all(A.device.type == "meta" for A in found)
+    torch.testing.assert_close([A.held for A in found], list(expected))
+
+
+def test_inside_a_compiled_function():
+    def step(x, y):
+        return HSICLoss(1.0, 1.0)(x.tanh(), y) * 2
+
+    x, y = batch()
+    found, expected = (f(x, y) for f in (torch.compile(step, backend="eager"), step))
+    torch.testing.assert_close(torch.autograd.grad(found, x), torch.autograd.grad(expected, x))
+
+
+@pytest.mark.parametrize("imports", ["torch, fasthsic", "fasthsic, torch"])
+def test_both_thread_pools_work_in_either_import_order(imports):
+    process = run_python(f"""
+        import {imports}
+        from fasthsic.torch import HSICLoss
+        threads, loss = torch.get_num_threads(), HSICLoss()
+        x, weights = torch.randn(1000, 300), torch.randn(300, 5, requires_grad=True)
+        for _ in range(3):
+            y = (x @ weights).tanh()
+            value = loss(x, y)
+            value.backward()
+        assert abs(value.item() / fasthsic.hsic(x, y.detach()) - 1) < 1e-6 and weights.grad.any()
+        assert torch.get_num_threads() == threads
+    """)
+    assert process.returncode == 0, process.stderr
+
+
+@pytest.mark.parametrize("sigmas", [(1.0, 1.0), (None, None)])
+def test_bad_input_is_named(sigmas):
+    (x, y), loss = batch(), HSICLoss(*sigmas)
+    with pytest.raises(ValueError, match=r"y has NaN .* row 3, column 0"):
+        loss(x, y.index_fill(0, torch.tensor(3), torch.nan))
+    with pytest.raises(ValueError, match="x has 40, y has 39"):
+        loss(x, y[1:])
+    for rows in (0, 1):
+        with pytest.raises(ValueError, match="x needs at least 2 rows"):
+            loss(x[:rows, None], y[:rows])
+    with pytest.raises(TypeError, match="x holds complex"):
+        loss(x * 1j, y)
+    with pytest.raises(TypeError, match="y must be a tensor"):
+        loss(x, np.zeros(40))
+    with pytest.raises(ValueError, match="sigma_y must be positive"):
+        HSICLoss(1.0, -1.0)
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        torch.autograd.grad(loss(x, y), x, create_graph=True)
