@@ -1,6 +1,8 @@
 """Exact HSIC in linear memory: dependence measures, tests, losses and feature selection."""
 
 from fasthsic._config import show_config
+from fasthsic._methods.independence.conditional import conditional_hsic_test
+from fasthsic._methods.independence.joint import joint_hsic_test
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.learning.causal import CausalDirectionResult, causal_direction
@@ -19,10 +21,12 @@ __all__ = [
     "HSICTestResult",
     "LassoPath",
     "causal_direction",
+    "conditional_hsic_test",
     "hsic",
     "hsic_lasso",
     "hsic_loss",
     "hsic_test",
+    "joint_hsic_test",
     "median_sigma",
     "nhsic",
     "nhsic_matrix",

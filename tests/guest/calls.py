@@ -19,6 +19,11 @@ CALLS = {
         X, y, null="permutation", n_resamples=19, rng=0
     ),
     "nhsic_matrix": lambda X, y: fasthsic.nhsic_matrix(X, y),
+    "conditional_hsic_test": lambda X, y: fasthsic.conditional_hsic_test(X[:, 0], y, X[:, 1:4]),
+    "hsic": lambda X, y: fasthsic.hsic(X, y),
+    "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
+    "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
+    "joint_hsic_test": lambda X, y: fasthsic.joint_hsic_test(X[:, :2], X[:, 2], y),
     "median_sigma": lambda X, y: fasthsic.median_sigma(X),
     "nhsic": lambda X, y: fasthsic.nhsic(X, y, kernel_x="laplacian", unbiased=True),
     "nystrom_factor": lambda X, y: fasthsic.nystrom_factor(X, n_basis=10),

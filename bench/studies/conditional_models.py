@@ -1,0 +1,51 @@
+"""Seeded data for the studies of conditional tests. Z is (n, d), and s = sum(Z) / sqrt(d)."""
+
+import numpy as np
+
+
+def _draw(rng, n, d):
+    Z = rng.normal(size=(n, d))
+    return Z, Z.sum(axis=1) / np.sqrt(d), *rng.normal(size=(2, n))
+
+
+def index(rng, n, d, effect=0.0):
+    Z, s, a, b = _draw(rng, n, d)
+    x = np.sin(s) + 0.5 * a
+    return x, np.tanh(s) + 0.3 * s**2 + 0.15 * effect * x + 0.5 * b, Z
+
+
+def columnwise(rng, n, d):
+    Z, _, a, b = _draw(rng, n, d)
+    x, y = np.sin(2 * Z).sum(axis=1), (np.sin(2 * Z) + np.abs(Z)).sum(axis=1)
+    return x / np.sqrt(d) + 0.5 * a, y / np.sqrt(d) + 0.5 * b, Z
+
+
+def post_nonlinear(rng, n, d):
+    Z, s, a, b = _draw(rng, n, d)
+    return np.tanh(s + 0.5 * a), (s + 0.5 * b) ** 3, Z
+
+
+def spread(rng, n, d):
+    Z, s, a, b = _draw(rng, n, d)
+    return np.exp(s / 2) * a, (0.3 + np.abs(s)) * b, Z
+
+
+def wave(rng, n, d):
+    Z, s, a, b = _draw(rng, n, d)
+    return np.sin(2 * s) + 0.3 * a, np.sin(2 * s) + 0.3 * b, Z
+
+
+def product(rng, n, d, effect=0.0):
+    Z, _, x, noise = _draw(rng, n, d)
+    return x, 0.5 * effect * x * Z[:, 0] + noise, Z
+
+
+def xor(rng, n, d, effect=0.0):
+    bits = rng.integers(0, 2, (n, d + 1))
+    y = bits[:, 0] ^ bits[:, 1] ^ (rng.random(n) > 0.5 + 0.15 * effect)
+    blurred = np.column_stack([y, bits]) + 0.2 * rng.normal(size=(n, d + 2))
+    return blurred[:, 1], blurred[:, 0], blurred[:, 2:]
+
+
+CONFOUNDED = [index, columnwise, post_nonlinear, spread, wave]
+WITH_EFFECT = [index, product, xor]

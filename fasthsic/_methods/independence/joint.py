@@ -1,0 +1,206 @@
+"""The test of mutual independence of several variables."""
+
+import dataclasses
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fasthsic._kernels.centred_pair import Powers, centre_pair
+from fasthsic._kernels.joint_terms import JointTerms
+from fasthsic._kernels.kernel import Kernel
+from fasthsic._kernels.options import check_choice, check_count
+from fasthsic._kernels.resources import serial_blas
+from fasthsic._kernels.rows import kernel_for_test
+from fasthsic._kernels.tables import check_same_length, read_table
+from fasthsic._methods.independence.resampling import draw_seed
+from fasthsic._methods.independence.result import Distribution, Gamma, HSICTestResult, Resampled
+from fasthsic._methods.independence.tails import count_as_large
+
+NULLS = ("auto", "pearson3", "gamma", "permutation")
+LEAST_ROWS = 4
+LEAST_ROWS_FOR_MOMENTS = 200
+# The most skewness that single pairs of rows may add before "auto" resamples instead.
+MOST_LUMPINESS = 0.2
+LEAST_ROWS_FOR_BOUND = 50
+MOST_SKEWNESS = 4.0  # beyond this the curve puts nearly all its mass just below the mean
+ENOUGH_EXCEEDANCES = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class JointTestResult(HSICTestResult):
+    """An `HSICTestResult` with `sigmas`, the bandwidth of each variable or None."""
+
+    sigmas: tuple[float | None, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Cantelli:
+    """An upper bound on the tail of any distribution with this mean and deviation."""
+
+    mean: float
+    deviation: float
+
+    def log_tail(self, statistic: Any) -> Any:
+        return -np.log1p((np.maximum(statistic - self.mean, 0) / self.deviation) ** 2)
+
+
+@cache
+def _transitions(power: int) -> np.ndarray:
+    """For each k, how the counts of `_trace_of_power` move when k of its factors take a C."""
+    take_c = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 1.0]])
+    by_count = [np.ones((1, 1))]
+    for _ in range(power):
+        keep, more = ([np.kron(m, step) for m in by_count] for step in (np.eye(3), take_c))
+        none = 0 * keep[0]
+        by_count = [a + b for a, b in zip([*keep, none], [none, *more], strict=True)]
+    return np.array(by_count)
+
+
+def _trace_of_power(traces: np.ndarray, power: int) -> float:
+    """tr(S^power), for the covariance operator S whose eigenvalues weight the null's chi-squares.
+
+    Each variable has a centred covariance C, and M, the outer square of its mean embedding. S is
+    the sum of the tensor products that take C from at least two variables and M from the others.
+    `traces[v, k]` is that of a product of k Cs and power - k Ms of variable v. The sum is built a
+    variable at a time, with an axis for each factor that counts its Cs so far: 0, 1 or more.
+    """
+    state = np.eye(3**power)[0]
+    for row in traces:
+        state = row @ (_transitions(power) @ state)
+    return float(state[-1])
+
+
+def _powers(kernels: list[Kernel]) -> list[Powers]:
+    pairs = map(centre_pair, kernels[::2], [*kernels[1::2], kernels[-1]])
+    return [side.powers for pair in pairs for side in (pair.x, pair.y)][: len(kernels)]
+
+
+def _moments(terms: JointTerms, kernels: list[Kernel]) -> tuple[float, float, float]:
+    """The null's deviation and skewness, and about how much of that is due to single pairs."""
+    n = terms.n
+    squares, cubes, _, triangles = np.array(_powers(kernels)).T / (n * (n - 3))
+    a, b = terms.means, terms.row_means.var(axis=1)
+    curvatures = np.array([terms.row_mean_curvature(index) for index in range(len(kernels))])
+    # Each kernel is divided by its root mean square, or many variables would underflow.
+    scales = np.sqrt(a * a + 2 * b + squares)[:, None]
+    second = np.array([a * a, b, squares]).T / scales**2
+    third = np.array([a**3, a * b, curvatures, np.maximum(triangles, 0) / n]).T / scales**3
+    variance = 2 * _trace_of_power(second, 2)
+    if variance < 1e-100:
+        return 0.0, 0.0, math.inf
+    # E[h^3] / E[h^2]^1.5 for the statistic's kernel h is about the product of the variables' own:
+    # of all the kernels, or of the centred ones where a few of those are dominated by rare rows.
+    plain = (a**3 + 6 * a * b + 3 * a * squares + 6 * curvatures + cubes) / scales[:, 0] ** 3
+    centred = np.abs(cubes) / np.maximum(squares, 1e-100) ** 1.5
+    ratio = np.log(np.maximum(np.maximum(plain, centred), 1)).sum()
+    lumpiness = math.sqrt(2) * math.exp(min(ratio, 100)) / n
+    skewness = 8 * _trace_of_power(third, 3) / variance**1.5 + lumpiness
+    diagonal = terms.diagonal_deviation()
+    deviation = math.hypot(math.sqrt(variance / (n * (n - 1))) * scales.prod(), diagonal)
+    return deviation, skewness, lumpiness + (2 * diagonal / (deviation or 1)) ** 2
+
+
+def _analytic(
+    terms: JointTerms, kernels: list[Kernel], null: str, n_resamples: int
+) -> tuple[Distribution, str] | None:
+    """None where "auto" should resample, or where the moments vanish."""
+    if null == "permutation" or (null == "auto" and terms.n < LEAST_ROWS_FOR_BOUND):
+        return None
+    mean, (deviation, skewness, lumpiness) = terms.null_mean(), _moments(terms, kernels)
+    if deviation <= 1e-12 * mean:
+        return None
+    if null == "gamma":
+        return Gamma.from_moments(mean, deviation, 2 * deviation / mean), null
+    if null == "pearson3" or (terms.n >= LEAST_ROWS_FOR_MOMENTS and lumpiness < MOST_LUMPINESS):
+        return Gamma.from_moments(mean, deviation, min(skewness, MOST_SKEWNESS)), "pearson3"
+    bound = Cantelli(mean, 1.5 * deviation)  # with room for the error in the deviation
+    beyond_resampling = bound.log_tail(terms.statistic) < -math.log1p(max(n_resamples, 999))
+    return (bound, "cantelli") if beyond_resampling else None
+
+
+def _permuted(terms: JointTerms, n_resamples: int, seed: int, may_stop: bool) -> Resampled:
+    statistics = np.empty(0)
+    while (done := len(statistics)) < n_resamples:
+        count = min(max(done, 2 * ENOUGH_EXCEEDANCES) if may_stop else math.inf, n_resamples - done)
+        statistics = np.append(statistics, terms.permuted(seed, done, int(count)))
+        if count_as_large(terms.statistic, statistics) >= ENOUGH_EXCEEDANCES:
+            break
+    # The statistic is a difference of much larger sums, whose rounding must not break ties.
+    noise = 1e-14 * (terms.means.prod() + terms.statistic)
+    return Resampled(
+        np.where(abs(statistics - terms.statistic) < noise, terms.statistic, statistics)
+    )
+
+
+@serial_blas
+def joint_hsic_test(
+    *variables: ArrayLike, null: str = "auto", n_resamples: int = 999, rng: Any = None
+) -> JointTestResult:
+    """Test whether two or more variables are mutually independent.
+
+    With one Gram matrix K for each variable, and products taken over the variables, the statistic
+    is dHSIC: ``mean_ij prod K_ij + prod mean_ij K_ij - 2 mean_i prod mean_j K_ij``. It is exact, in
+    memory linear in n and time quadratic in n. Kernels and bandwidths are those of `hsic_test`.
+
+    Parameters
+    ----------
+    *variables : array_like of shape (n,) or (n, columns)
+        At least four paired samples, one to a row: numbers, class labels, or a data frame of both.
+    null : {"auto", "pearson3", "gamma", "permutation"}
+        "permutation" shuffles the whole rows of each variable apart from the others'. "pearson3"
+        fits three moments of that null, and "gamma" two. "auto" is "pearson3", but resamples
+        under 200 rows and where a few rows dominate. It then stops once the p-value is plainly
+        large, and reports Cantelli's bound if that is below any resampled p-value.
+    n_resamples : int
+        The number of permutations; for "auto", the most that it draws.
+    rng : int or numpy.random.Generator, optional
+        Seeds the permutations. Without it "auto" uses a fixed seed, and "permutation" a new one.
+
+    Returns
+    -------
+    HSICTestResult
+        With one more attribute, `sigmas`: each variable's bandwidth, on the scale of standardised
+        columns. Constant variables are left out; without two others, the p-value is 1.
+
+    References
+    ----------
+    Pfister, Buehlmann, Schoelkopf and Peters (2018), Kernel-based tests for joint independence.
+
+    Examples
+    --------
+    >>> import numpy as np, fasthsic
+    >>> x, y = np.random.default_rng(0).choice([-1, 1], size=(2, 200))
+    >>> fasthsic.joint_hsic_test(x, x * y).pvalue > 0.05
+    True
+    >>> fasthsic.joint_hsic_test(x, y, x * y).pvalue < 1e-6
+    True
+    """
+    check_choice(null, "null", NULLS)
+    n_resamples = check_count(n_resamples, "n_resamples")
+    seed = 0 if rng is None and null != "permutation" else draw_seed(rng)
+    if len(variables) < 2:
+        raise TypeError(
+            f"joint_hsic_test needs at least two variables, one to an argument; got "
+            f"{len(variables)}. For the columns of X, call joint_hsic_test(*X.T)"
+        )
+    tables = [read_table(v, f"variables[{i}]", LEAST_ROWS) for i, v in enumerate(variables)]
+    check_same_length(**{table.name: len(table) for table in tables})
+    kernels = [kernel_for_test(table) for table in tables]
+    sigmas = tuple(kernel.sigma for kernel in kernels)
+    kernels = [kernel for kernel in kernels if not kernel.constant]
+    distribution: Distribution
+    if len(kernels) < 2:
+        statistic, distribution = 0.0, Resampled(np.empty(0))
+        null = "exact" if null == "auto" else null
+    else:
+        terms = JointTerms(kernels)
+        statistic = terms.statistic
+        distribution, null = _analytic(terms, kernels, null, n_resamples) or (
+            _permuted(terms, n_resamples, seed, null == "auto"),
+            "permutation",
+        )
+    result = HSICTestResult.under(distribution, statistic, null, (sigmas[0], sigmas[1]))
+    return JointTestResult(**vars(result), sigmas=sigmas)

@@ -1,0 +1,219 @@
+"""The design matrix of a kernel regression, made TILE samples at a time and never stored.
+
+Every array has one feature to a row, so that SIMD lanes run along the samples. The features are,
+in order: a constant, the `linear` rows, a Gaussian kernel function at each landmark, and a row of
+Gaussian bumps along each of the `curved` rows.
+"""
+
+import numpy as np
+
+from libc.string cimport memcpy, memset
+from scipy.linalg.cython_blas cimport dsyrk, dtrmm
+
+from fasthsic._native.blas cimport matmul
+from fasthsic._native.runtime cimport Task, run_tasks
+from fasthsic._native.simd cimport LANES, STEP, exp_minus, load, round_up, splat, store, vec
+from fasthsic._native.tiles cimport TILE, block_count, block_rows
+
+cdef enum:
+    MOST_SLABS = 8
+
+cdef double BUMP_REACH = 3  # the bumps' centres lie evenly between minus and plus this
+cdef double BUMP_WIDTH = 1.4  # in gaps between centres
+
+cdef struct Layout:
+    Py_ssize_t n, size, linears, landmark_count, dimension, curveds, bumps
+    const double* linear  # (linears, n)
+    const double* points  # (dimension, n)
+    const double* landmarks  # (landmark_count, dimension)
+    const double* curved  # (curveds, n)
+    const Py_ssize_t* codes  # (n,), or NULL
+    const double* class_means  # (classes, size)
+
+cdef struct Job:
+    const Layout* layout
+    const double* given  # targets, coefficients or class codes
+    Py_ssize_t count, start
+    double* out
+    double* square  # (size, size), or NULL
+
+
+cdef inline void copy_rows(const double* source, Py_ssize_t rows, Py_ssize_t n, Py_ssize_t block,
+                           double* out) noexcept nogil:
+    cdef Py_ssize_t row, columns = block_rows(n, block)
+    for row in range(rows):
+        memcpy(out + row * TILE, source + row * n + block * TILE, 8 * columns)
+        memset(out + row * TILE + columns, 0, 8 * (round_up(columns, STEP) - columns))
+
+
+cdef inline void gaussian_row(const double* points, const double* centre, Py_ssize_t dimension,
+                              Py_ssize_t columns, double scale, double* out) noexcept nogil:
+    cdef vec[4] total
+    cdef vec gap
+    cdef Py_ssize_t j, k, u
+    for j from 0 <= j < columns by STEP:
+        for u in range(4):
+            total[u] = splat(0)
+        for k in range(dimension):
+            for u in range(4):
+                gap = load(points + k * TILE + j + u * LANES) - centre[k]
+                total[u] += gap * gap
+        for u in range(4):
+            store(out + j + u * LANES, total[u])
+    exp_minus(out, out, columns, scale, 0)
+
+
+cdef void fill(const Layout* layout, Py_ssize_t block, double* tile) noexcept nogil:
+    """One block of the design, (size, TILE). The scratch space beyond it is overwritten."""
+    cdef Py_ssize_t n = layout.n, columns = block_rows(n, block), j, k, bump
+    cdef double* inputs = tile + layout.size * TILE
+    cdef double* row = tile + (1 + layout.linears) * TILE
+    cdef double gap = 2 * BUMP_REACH / max(layout.bumps - 1, 1), centre
+    cdef const double* means
+    for j in range(columns):
+        tile[j] = 1
+    copy_rows(layout.linear, layout.linears, n, block, tile + TILE)
+    copy_rows(layout.points, layout.dimension, n, block, inputs)
+    for k in range(layout.landmark_count):
+        gaussian_row(inputs, layout.landmarks + k * layout.dimension, layout.dimension, columns,
+                     -0.5, row)
+        row += TILE
+    for k in range(layout.curveds):
+        copy_rows(layout.curved + k * n, 1, n, block, inputs)
+        for bump in range(layout.bumps):
+            centre = bump * gap - BUMP_REACH
+            gaussian_row(inputs, &centre, 1, columns, -1 / (BUMP_WIDTH * gap) ** 2, row)
+            row += TILE
+    for j in range(columns if layout.codes else 0):
+        means = layout.class_means + layout.codes[block * TILE + j] * layout.size
+        for k in range(layout.size):
+            tile[k * TILE + j] -= means[k]
+
+
+cdef void copy_block(void* data, Py_ssize_t block, int thread, double* tile) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t k, n = job.layout.n
+    fill(job.layout, block, tile)
+    for k in range(job.layout.size):
+        memcpy(job.out + k * n + block * TILE, tile + k * TILE, 8 * block_rows(n, block))
+
+
+cdef void sum_classes(void* data, Py_ssize_t index, int thread, double* tile) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t j, k, size = job.layout.size, block = job.start
+    cdef const Py_ssize_t* codes = <const Py_ssize_t*>job.given + block * TILE
+    fill(job.layout, block, tile)
+    for j in range(block_rows(job.layout.n, block)):
+        for k in range(size):
+            job.out[codes[j] * size + k] += tile[k * TILE + j]
+
+
+cdef void add_products(void* data, Py_ssize_t slab, int thread, double* tile) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t n = job.layout.n, block = job.start + slab
+    cdef int size = job.layout.size, columns = block_rows(n, block), stride = TILE
+    cdef double one = 1
+    fill(job.layout, block, tile)
+    matmul(False, True, job.count, size, columns, 1, job.given + block * TILE, n, tile, TILE, 1,
+           job.out + slab * job.count * size, size)
+    if job.square:
+        dsyrk(b"L", b"T", &size, &columns, &one, tile, &stride, &one,
+              job.square + slab * size * size, &size)
+
+
+cdef void predict_block(void* data, Py_ssize_t block, int thread, double* tile) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t n = job.layout.n, j, k
+    cdef int size = job.layout.size, columns = block_rows(n, block), stride = TILE
+    cdef double one = 1
+    cdef double* leverage = job.out + job.count * n + block * TILE
+    fill(job.layout, block, tile)
+    matmul(False, False, job.count, columns, size, 1, job.given, size, tile, TILE, 0,
+           job.out + block * TILE, n)
+    if job.square:
+        dtrmm(b"R", b"L", b"T", b"N", &columns, &size, &one, job.square, &size, tile, &stride)
+        memset(leverage, 0, 8 * columns)
+        for k in range(size):
+            for j in range(columns):
+                leverage[j] += tile[k * TILE + j] * tile[k * TILE + j]
+
+
+cdef class Design:
+    """The matrix B, of shape (size, n). `points` and `landmarks` are in bandwidths."""
+
+    cdef Layout layout
+    cdef object buffers
+
+    def __init__(self, const double[:, ::1] points, const double[:, ::1] landmarks,
+                 const double[:, ::1] linear=None, const double[:, ::1] curved=None,
+                 Py_ssize_t bumps=0):
+        cdef Layout* layout = &self.layout
+        self.buffers = [points, landmarks, linear, curved]
+        layout.dimension, layout.n = points.shape[0], points.shape[1]
+        layout.landmark_count = landmarks.shape[0]
+        if layout.dimension and layout.landmark_count:
+            layout.points, layout.landmarks = &points[0, 0], &landmarks[0, 0]
+        else:
+            layout.dimension = 0
+        if linear is not None and linear.shape[0]:
+            layout.linears, layout.linear = linear.shape[0], &linear[0, 0]
+        if bumps:
+            layout.curveds, layout.curved, layout.bumps = curved.shape[0], &curved[0, 0], bumps
+        layout.size = 1 + layout.linears + layout.landmark_count + layout.curveds * bumps
+
+    @property
+    def size(self):
+        return self.layout.size
+
+    cdef int run(self, Task task, Job* job, Py_ssize_t count) except -1:
+        cdef Py_ssize_t size = self.layout.size, d = self.layout.dimension
+        cdef double entry_ns = 1 + 0.06 * (d + job.count) + (0.03 * size if job.square else 0)
+        job.layout = &self.layout
+        return run_tasks(task, job, count, block_rows(self.layout.n, 0) * size * entry_ns,
+                         (size + d + 1) * TILE)
+
+    def matrix(self):
+        """B itself."""
+        result = np.empty((self.layout.size, self.layout.n))
+        cdef double[:, ::1] out = result
+        cdef Job job = Job(NULL, NULL, 0, 0, &out[0, 0], NULL)
+        self.run(copy_block, &job, block_count(self.layout.n))
+        return result
+
+    def centre_classes(self, const Py_ssize_t[::1] codes, counts):
+        """From now on, take from each feature its mean in the sample's class."""
+        result = np.zeros((len(counts), self.layout.size))
+        cdef double[:, ::1] means = result
+        cdef Job job = Job(NULL, <const double*>&codes[0], 0, 0, &means[0, 0], NULL)
+        for block in range(block_count(self.layout.n)):  # in turn: blocks share classes
+            job.start = block
+            self.run(sum_classes, &job, 1)
+        result /= counts[:, None]
+        self.buffers += [codes, means]
+        self.layout.codes, self.layout.class_means = &codes[0], &means[0, 0]
+
+    def products(self, const double[:, ::1] targets, bint with_gram=False):
+        """targets @ B.T and, on request, the upper triangle of B @ B.T."""
+        cdef Py_ssize_t size = self.layout.size, blocks = block_count(self.layout.n), start
+        cdef Py_ssize_t slabs = min(blocks, MOST_SLABS if size <= 256 else 2)
+        crosses = np.zeros((slabs, targets.shape[0], size))
+        grams = np.zeros((slabs, size * with_gram, size))
+        cdef double[:, :, ::1] cross = crosses, gram = grams
+        cdef Job job = Job(NULL, &targets[0, 0], targets.shape[0], 0, &cross[0, 0, 0], NULL)
+        if with_gram:
+            job.square = &gram[0, 0, 0]
+        for start from 0 <= start < blocks by slabs:
+            job.start = start
+            self.run(add_products, &job, min(slabs, blocks - start))
+        return crosses.sum(axis=0), grams.sum(axis=0)
+
+    def predict(self, const double[:, ::1] coefficients, const double[::1, :] lower=None):
+        """coefficients @ B and, with a triangle, one more row: |lower @ B[:, i]|^2."""
+        cdef Py_ssize_t count = coefficients.shape[0]
+        result = np.empty((count + (lower is not None), self.layout.n))
+        cdef double[:, ::1] out = result
+        cdef Job job = Job(NULL, &coefficients[0, 0], count, 0, &out[0, 0], NULL)
+        if lower is not None:
+            job.square = <double*>&lower[0, 0]
+        self.run(predict_block, &job, block_count(self.layout.n))
+        return result
