@@ -1,8 +1,11 @@
 """The rules that turn the distances between rows into a default bandwidth."""
 
+import math
+
 import numpy as np
 
 from fasthsic._kernels.quantiles import Ranked
+from fasthsic._native.scaling import standardised
 
 
 def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:
@@ -24,17 +27,19 @@ def measure_bandwidth(ranked: Ranked, n: int) -> float:
     return lower if lower_rank == upper_rank else lower / 2 + upper / 2
 
 
-def fitting_bandwidth(ranked: Ranked, n: int) -> float:
-    """Of the non-zero distances, the median or a quarter of the 90th percentile if larger."""
-    return max(nonzero_quantile(ranked, n, 0.5), nonzero_quantile(ranked, n, 0.9) / 4)
+def fitting_bandwidth(ranked: Ranked, n: int, variance: float = math.inf) -> float:
+    """Of the non-zero distances, the median or a quarter of the 90th percentile if larger.
+
+    `variance`, if known, is at least the sum of the columns' variances, and can save a search.
+    """
+    median = nonzero_quantile(ranked, n, 0.5)
+    # The squared distances add up to n^2 variance. With half of them past the median and a tenth
+    # past four times that, they would average twice its square.
+    if 2 * median * median * (n * (n - 1) // 2 - ranked.zeros - 1) > n * n * variance:
+        return median
+    return max(median, nonzero_quantile(ranked, n, 0.9) / 4)
 
 
 def standardise(numbers: np.ndarray) -> np.ndarray:
     """Columns with mean 0 and standard deviation 1 (ddof 0); a constant column becomes 0."""
-    centred = numbers - numbers[0]  # exact for offset data, and for a constant
-    largest = np.abs(centred).max(axis=0)
-    centred /= np.where(largest > 0, largest, 1)  # so that no square overflows
-    centred -= centred.mean(axis=0)
-    deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
-    centred /= np.where(deviation > 0, deviation, 1)
-    return centred
+    return standardised(np.ascontiguousarray(numbers, np.float64))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -128,7 +129,7 @@ def make_kernel(
         sigma = check_positive(sigma, f"sigma{suffix}")
     if name in ("gaussian", "laplacian") and table.numbers.shape[1]:
         rows = standardise(table.numbers) if fitting and sigma is None else table.numbers
-        rule = fitting_bandwidth if fitting else measure_bandwidth
+        rule = partial(fitting_bandwidth, variance=rows.shape[1]) if fitting else measure_bandwidth
         codes = Table(table.name, rows[:, :0], table.codes).joint_classes() if has_classes else None
         return distance_kernel(name, rows, rule if sigma is None else sigma, codes)
     if has_classes and name != "delta":

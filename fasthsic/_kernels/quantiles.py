@@ -32,9 +32,16 @@ class RowDistances:
         gram.keep_distances()
         self._gram = gram
         self._pairs = len(gram.rows) * (len(gram.rows) - 1) // 2
+        self._sorted = None
+        if self._pairs <= UNSAMPLED_PAIRS:  # one pass then serves every rank
+            values = distances.scan(gram, 0.0, math.inf, self._pairs)[1]
+            if values is not None and len(values) == self._pairs:
+                self._sorted = np.sort(values)
 
     @cached_property
     def zeros(self) -> int:
+        if self._sorted is not None:
+            return int(self._sorted.searchsorted(0.0, "right"))
         rows = self._gram.rows
         first = np.sort(rows[:, 0])
         if (first[1:] != first[:-1]).all():
@@ -50,6 +57,9 @@ class RowDistances:
         return np.sort(distances.sample(self._gram, max(size, 256)))
 
     def neighbours(self, rank: int) -> tuple[float, float]:
+        if self._sorted is not None:
+            following = min(rank + 1, self._pairs - 1)
+            return math.sqrt(self._sorted[rank]), math.sqrt(self._sorted[following])
         low, high = 0.0, math.inf
         if self._pairs > UNSAMPLED_PAIRS:
             size, share = len(self._sample), rank / self._pairs

@@ -1,5 +1,6 @@
 """What a test asks of a variable's rows: their repeats, an order, and a bandwidth at any n."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +63,9 @@ def kernel_for_test(
         # Spread along the rows' norms, which neither their order nor a column's units change.
         order = np.argsort(np.einsum("ij,ij->i", rows, rows))
         sample = order[np.linspace(0, n - 1, MOST_ROWS_FOR_BANDWIDTH).astype(np.intp)]
-        sigma = distance_kernel("gaussian", rows[sample], fitting_bandwidth).sigma
+        part = rows[sample]
+        rule = partial(fitting_bandwidth, variance=np.vdot(part, part) / len(part))
+        sigma = distance_kernel("gaussian", part, rule).sigma
         table = Table(table.name, rows, table.codes)
     kernel = make_kernel(table, sigma, name, fitting=True, suffix=suffix)
     if kernel.name in ("linear", "precomputed") and not kernel.constant:

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def standardised(numbers: ndarray) -> ndarray: ...

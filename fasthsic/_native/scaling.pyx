@@ -1,0 +1,49 @@
+"""Standardised columns in one call, where NumPy's dozen would cost more than a small test."""
+
+import numpy as np
+
+from libc.math cimport fabs, sqrt
+
+
+cdef inline void scale_columns(const double* source, double* out, Py_ssize_t n, Py_ssize_t d,
+                               double* work) noexcept nogil:
+    cdef double* largest = work
+    cdef double* mean = work + d
+    cdef double* spread = work + 2 * d
+    cdef Py_ssize_t i, k
+    # Halves less the first row's are exact for offset data and for a constant, and cannot overflow.
+    for i in range(n):
+        for k in range(d):
+            largest[k] = max(largest[k], fabs(source[i * d + k] / 2 - source[k] / 2))
+    for k in range(d):
+        largest[k] = 1 / max(largest[k], 1e-308)  # so that no square overflows
+    for i in range(n):
+        for k in range(d):
+            mean[k] += (source[i * d + k] / 2 - source[k] / 2) * largest[k]
+    for k in range(d):
+        mean[k] /= n
+    for i in range(n):
+        for k in range(d):
+            out[i * d + k] = (source[i * d + k] / 2 - source[k] / 2) * largest[k] - mean[k]
+            spread[k] += out[i * d + k] * out[i * d + k]
+    for k in range(d):
+        spread[k] = sqrt(n / spread[k]) if spread[k] > 0 else 0
+    for i in range(n):
+        for k in range(d):
+            out[i * d + k] *= spread[k]
+
+
+def standardised(const double[:, ::1] numbers):
+    """Columns with mean 0 and standard deviation 1 (ddof 0); a constant column becomes 0."""
+    cdef Py_ssize_t n = numbers.shape[0], d = numbers.shape[1]
+    result = np.empty((n, d))
+    cdef double[:, ::1] out = result
+    cdef double[3] own = [0, 0, 0]
+    cdef double[::1] work
+    if d == 1:  # compiled apart, with its sums in registers
+        scale_columns(&numbers[0, 0], &out[0, 0], n, 1, own)
+    elif d:
+        work = np.zeros(3 * d)
+        with nogil:
+            scale_columns(&numbers[0, 0], &out[0, 0], n, d, &work[0])
+    return result
