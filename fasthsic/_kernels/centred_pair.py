@@ -22,15 +22,16 @@ from fasthsic._kernels.terms import (
     linear_time_terms,
     pair_terms,
 )
-from fasthsic._native.centred_sums import block_powers, leading_eigenvalues, tile_powers
+from fasthsic._native.centred_sums import tile_powers
+from fasthsic._native.small_matrices import SmallMatrix, of_features, of_gram
 from fasthsic._native.permuted_sums import draw_orders
 
-MOST_ROWS_WHOLE = 350
+MOST_ROWS_WHOLE = 256
 MOST_ROWS_EXACT = 50_000
 # With many columns the limit is this over the root of their number, for the same time a pass.
 MOST_ROWS_AT_ONE_COLUMN = 400_000
 NYSTROM_RANK = 100
-SAMPLE_ROWS = 256
+LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 128, 512
 
 
 class Powers(NamedTuple):
@@ -51,16 +52,14 @@ class Centred:
 
     kernel: Kernel
     powers: Powers
-    block: np.ndarray  # the matrix if `centring` is None, or else a weighted sample of its rows
+    block: SmallMatrix  # all of it if `centring` is None, or else a weighted sample of its rows
     centring: np.ndarray | None = None  # the matrix is gram[i, j] - centring[i] - centring[j]
     factor: np.ndarray | None = None  # of the centred kernel, where one was made
+    block_scale: float = 1.0  # brings the sample's norm to the matrix's
 
     def leading_eigenvalues(self) -> list[float]:
         """About the largest few, in descending order."""
-        scale = 1.0
-        if self.centring is not None and (sampled := np.vdot(self.block, self.block)):
-            scale = _sample_scale(self.powers.squares, sampled)
-        return [scale * value for value in leading_eigenvalues(self.block)]
+        return self.block.leading_eigenvalues(self.block_scale)
 
 
 @dataclass(slots=True)
@@ -93,7 +92,7 @@ def centre_pair(
 ) -> CentredPair:
     if n_basis is None and x.n <= MOST_ROWS_WHOLE:
         left, right = _whole(x), _whole(y)
-        return CentredPair(float(np.vdot(left.block, right.block)), left, right, None)
+        return CentredPair(left.block.dot(right.block), left, right, None)
     terms, n_basis = affordable_terms(x, y, n_basis, most_rows)
     left, right = _sampled(x, terms, FIRST), _sampled(y, terms, SECOND)
     if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
@@ -104,40 +103,36 @@ def centre_pair(
 
 
 def _whole(kernel: Kernel) -> Centred:
-    block = kernel.gram.against(kernel.gram)
-    first_row = block[0, 1:]
-    noise = NOISE**2 * kernel.n * first_row.dot(first_row)
-    powers = Powers(*block_powers(block))
+    block = of_gram(kernel.gram)
+    noise = NOISE**2 * block.u_centre()
+    powers = Powers(*block.powers())
     return Centred(kernel, powers if powers.squares > noise else NO_POWERS, block)
 
 
 def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
     n, squares, diagonal = kernel.n, terms.u_centred(side, side), terms.diagonals[side]
     if squares <= 0:
-        return Centred(kernel, NO_POWERS, np.zeros((1, 1)))
+        return Centred(kernel, NO_POWERS, SmallMatrix(1))
     # The off-diagonal row sums of HKH are minus its diagonal, so U-centring it subtracts this.
     extra = (diagonal.sum() / (2 * (n - 1)) - diagonal) / (n - 2)
     centring = (kernel.gram.diagonal() - diagonal) / 2 + extra
     rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
     factor = terms.factors[side] if isinstance(terms, FactorTerms) else None
     if isinstance(factor, np.ndarray):
-        features = factor[rows]
-        block, offsets = features @ features.T, extra[rows]
+        block = of_features(np.ascontiguousarray(factor[rows]))
+        block.centre(extra[rows])
     else:
-        part, factor = kernel.gram.take(rows), None
-        block, offsets = part.against(part), centring[rows]
-    sampled, cubes, fourths, triangles = block_powers(block, offsets, weights)
+        block, factor = of_gram(kernel.gram.take(rows)), None
+        block.centre(centring[rows])
+    sampled, cubes, fourths, triangles = block.powers(weights)
+    ratio = 1.0
     if sampled > squares / 4:
         ratio = squares / sampled
         powers = Powers(squares, cubes * ratio, fourths * ratio, triangles * ratio**1.5)
     else:  # the sample missed the few pairs that matter, so take them to be as large as can be
         largest = float(np.abs(diagonal).max())
         powers = Powers(squares, squares * largest, squares * largest**2, triangles)
-    return Centred(kernel, powers, block, centring, factor)
-
-
-def _sample_scale(squares: float, sampled: float) -> float:
-    return math.sqrt(squares / sampled) if sampled > squares / 4 else 1.0
+    return Centred(kernel, powers, block, centring, factor, math.sqrt(ratio))
 
 
 def _sample_rows(
@@ -145,14 +140,22 @@ def _sample_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows drawn evenly along their cumulated sizes, with weights that make sums unbiased."""
     n, trace = kernel.n, sizes.sum()
-    if n <= SAMPLE_ROWS:
+    if n <= LEAST_SAMPLE_ROWS:
         return np.arange(n), np.ones(n)
-    order, count = canonical_order(kernel), SAMPLE_ROWS
+    order, count = (
+        canonical_order(kernel),
+        min(max(8 * math.isqrt(n), LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS),
+    )
     # Along one sorted column the sample is a quadrature rule, far better than a random one, unless
     # the kernel is so narrow that its weight lies between the sampled rows.
-    if kernel.gram.rows.shape[1] > 1 or kernel.name == "precomputed" or trace**2 > 16 * squares:
+    if (
+        kernel.gram.rows.shape[1] > 1
+        or kernel.name == "precomputed"
+        or trace**2 > count / 16 * squares
+    ):
         order = order[draw_orders(n, n, 0, 1, 1)[0]]
-        count = min(max(count, int(8 * math.sqrt(n))), 2 * count)
+    else:
+        count = max(count // 2, LEAST_SAMPLE_ROWS)
     sizes = sizes[order] + trace / (4 * n)
     cumulated = np.cumsum(sizes)
     gap = cumulated[-1] / count

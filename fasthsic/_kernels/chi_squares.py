@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fasthsic._native.saddlepoint import chi_square_sum_scores
+from fasthsic._native.saddlepoint import MOST_LISTED, chi_square_sum_scores, listed_score
 
 
-def chi_square_sum_score(value: ArrayLike, weights: ArrayLike, degrees: ArrayLike) -> Any:
+def chi_square_sum_score(value: Any, weights: Any, degrees: Any) -> Any:
     """The z at which a normal's upper tail is about the sum's. The last axis holds one sum."""
-    value, weights, degrees = (np.asarray(a, np.float64) for a in (value, weights, degrees))
-    if value.ndim == 0 and weights.ndim == 1 and degrees.shape == weights.shape:
-        return chi_square_sum_scores(value[None], weights[None], degrees[None])[0]
-    arrays = np.broadcast_arrays(value[..., None], weights, degrees)
+    listed = isinstance(weights, tuple) and isinstance(degrees, tuple)
+    if listed and isinstance(value, float) and 0 < len(weights) == len(degrees) <= MOST_LISTED:
+        return listed_score(value, weights, degrees)
+    arrays = np.broadcast_arrays(np.asarray(value)[..., None], weights, degrees)
     values, weights, degrees = (a.reshape(-1, a.shape[-1]) for a in arrays)
-    return chi_square_sum_scores(values[:, 0], weights, degrees).reshape(arrays[0].shape[:-1])[()]
+    scores = chi_square_sum_scores(
+        *(np.ascontiguousarray(a, np.float64) for a in (values[:, 0], weights, degrees))
+    )
+    return scores.reshape(arrays[0].shape[:-1])[()]

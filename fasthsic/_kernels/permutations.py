@@ -149,7 +149,7 @@ class _StripSums:
 def _entries(side: Centred, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Part of the U-centred matrix, but for its diagonal."""
     if side.centring is None:
-        return side.block.take(rows, axis=0).take(columns, axis=1)
+        return side.block.entries(rows, columns)
     entries = side.kernel.gram.take(rows).against(side.kernel.gram.take(columns))
     entries -= side.centring[columns]
     entries -= side.centring[rows, None]

@@ -9,10 +9,13 @@ import numpy as np
 
 from libc.math cimport copysign, fabs, log, sqrt
 
+cpdef enum:
+    MOST_LISTED = 16
 
-cdef double normal_score(double value, const double[:] weights,
-                         const double[:] degrees) noexcept nogil:
-    cdef Py_ssize_t count = weights.shape[0], k, top = 0, _
+
+cdef double normal_score(double value, const double* weights, const double* degrees,
+                         Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k, top = 0, _
     cdef double x, gap, weight, tilted, slope, bend = 0, step, curved, root
     cdef double deviance = 0, cubes = 0
     for k in range(count):
@@ -42,13 +45,22 @@ cdef double normal_score(double value, const double[:] weights,
     return root + log(curved / root) / root
 
 
-def chi_square_sum_scores(const double[:] values, const double[:, :] weights,
-                          const double[:, :] degrees):
+def chi_square_sum_scores(const double[:] values, const double[:, ::1] weights,
+                          const double[:, ::1] degrees):
     """One score for each value, with its row of weights and of degrees."""
     result = np.empty(values.shape[0])
     cdef double[::1] out = result
     cdef Py_ssize_t i
     with nogil:
         for i in range(values.shape[0]):
-            out[i] = normal_score(values[i], weights[i], degrees[i])
+            out[i] = normal_score(values[i], &weights[i, 0], &degrees[i, 0], weights.shape[1])
     return result
+
+
+def listed_score(double value, tuple weights, tuple degrees):
+    """The score of one sum of at most MOST_LISTED terms, with no array to make."""
+    cdef double[MOST_LISTED] weight, degree
+    cdef Py_ssize_t k, count = min(len(weights), len(degrees), <Py_ssize_t>MOST_LISTED)
+    for k in range(count):
+        weight[k], degree[k] = weights[k], degrees[k]
+    return normal_score(value, weight, degree, count)

@@ -57,7 +57,7 @@ def test_moments_and_exact_p_match_full_enumeration(n, columns):
 
 
 @pytest.mark.parametrize("kind", DRAWS)
-@pytest.mark.parametrize(("n", "columns"), [(37, 1), (350, 2), (700, 1), (700, 4)])
+@pytest.mark.parametrize(("n", "columns"), [(37, 1), (256, 2), (700, 1), (700, 4)])
 def test_sums_of_each_route(kind, n, columns):
     X, Y = draw(kind, n, columns), draw("normal", n, columns, seed=1)
     A, B = u_centred(X, 1.5), u_centred(Y, 2.0)
@@ -65,12 +65,12 @@ def test_sums_of_each_route(kind, n, columns):
     found, expected = pair.x.powers, powers(A)
     assert pair.product == pytest.approx(np.vdot(A, B), rel=1e-8)
     assert found.squares == pytest.approx(expected.squares, rel=1e-10)
-    # Past 350 rows the rest is estimated: factors give no powers, and tiles no triangles.
+    # Past 256 rows the rest is estimated: factors give no powers, and tiles no triangles.
     assert found.fourths == pytest.approx(
         expected.fourths, 0.2 if (n, columns) == (700, 1) else 1e-9
     )
     error = (found.triangles - expected.triangles) / expected.squares**1.5
-    assert abs(error) < (1e-10 if n <= 350 else 0.03 if columns == 1 else 0.08)
+    assert abs(error) < (1e-10 if n <= 256 else 0.03 if columns == 1 else 0.08)
 
 
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "cauchy"])

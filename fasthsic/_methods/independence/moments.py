@@ -6,8 +6,6 @@ The functions of `Powers` take numbers, or arrays with one entry per test.
 import math
 from typing import Any
 
-import numpy as np
-
 from fasthsic._kernels.centred_pair import Powers
 from fasthsic._methods.independence.result import ChiSquareSum
 
@@ -21,15 +19,14 @@ def null_deviation(n: int, x: Powers, y: Powers) -> Any:
 
 def null_skewness(n: int, x: Powers, y: Powers) -> Any:
     """E[T^3] / E[T^2]^1.5. Each term counts the ways for three pairs to cover 2 to 6 rows."""
-    (c, t), (C, T) = ((p.cubes / p.squares**1.5, p.triangles / p.squares**1.5) for p in (x, y))
-    ways = [1 / (math.perm(n, k) or math.inf) for k in range(7)]
-    third = (
-        4 * c * C * ways[2]
-        + (24 * c * C + 8 * t * T) * ways[3]
-        + (56 * c * C + 24 * (c - t) * (C - T)) * ways[4]
-        + (t - 2 * c) * (T - 2 * C) * (48 * ways[5] + 64 * ways[6])
-    )
-    return third * (n * (n - 3) / 2) ** 1.5
+    x_unit, y_unit = x.squares**-1.5, y.squares**-1.5
+    c, t, C, T = x.cubes * x_unit, x.triangles * x_unit, y.cubes * y_unit, y.triangles * y_unit
+    # The sum over k of a term over n (n - 1) ... (n - k + 1), by Horner's rule.
+    widest = 0 if n < 5 else (48 + (0 if n < 6 else 64 / (n - 5))) / (n - 4)
+    third = (t - 2 * c) * (T - 2 * C) * widest
+    third = (56 * c * C + 24 * (c - t) * (C - T) + third) / (n - 3)
+    third = (24 * c * C + 8 * t * T + third) / (n - 2)
+    return (4 * c * C + third) / (n * (n - 1)) * (n * (n - 3) / 2) ** 1.5
 
 
 def spectral_null(
@@ -40,15 +37,19 @@ def spectral_null(
     It is a sum of chi-squares, weighted by the products of A's and B's eigenvalues. The leading
     products are kept, and one more term has the second and third cumulants of all the rest.
     """
-    norm = math.sqrt(x.squares) * math.sqrt(y.squares)
-    left, right = ([v for v in values[:LEADING] if v > 0] for values in (leading_x, leading_y))
-    weights = [a * b / norm for a in left for b in right]
-    squares = 1 - sum(w * w for w in weights)
-    cubes = x.triangles / x.squares**1.5 * y.triangles / y.squares**1.5 - sum(w**3 for w in weights)
+    unit = deviation / math.sqrt(2)
+    scale = unit / math.sqrt(x.squares) / math.sqrt(y.squares)
+    left = [scale * a for a in leading_x[:LEADING] if a > 0]
+    weights = [a * b for b in leading_y[:LEADING] if b > 0 for a in left]
     degrees = [1.0] * len(weights)
-    if squares > 1e-9:
-        weights.append(max(min(cubes / squares, max(weights, default=1.0)), 1e-4))
-        degrees.append(squares / weights[-1] ** 2)
-    scaled = np.array([weights, degrees])
-    scaled[0] *= deviation / math.sqrt(2)
-    return ChiSquareSum(scaled[0], scaled[1], -float(scaled[0].dot(scaled[1])))
+    squares, cubes = unit * unit, scale**3 * x.triangles * y.triangles
+    for weight in weights:
+        squares -= weight * weight
+        cubes -= weight * weight * weight
+    mean = sum(weights)
+    if squares > 1e-9 * unit * unit:
+        weight = max(min(cubes / squares, weights[0] if weights else unit), 1e-4 * unit)
+        weights.append(weight)
+        degrees.append(squares / weight**2)
+        mean += squares / weight
+    return ChiSquareSum(tuple(weights), tuple(degrees), -mean)

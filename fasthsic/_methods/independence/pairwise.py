@@ -51,7 +51,9 @@ class FarTail:
     def log_tail(self, statistic: Any) -> Any:
         bulk = self.pearson3.log_tail(statistic)
         far = safety.log_far_tail(bulk, self.spectral.log_tail(statistic), self.effective_rows)
-        return np.minimum(far, np.maximum(bulk, LOG_FAR)) if self.bulk_is_safe else far
+        if not self.bulk_is_safe or (isinstance(far, float) and far < LOG_FAR):
+            return far
+        return np.minimum(far, np.maximum(bulk, LOG_FAR))
 
 
 class _Nulls:

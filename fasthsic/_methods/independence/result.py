@@ -44,8 +44,8 @@ class Gamma:
 class ChiSquareSum:
     """`origin` plus independent chi-squares of `degrees`, times `weights`."""
 
-    weights: np.ndarray
-    degrees: np.ndarray | float = 1.0
+    weights: np.ndarray | tuple[float, ...]
+    degrees: np.ndarray | tuple[float, ...] | float = 1.0
     origin: float = 0.0
 
     def log_tail(self, statistic: Any) -> Any:

@@ -4,6 +4,8 @@ The constants come from permutation nulls and exact tables of continuous, sparse
 variables; bench/studies/independence.py measures the outcome.
 """
 
+import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ LEAST_EFFECTIVE_ROWS = 4
 LEAST_EFFECTIVE_ROWS_TWO_BY_TWO = 400
 MOST_COUNTED_VALUES = 10  # with more, the first limit is the stricter one
 TRUSTED_DEPTH = 3
+
+# NumPy's functions take ten times as long on one number.
+_Floats = SimpleNamespace(minimum=min, maximum=max, log1p=math.log1p)
 
 
 def effective_rows(n: int, x: Powers, y: Powers) -> Any:
@@ -32,7 +37,7 @@ def nearly_two_valued(n: int, powers: Powers) -> Any:
     """
     scale = (n * (n - 1) / powers.squares) ** 0.5 / powers.squares
     room = scale * ((powers.fourths * powers.squares) ** 0.5 - powers.cubes) - 1
-    return (room < 0.01) & (powers.triangles > 0.75 * powers.squares**1.5)
+    return (room < -1 / n) & (powers.triangles > 0.75 * powers.squares**1.5)
 
 
 def analytic_is_safe(effective: Any, values_x: Any, values_y: Any) -> Any:
@@ -52,12 +57,11 @@ def log_far_tail(log_pearson3: Any, log_spectral: Any, effective: Any) -> Any:
     -3 effective^(1/3). Further out it is continued with the tail of a Poisson count, as in
     Bennett's inequality: rare rows that coincide are the worst case.
     """
-    trusted = TRUSTED_DEPTH * effective ** (1 / 3)
-    normal = np.minimum(-log_spectral, trusted)
-    depth = normal + _poisson_depth(-log_spectral, effective) - _poisson_depth(normal, effective)
-    return np.maximum(log_pearson3, -depth)
+    xp: Any = _Floats if isinstance(log_spectral, float) and isinstance(effective, float) else np
 
+    def poisson(normal_depth: Any) -> Any:
+        excess = abs(2 * normal_depth / effective) ** 0.5
+        return effective * ((1 + excess) * xp.log1p(excess) - excess)
 
-def _poisson_depth(normal_depth: Any, mean: Any) -> Any:
-    excess = abs(2 * normal_depth / mean) ** 0.5
-    return mean * ((1 + excess) * np.log1p(excess) - excess)
+    trusted = xp.minimum(-log_spectral, TRUSTED_DEPTH * effective ** (1 / 3))
+    return xp.maximum(log_pearson3, poisson(trusted) - poisson(-log_spectral) - trusted)

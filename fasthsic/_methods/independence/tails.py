@@ -13,7 +13,7 @@ from fasthsic._kernels.chi_squares import chi_square_sum_score
 
 # Below this skewness a Pearson III is a normal. A negative one would end the upper tail.
 LEAST_SKEWNESS = 1e-4
-# Resampled statistics within this share of their spread from the observed one count as ties.
+# Resampled statistics within this share of their typical size from the observed one count as ties.
 TIE_SLACK = 1e-9
 UNDERFLOW = 1e-290
 
@@ -56,14 +56,20 @@ def log_chi_square_sum_tail(value: ArrayLike, weights: ArrayLike, degrees: Array
     The last axis of `weights` holds one sum: non-negative, and not all 0. Degrees need not be
     whole. This is Barndorff-Nielsen's r*, whose relative error stays bounded in the tail.
     """
+    score = chi_square_sum_score(value, weights, degrees)
+    if isinstance(score, float) and 0 < score < 35:
+        return math.log(math.erfc(score / math.sqrt(2)) / 2)
     import scipy.special
 
-    return scipy.special.log_ndtr(-chi_square_sum_score(value, weights, degrees))
+    return scipy.special.log_ndtr(-score)
 
 
 def count_as_large(observed: ArrayLike, resampled: np.ndarray) -> Any:
     """How many along the last axis reach `observed`, counting those that rounding set apart."""
-    slack = TIE_SLACK * np.ptp(resampled, axis=-1) + 1e-13 * np.abs(observed)
+    if isinstance(observed, float) and resampled.ndim == 1:
+        slack = TIE_SLACK * math.sqrt(resampled.dot(resampled) / max(len(resampled), 1))
+        return np.count_nonzero(resampled >= observed - slack)
+    slack = TIE_SLACK * np.sqrt(np.square(resampled).mean(axis=-1))
     return (resampled >= np.asarray(observed - slack)[..., None]).sum(axis=-1)
 
 

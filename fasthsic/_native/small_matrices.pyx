@@ -1,0 +1,241 @@
+"""A Gram matrix of a few hundred rows at most, held whole: its centring, powers and spectrum.
+
+The diagonal is left out. Only the upper triangle is kept, with zeros below it and beside it, so
+every loop runs over whole vectors.
+"""
+
+import numpy as np
+
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
+from libc.math cimport sqrt
+from libc.string cimport memcpy, memset
+from scipy.linalg.cython_lapack cimport dsterf
+
+from fasthsic._native.blas cimport matmul
+from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.tiles cimport (
+    TILE, TILE_SIZE, Gram, Points, block_rows, entry_ns, pair_tile, visit_tiles,
+)
+
+cdef enum:
+    LANCZOS_STEPS = 6
+    SPARE_ROWS = LANCZOS_STEPS + 2
+
+
+cdef class SmallMatrix:
+    """A symmetric matrix of zeros. Fill one with a function of this module."""
+
+    cdef Py_ssize_t n, size
+    cdef void* memory
+    cdef double* upper  # (size, size)
+    cdef double* spare  # (SPARE_ROWS, size), each 0 from n on
+
+    def __cinit__(self, Py_ssize_t n):
+        # An odd number of cache lines a row keeps the rows from sharing cache sets.
+        self.n, self.size = n, round_up(n, max(8, 2 * LANES)) | 8
+        self.memory = PyMem_RawCalloc(self.size * (self.size + SPARE_ROWS) + 8, 8)
+        if self.memory == NULL:
+            raise MemoryError(f"cannot allocate a matrix of {n:,} rows")
+        self.upper = <double*>((<size_t>self.memory + 63) & ~<size_t>63)
+        self.spare = self.upper + self.size * self.size
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.memory)
+
+    cdef void multiply(self, const double* vector, double* out) noexcept nogil:
+        """out = A @ vector, four rows of the triangle at a time."""
+        cdef vec[4] sums
+        cdef vec entries, across, down
+        cdef Py_ssize_t size = self.size, i, j, u
+        memset(out, 0, 8 * size)
+        for i from 0 <= i < self.n by 4:
+            for u in range(4):
+                sums[u] = splat(0)
+            for j from i // LANES * LANES <= j < self.n by LANES:
+                across, down = load(vector + j), load(out + j)
+                for u in range(4):
+                    entries = load(self.upper + (i + u) * size + j)
+                    sums[u] += entries * across
+                    down += entries * vector[i + u]
+                store(out + j, down)
+            for u in range(4):
+                out[i + u] += lane_sum(sums[u])
+
+    cdef void subtract(self, const double* centring) noexcept nogil:
+        cdef Py_ssize_t n = self.n, i, j
+        cdef double* row
+        cdef double own
+        for i in range(n):
+            row, own = self.upper + i * self.size, centring[i]
+            for j in range(i + 1, n):
+                row[j] -= own + centring[j]
+
+    def centre(self, const double[::1] centring):
+        """Subtract centring[i] + centring[j] from each entry."""
+        self.subtract(&centring[0])
+
+    def u_centre(self):
+        """Make each row sum to 0, and return about the sum of squares that this removed."""
+        cdef Py_ssize_t n = self.n, i
+        cdef double* ones = self.spare
+        cdef double* centring = self.spare + self.size
+        for i in range(n):
+            ones[i] = 1
+        self.multiply(ones, centring)
+        cdef double total = dot(ones, centring, n)
+        for i in range(n):
+            centring[i] = (centring[i] - total / (2 * (n - 1))) / (n - 2)
+        self.subtract(centring)
+        return 2 * n * dot(centring, centring, n)
+
+    def powers(self, const double[::1] weights=None):
+        """The sums of A^2, A^3 and A^4, and tr(AAA), where row i stands for weights[i] rows.
+
+        The matrix is left as sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those
+        of the matrix that it is a sample of.
+        """
+        cdef Py_ssize_t n = self.n, i, j
+        cdef double* root = self.spare
+        cdef double* row
+        cdef double own, triangles
+        cdef vec a, weighted, squares = splat(0), cubes = splat(0), fourths = splat(0)
+        for i in range(n):
+            root[i] = 1 if weights is None else sqrt(weights[i])
+        with nogil:
+            for i in range(n):
+                row, own = self.upper + i * self.size, root[i]
+                for j from i // LANES * LANES <= j < n by LANES:
+                    a = load(row + j)
+                    weighted = a * load(root + j) * own
+                    store(row + j, weighted)
+                    weighted *= weighted
+                    squares += weighted
+                    cubes += weighted * a
+                    fourths += weighted * (a * a)
+        sums = 2 * lane_sum(squares), 2 * lane_sum(cubes), 2 * lane_sum(fourths)
+        with nogil:
+            triangles = triangle_sum(self.upper, n, self.size)
+        return (*sums, triangles)
+
+    def dot(self, SmallMatrix other):
+        """sum(A * B)."""
+        return 2 * dot(self.upper, other.upper, self.n * self.size)
+
+    def entries(self, const Py_ssize_t[:] rows, const Py_ssize_t[::1] columns):
+        """A[rows][:, columns]."""
+        result = np.empty((rows.shape[0], columns.shape[0]))
+        cdef double[:, ::1] out = result
+        cdef Py_ssize_t i, j
+        for i in range(rows.shape[0]):
+            for j in range(columns.shape[0]):
+                out[i, j] = self.upper[min(rows[i], columns[j]) * self.size
+                                       + max(rows[i], columns[j])]
+        return result
+
+    def leading_eigenvalues(self, double scale):
+        """`scale` times lower bounds on the largest eigenvalues, from a few steps of Lanczos.
+
+        It starts from the row of greatest norm, so the order of the rows does not matter.
+        """
+        cdef Py_ssize_t n = self.n, size = self.size, i, j, k, best = 0
+        cdef double[LANCZOS_STEPS] diagonal, beside
+        cdef double* vector = self.spare
+        cdef double* fresh = self.spare + size
+        cdef double norm, first_norm, overlap = 0
+        cdef vec squares, total
+        cdef int steps = 0, failed
+        memset(fresh, 0, 8 * size)
+        for i in range(n):
+            total = splat(0)
+            for j from i // LANES * LANES <= j < n by LANES:
+                squares = load(self.upper + i * size + j) * load(self.upper + i * size + j)
+                total += squares
+                store(fresh + j, load(fresh + j) + squares)
+            fresh[i] += lane_sum(total)
+            if fresh[i] > fresh[best] * (1 + 1e-9):
+                best = i
+        for i in range(n):
+            vector[i] = self.upper[min(i, best) * size + max(i, best)]
+        first_norm = norm = sqrt(fresh[best])
+        while steps < LANCZOS_STEPS and norm > 1e-6 * first_norm:
+            vector, fresh = self.spare + steps * size, self.spare + (steps + 1) * size
+            for i in range(n):
+                vector[i] *= 1 / norm
+            self.multiply(vector, fresh)
+            for k in range(steps + 1):
+                overlap = dot(fresh, self.spare + k * size, n)
+                for i in range(n):
+                    fresh[i] -= overlap * self.spare[k * size + i]
+            norm = sqrt(dot(fresh, fresh, n))
+            diagonal[steps], beside[steps] = overlap, norm
+            steps += 1
+        dsterf(&steps, diagonal, beside, &failed)
+        return [scale * diagonal[k] for k in range(steps - 1, -1, -1)]
+
+
+cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
+    """tr(AAA) = 6 sum over i < j < k of A[i, j] A[i, k] A[j, k].
+
+    A strip of rows i is multiplied into a block of columns k that stays in registers.
+    """
+    cdef vec[4][2] products
+    cdef vec near, far, total = splat(0)
+    cdef Py_ssize_t i, j, k, u
+    cdef const double* rows
+    for k from 0 <= k < n by 2 * LANES:
+        for i from 0 <= i < min(k + 2 * LANES, n) by 4:
+            rows = upper + i * size
+            for u in range(4):
+                products[u][0] = splat(0)
+                products[u][1] = splat(0)
+            for j in range(i + 1, min(k + 2 * LANES, n)):
+                near, far = load(upper + j * size + k), load(upper + j * size + k + LANES)
+                for u in range(4):
+                    products[u][0] += near * rows[u * size + j]
+                    products[u][1] += far * rows[u * size + j]
+            near = far = splat(0)
+            for u in range(4):
+                near += products[u][0] * load(rows + u * size + k)
+                far += products[u][1] * load(rows + u * size + k + LANES)
+            total += near + far
+    return 6 * lane_sum(total)
+
+
+cdef struct Filling:
+    const Points* points
+    double* upper
+    Py_ssize_t size
+
+
+cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
+                    double* tile) noexcept nogil:
+    cdef Filling* job = <Filling*>data
+    cdef Py_ssize_t columns = block_rows(job.points.n, second), i, j, start
+    pair_tile(job.points, first, second, tile)
+    for i in range(block_rows(job.points.n, first)):
+        if first <= second:
+            start = i if first == second else 0
+            memcpy(job.upper + (first * TILE + i) * job.size + second * TILE + start,
+                   tile + i * TILE + start, 8 * (columns - start))
+        else:
+            for j in range(columns):
+                job.upper[(second * TILE + j) * job.size + first * TILE + i] = tile[i * TILE + j]
+
+
+def of_gram(Gram gram):
+    """K - shift."""
+    cdef SmallMatrix matrix = SmallMatrix(gram.points.n)
+    cdef Filling job = Filling(&gram.points, matrix.upper, matrix.size)
+    visit_tiles(copy_tile, &job, matrix.n, entry_ns(job.points), TILE_SIZE)
+    return matrix
+
+
+def of_features(const double[:, ::1] features):
+    """features @ features.T."""
+    cdef Py_ssize_t n = features.shape[0], rank = features.shape[1], i
+    cdef SmallMatrix matrix = SmallMatrix(n)
+    matmul(False, True, n, n, rank, 1, &features[0, 0], rank, &features[0, 0], rank, 0,
+           matrix.upper, matrix.size)
+    for i in range(n):
+        memset(matrix.upper + i * matrix.size, 0, 8 * (i + 1))
+    return matrix
