@@ -19,6 +19,11 @@ step() {
     printf '\n== %s (at %d s)\n' "$*" "$SECONDS"
 }
 
+finish() {
+    if (($1)); then step FAILED; else step Passed; fi
+    exit "$1"
+}
+
 # install ENVIRONMENT PIP_ARGUMENTS...: creates the virtual environment if it is not there.
 install() {
     [[ -x $1/bin/pip ]] || "$PYTHON" -m venv "$1"
