@@ -9,6 +9,8 @@ import fasthsic
 # A key starts with the function's name. X has shape (n, 6), and y depends on its first column.
 CALLS = {
     "causal_direction": lambda X, y: fasthsic.causal_direction(X[:, 0], y),
+    "conditional_hsic_test": lambda X, y: fasthsic.conditional_hsic_test(X[:, 0], y, X[:, 1:3]),
+    "causal_direction": lambda X, y: fasthsic.causal_direction(X[:, 0], y),
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
     "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
@@ -18,7 +20,7 @@ CALLS = {
     "hsic_test by permutation": lambda X, y: fasthsic.hsic_test(
         X, y, null="permutation", n_resamples=19, rng=0
     ),
-    "nhsic_matrix": lambda X, y: fasthsic.nhsic_matrix(X, y),
+    "joint_hsic_test": lambda X, y: fasthsic.joint_hsic_test(X[:, :2], X[:, 2], y, rng=0),
     "conditional_hsic_test": lambda X, y: fasthsic.conditional_hsic_test(X[:, 0], y, X[:, 1:4]),
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
@@ -26,6 +28,7 @@ CALLS = {
     "joint_hsic_test": lambda X, y: fasthsic.joint_hsic_test(X[:, :2], X[:, 2], y),
     "median_sigma": lambda X, y: fasthsic.median_sigma(X),
     "nhsic": lambda X, y: fasthsic.nhsic(X, y, kernel_x="laplacian", unbiased=True),
+    "nhsic_matrix": lambda X, y: fasthsic.nhsic_matrix(X, y),
     "nystrom_factor": lambda X, y: fasthsic.nystrom_factor(X, n_basis=10),
 }
 PARALLEL_ROWS = 600  # enough for the core to start threads
