@@ -13,29 +13,40 @@ COUNT = 10
 TOLERANCE = 1e-6
 
 
-def _nearest(scores: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best COUNT + 1 of each row, the earlier of equals first."""
-    best = np.argsort(-scores, axis=1, kind="stable")[:, : COUNT + 1]
+def _nearest(scores: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The best count + 1 of each row, the earlier of equals first."""
+    best = np.argsort(-scores, axis=1, kind="stable")[:, : count + 1]
     columns = np.broadcast_to(columns, scores.shape)
     return np.take_along_axis(scores, best, 1), np.take_along_axis(columns, best, 1)
 
 
 def _search_chunk(
-    comparison: Comparison, block: Any, places: np.ndarray, columns: np.ndarray, fitted: np.ndarray
+    comparison: Comparison,
+    count: int,
+    block: Any,
+    places: np.ndarray,
+    columns: np.ndarray,
+    fitted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     scores = comparison(block, places)
     if not np.allclose(np.minimum(scores[:, 0], 1), fitted, rtol=0, atol=1e-9):
         raise RuntimeError("X has changed since the fit, so its neighbours cannot be found")
-    return _nearest(scores[:, 1:].T, columns)
+    return _nearest(scores[:, 1:].T, columns, count)
 
 
 class NeighborSearch:
     """Holds a reference to X until it has run. Pickling runs it, and stores only the answer."""
 
     def __init__(
-        self, source: Source, estimator: Comparison, target: Any, relevance: Any, selected: Any
+        self,
+        source: Source,
+        estimator: Comparison,
+        target: Any,
+        relevance: Any,
+        selected: Any,
+        count: int = COUNT,
     ) -> None:
-        self._problem: Any = source, estimator, target, relevance.copy(), selected.copy()
+        self._problem: Any = source, estimator, target, relevance.copy(), selected.copy(), count
         self._answer: tuple[np.ndarray, np.ndarray] | None = None
 
     def __call__(self) -> tuple[np.ndarray, np.ndarray]:
@@ -51,9 +62,14 @@ class NeighborSearch:
 
 @serial_blas
 def _search(
-    source: Source, estimator: Comparison, target: Any, relevance: np.ndarray, selected: np.ndarray
+    source: Source,
+    estimator: Comparison,
+    target: Any,
+    relevance: np.ndarray,
+    selected: np.ndarray,
+    count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    shape = len(selected), min(COUNT, source.d - 1)
+    shape = len(selected), min(count, source.d - 1)
     if not len(selected):
         return np.zeros(shape, np.intp), np.zeros(shape)
     comparison, block = estimator.emptied(), source.fetch(selected)
@@ -61,8 +77,9 @@ def _search(
     for place in range(len(selected)):
         comparison.add_column(block, place, TOLERANCE)
     columns = np.arange(source.d)
-    parts = source.map(partial(_search_chunk, comparison), columns, columns, relevance)
-    scores, nearest = _nearest(*map(np.hstack, zip(*parts, strict=True)))
+    parts = source.map(partial(_search_chunk, comparison, count), columns, columns, relevance)
+    scores, nearest = map(np.hstack, zip(*parts, strict=True))
+    scores, nearest = _nearest(scores, nearest, count)
     others = np.argsort(nearest == selected[:, None], axis=1, kind="stable")[:, : shape[1]]
     scores = np.minimum(np.take_along_axis(scores, others, 1), 1)
     return np.take_along_axis(nearest, others, 1), scores
