@@ -47,5 +47,18 @@ def xor(rng, n, d, effect=0.0):
     return blurred[:, 1], blurred[:, 0], blurred[:, 2:]
 
 
+def nonlinear_graph(rng, n, variables=8, edge_count=8):
+    """Data (n, variables), and the mask of edges. Each variable sums curves of its parents."""
+    curves = [np.tanh, np.sin, np.abs, lambda v: v**2 / 2]
+    edges = np.zeros((variables, variables), bool)
+    pairs = rng.choice(np.transpose(np.triu_indices(variables, 1)), edge_count, replace=False)
+    edges[*pairs.T] = True
+    kinds, data = rng.integers(len(curves), size=edges.shape), 0.6 * rng.normal(size=(variables, n))
+    for child, values in enumerate(data):
+        values += sum(curves[kinds[p, child]](data[p]) for p in edges[:, child].nonzero()[0])
+        values[:] = (values - values.mean()) / values.std()
+    return data.T, edges
+
+
 CONFOUNDED = [index, columnwise, post_nonlinear, spread, wave]
 WITH_EFFECT = [index, product, xor]
