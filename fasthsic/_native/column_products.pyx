@@ -22,13 +22,6 @@ from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, 
 PANEL_WIDTH = LANES
 cdef const double* POLYNOMIALS = band_polynomials()
 
-cdef struct Target:
-    const double* panels
-    Py_ssize_t panel_count
-    const int32_t* codes  # or NULL
-    const double* class_sizes
-    Py_ssize_t classes
-
 
 cdef inline void cell_moments(const Design* design, const Group* cell, const double* panel,
                               vec* sums) noexcept nogil:
@@ -176,6 +169,18 @@ cdef double class_product(const Design* design, const Target* target) noexcept n
     return max(total, 0.0)
 
 
+cdef double target_product(const Design* design, const Target* target, Py_ssize_t first_panel,
+                           Py_ssize_t last_panel) noexcept nogil:
+    """NHSIC times the column's norm, over a range of panels. Classes count as panel 0."""
+    cdef double total = 0
+    cdef Py_ssize_t panel
+    if target.codes != NULL and first_panel == 0:
+        total = class_product(design, target) / sqrt(target.classes - 1)
+    for panel in range(first_panel, min(last_panel, target.panel_count)):
+        total += panel_product(design, target.panels + panel * design.n * LANES)
+    return total
+
+
 cdef struct Job:
     const Target* targets
     Py_ssize_t count, first_panel, last_panel, n_basis
@@ -189,9 +194,8 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
                          double* scratch) noexcept nogil:
     cdef Job* job = <Job*>data
     cdef double* out = job.out + place * job.count
-    cdef const Target* target
     cdef Design design
-    cdef Py_ssize_t t, panel
+    cdef Py_ssize_t t
     cdef double gained = 0
     build_design(entries, scratch, &design)
     if design.form == INVALID:
@@ -205,11 +209,7 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
         if job.norms:
             job.norms[job.selection[place]] = design.norm
     for t in range(job.quota.depth[place] if job.quota.depth else 0, job.count):
-        target = job.targets + t
-        if target.codes != NULL and job.first_panel == 0:
-            out[t] = class_product(&design, target) / sqrt(target.classes - 1)
-        for panel in range(job.first_panel, min(job.last_panel, target.panel_count)):
-            out[t] += panel_product(&design, target.panels + panel * design.n * LANES)
+        out[t] = target_product(&design, job.targets + t, job.first_panel, job.last_panel)
         out[t] = out[t] / design.norm if design.norm else 0
         if quota_met(&job.quota, place, t, out[t], &gained):
             break
@@ -218,16 +218,16 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
 cdef class Targets:
     """A growing list of target kernels."""
 
-    cdef readonly list arrays
-    cdef list class_sizes
-    cdef bytearray table
-    cdef Py_ssize_t most_classes
-
     def __init__(self):
         self.arrays, self.class_sizes, self.table = [], [], bytearray()
 
     def __len__(self):
         return len(self.arrays)
+
+    cdef Py_ssize_t spare_size(self, Py_ssize_t n):
+        """The doubles past a design that `measure` and `target_product` use."""
+        cdef Py_ssize_t rank = most_features(n)
+        return max(rank * (rank + LANES), class_scratch(self.most_classes, rank))
 
     def append(self, array):
         """Add panels, or int32 codes of two or more classes."""
@@ -261,7 +261,7 @@ cdef class Targets:
         cdef double[:, ::1] out = result
         cdef Job job = Job(<Target*><char*>self.table, count, first_panel, last_panel, n_basis,
                            &selection[0], Quota(NULL, NULL, NULL), NULL, &out[0, 0])
-        cdef Py_ssize_t rank = most_features(block.n), panels = 0
+        cdef Py_ssize_t panels = 0
         if progress is not None:
             job.quota, first = progress.quota, progress.mean_depth
         if norms is not None:
@@ -271,8 +271,7 @@ cdef class Targets:
                 0, min(last_panel, job.targets[t].panel_count) - first_panel)
         visit_columns(compare_column, &job, block, selection, 6 + 1.5 * panels,
                       500 + 150 * panels + 20 * self.most_classes,
-                      design_size(block.n) + max(rank * (rank + LANES),
-                                                 class_scratch(self.most_classes, rank)))
+                      design_size(block.n) + self.spare_size(block.n))
         return result
 
 
