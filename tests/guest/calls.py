@@ -10,7 +10,6 @@ import fasthsic
 CALLS = {
     "causal_direction": lambda X, y: fasthsic.causal_direction(X[:, 0], y),
     "conditional_hsic_test": lambda X, y: fasthsic.conditional_hsic_test(X[:, 0], y, X[:, 1:3]),
-    "causal_direction": lambda X, y: fasthsic.causal_direction(X[:, 0], y),
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
     "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
@@ -21,8 +20,6 @@ CALLS = {
         X, y, null="permutation", n_resamples=19, rng=0
     ),
     "joint_hsic_test": lambda X, y: fasthsic.joint_hsic_test(X[:, :2], X[:, 2], y, rng=0),
-    "conditional_hsic_test": lambda X, y: fasthsic.conditional_hsic_test(X[:, 0], y, X[:, 1:4]),
-    "joint_hsic_test": lambda X, y: fasthsic.joint_hsic_test(X[:, :2], X[:, 2], y),
     "median_sigma": lambda X, y: fasthsic.median_sigma(X),
     "nhsic": lambda X, y: fasthsic.nhsic(X, y, kernel_x="laplacian", unbiased=True),
     "nhsic_matrix": lambda X, y: fasthsic.nhsic_matrix(X, y),
