@@ -12,12 +12,14 @@ from fasthsic._methods.measures import hsic, median_sigma, nhsic, nystrom_factor
 from fasthsic._methods.selection.lars import LassoPath
 from fasthsic._methods.selection.lasso import hsic_lasso
 from fasthsic._methods.selection.result import HSICLassoResult
+from fasthsic._methods.selection.screen import HSICScreenResult, hsic_screen
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CausalDirectionResult",
     "HSICLassoResult",
+    "HSICScreenResult",
     "HSICTestResult",
     "LassoPath",
     "causal_direction",
@@ -25,6 +27,7 @@ __all__ = [
     "hsic",
     "hsic_lasso",
     "hsic_loss",
+    "hsic_screen",
     "hsic_test",
     "joint_hsic_test",
     "median_sigma",

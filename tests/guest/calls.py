@@ -13,6 +13,7 @@ CALLS = {
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
     "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
+    "hsic_screen": lambda X, y: fasthsic.hsic_screen(X, y),
     "hsic_lasso": lambda X, y: fasthsic.hsic_lasso(X, y, 2),
     "hsic_lasso of classes": lambda X, y: fasthsic.hsic_lasso(X, y > 0, 1, n_basis=10),
     "hsic_test": lambda X, y: fasthsic.hsic_test(X, y),

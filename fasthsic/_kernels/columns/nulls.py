@@ -1,0 +1,131 @@
+"""What the permutation null of each column against a target depends on, and its tails by counting.
+
+A and B are the U-centred forms of the column's and the target's normalised kernels.
+"""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fasthsic._kernels.centred_pair import Powers, centre_pair
+from fasthsic._kernels.columns.comparisons import (
+    MOST_CLASSES_AS_PANELS,
+    KernelComparison,
+    target_factor,
+)
+from fasthsic._kernels.columns.targets import Target
+from fasthsic._kernels.kernel import distance_kernel, make_kernel
+from fasthsic._kernels.tables import Table
+from fasthsic._native.column_nodes import class_shape
+from fasthsic._native.column_nulls import NullTarget
+from fasthsic._native.columns import Columns
+
+LEADING = 3
+# A smaller |A|^2 is rounding error: all that the kernel sees is one row apart from the others.
+LEAST_SQUARES = 1e-9
+
+
+class Side(NamedTuple):
+    """One U-centred matrix, or one for each column."""
+
+    powers: Powers
+    leading: np.ndarray  # (..., LEADING): about its largest eigenvalues
+    values: Any  # how many distinct values the variable has; infinite if they are many
+
+
+class ColumnSums(NamedTuple):
+    relevance: np.ndarray  # NaN for an invalid column
+    product: np.ndarray  # sum(A * B)
+    inflation: np.ndarray  # of the product, because the target varies more where the column does
+    tables: np.ndarray  # how many an exact tail would list
+    side: Side
+
+
+def _side(squares: Any, shape: np.ndarray, values: Any) -> Side:
+    """The side with this |A|^2, and in other ways like a sample or a quadrature of it."""
+    sampled, cubes, fourths, triangles = shape.T[:4]
+    sampled = np.where((squares > LEAST_SQUARES) & (sampled > 0), sampled, np.nan)
+    ratio = squares / sampled
+    fourths = np.maximum(fourths, cubes * cubes / sampled)  # as Cauchy-Schwarz demands
+    powers = Powers(sampled * ratio, cubes * ratio**1.5, fourths * ratio**2, triangles * ratio**1.5)
+    return Side(powers, (shape.T[4:] * ratio**0.5).T, values)
+
+
+def _target_shape(target: Target) -> np.ndarray:
+    if target.kernel == "delta":
+        return class_shape(np.bincount(target.values))
+    rows = np.ascontiguousarray(target.values)
+    if target.kernel == "gaussian":
+        kernel = distance_kernel("gaussian", rows, 1.0)
+    else:
+        kernel = make_kernel(Table("y", rows, np.empty((len(rows), 0), np.intp)), name="linear")
+    centred = centre_pair(kernel, kernel).x
+    leading = [*centred.leading_eigenvalues(), *[0.0] * LEADING][:LEADING]
+    return np.array([*centred.powers, *np.maximum(leading, 0)])
+
+
+class ColumnNulls:
+    """A target, ready to be compared with blocks of columns wherever they lie.
+
+    Attributes
+    ----------
+    side : the target's own. Its squares, like a column's, are NaN if B is 0.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.n = n = len(target.values)
+        self._comparison, self._weights, self._spread = KernelComparison(), np.ones(1), None
+        sizes = np.bincount(target.values) if target.kernel == "delta" else np.empty(0)
+        self._marked = int(sizes.min()) if len(sizes) == 2 else 0
+        if len(sizes) > MOST_CLASSES_AS_PANELS:
+            self._comparison.add_target(target)
+            self._diagonal = (1 / sizes - 1 / n)[target.values] / math.sqrt(len(sizes) - 1)
+        else:
+            factor = target_factor(target)
+            self._comparison.add_target(Target("linear", factor))
+            self._diagonal = np.einsum("ij,ij->i", factor, factor)
+        diagonal = self._diagonal
+        squares = 1 - (n * (diagonal @ diagonal) - diagonal.sum() ** 2 / (n - 1)) / (n - 2)
+        values = len(sizes) or len(np.unique(target.values[:, 0]))
+        self.side = _side(squares, _target_shape(target), values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not hasattr(ColumnNulls, key)}
+
+    @cached_property
+    def _native(self) -> NullTarget:
+        return NullTarget(self._comparison.targets, self._weights, self._diagonal, self._spread)
+
+    @cached_property
+    def _log_factorials(self) -> np.ndarray:
+        from scipy.special import gammaln
+
+        return gammaln(np.arange(1.0, self.n + 2))
+
+    @cached_property
+    def _orders(self) -> dict[int, np.ndarray]:
+        return {}
+
+    def sums(self, block: Columns, places: np.ndarray) -> ColumnSums:
+        fields = self._native.sums(block, places, self._marked)
+        relevance, product, squares, inflation, values, tables = fields.T[:6]
+        side = _side(squares, fields[:, 6:], values)
+        return ColumnSums(np.clip(relevance, 0, 1), product, inflation, tables, side)
+
+    def log_exact_tail(self, block: Columns, places: np.ndarray, least: np.ndarray) -> np.ndarray:
+        """log P(sum(A * B) >= least), for columns with a finite number of tables."""
+        return self._native.enumerate(block, places, least, self._marked, self._log_factorials)
+
+    def log_resampled_tail(
+        self, block: Columns, places: np.ndarray, least: np.ndarray, resamples: int, enough: int
+    ) -> np.ndarray:
+        """The same from fixed permutations, which stop once `enough` of them reach `least`."""
+        if resamples not in self._orders:
+            # Each pair of orders gives a permutation for each shift, of which an eighth are used.
+            rows = np.tile(np.arange(self.n, dtype=np.int32), (-(-8 * resamples // self.n), 2, 1))
+            pairs = np.random.default_rng(0).permuted(rows, axis=2)
+            self._orders[resamples] = np.ascontiguousarray(pairs[:, [0, 1, 1]])
+        orders = self._orders[resamples]
+        return self._native.resample(block, places, least, orders, resamples, enough)

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def class_shape(sizes: ndarray) -> ndarray: ...
