@@ -5,6 +5,7 @@ derivative d_i of its features g_i. Both add up over G's features, so where heav
 large and nearly empty, it is taken in blocks that leave out F's features that no row reaches.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,24 +22,27 @@ BLOCK_ENTRIES, ENTRIES_PER_ROW = 1 << 16, 32
 class _Block:
     """The part of C for G's features `low` to `high`, from the sorted `rows` that reach them."""
 
-    def __init__(self, f: Banded, g: Banded, rows: np.ndarray, low: int, high: int) -> None:
-        self.f, self.g, self.rows, self.low, self.high = f, g, rows, low, high
-        self.g_starts = np.asarray(g.start)[rows]
-        self.height = int(self.g_starts[-1] - self.g_starts[0]) + g.width
-        self.f_places, self.f_means = np.asarray(f.start)[rows], np.asarray(f.means)
-        self.unreached = 0.0  # the sum of squared means over the features left out
-        if len(rows) < f.n:
-            self._leave_out_unreached()
+    def __init__(self, f: Banded, g: Banded) -> None:
+        self.f, self.g, self.low, self.high = f, g, 0, g.rank
+        self.rows = banded_factors.band_order(g, f)
+        self.g_starts = np.asarray(g.start)[self.rows]
+        self.f_places, self.f_means = np.asarray(f.start)[self.rows], np.asarray(f.means)
+        self.unreached = 0.0  # the sum of squared means over F's features that are left out
 
-    def _leave_out_unreached(self) -> None:
-        runs = np.flatnonzero(np.diff(self.f_places, prepend=-1))
-        bands = self.f_places[runs]
-        features = np.unique(np.unique(bands)[:, None] + np.arange(self.f.width))
-        lengths = np.diff(runs, append=len(self.rows))
-        self.f_places = np.repeat(np.searchsorted(features, bands), lengths)
-        every_mean, self.f_means = self.f_means, self.f_means[features]
-        if len(features) < self.f.rank:
-            self.unreached = every_mean @ every_mean - self.f_means @ self.f_means
+    @property
+    def height(self) -> int:
+        return int(self.g_starts[-1] - self.g_starts[0]) + self.g.width
+
+    def _part(self, rows: slice, low: int, high: int) -> "_Block":
+        part, places = copy.copy(self), self.f_places[rows]
+        part.rows, part.g_starts = self.rows[rows], self.g_starts[rows]
+        part.low, part.high = low, high
+        reached = np.zeros(len(self.f_means), bool)
+        bands = np.flatnonzero(np.bincount(places))
+        reached[bands[:, None] + np.arange(self.f.width)] = True
+        part.f_places, part.f_means = (np.cumsum(reached) - 1)[places], self.f_means[reached]
+        part.unreached += np.square(self.f_means[~reached]).sum()
+        return part
 
     def parts(self) -> Iterator["_Block"]:
         """This block, or smaller ones with the same features of G between them."""
@@ -52,8 +56,8 @@ class _Block:
         before = np.searchsorted(self.g_starts, cuts)
         behind = np.searchsorted(self.g_starts, cuts - width, side="right")
         best = np.argmin(before - behind)
-        yield from _Block(self.f, self.g, self.rows[: before[best]], self.low, cuts[best]).parts()
-        yield from _Block(self.f, self.g, self.rows[behind[best] :], cuts[best], self.high).parts()
+        yield from self._part(slice(before[best]), self.low, cuts[best]).parts()
+        yield from self._part(slice(behind[best], None), cuts[best], self.high).parts()
 
     def pairs(self) -> BandPairs:
         shape = self.height, len(self.f_means)
@@ -62,10 +66,15 @@ class _Block:
         return BandPairs(self.f, self.g, self.rows, self.f_places, g_places, shape)
 
 
+def product_ns(f: Banded, g: Banded) -> float:
+    """About how long C itself takes, which counts where most rows have features of their own."""
+    return min(3.0 * f.rank * g.rank, 1000.0 * (f.rank + g.rank))
+
+
 def grid_gradient(f: Banded, g: Banded) -> tuple[float, np.ndarray]:
     """The trace and its (n,) gradient in y / sigma, where G is the grid factor of one column y."""
     trace, gradient = 0.0, np.zeros(f.n)
-    for block in _Block(f, g, banded_factors.band_order(g, f), 0, g.rank).parts():
+    for block in _Block(f, g).parts():
         pairs, first = block.pairs(), block.g_starts[0]
         sums = f.n * np.asarray(g.means)[first : first + block.height]
         cross = pairs.cross()
@@ -91,7 +100,7 @@ def dense_gradient(f: Banded, centred: np.ndarray, y: np.ndarray) -> tuple[float
     u = (1 - np.einsum("ij,ij->i", centred, centred)) / 2
     features[:, rank:] = np.add.outer(u, [1, -1]) / np.sqrt(2)
     g = banded_factors.dense(features)
-    block = _Block(f, g, banded_factors.band_order(g, f), 0, g.rank)
+    block = _Block(f, g)
     pairs, products = block.pairs(), np.empty((y.shape[1] + 1, n))
     for product, weights in zip(products, [*np.ascontiguousarray(y.T), np.ones(n)], strict=True):
         cross = pairs.cross(weights) - np.outer(weights @ features, block.f_means)

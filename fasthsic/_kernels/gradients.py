@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasthsic._kernels.factor_gradients import dense_gradient, grid_gradient
+from fasthsic._kernels.factor_gradients import dense_gradient, grid_gradient, product_ns
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._kernels.nystrom import factorize
 from fasthsic._kernels.resources import serial_blas
@@ -13,6 +13,7 @@ from fasthsic._native.tile_gradients import Centring, from_tiles, plain_gaussian
 from fasthsic._native.tiles import Gram, Kind
 
 LEAST_ROWS_FOR_FACTORS = 400
+PAIR_NS = 2.0  # a gradient from tiles, at its cheapest
 # Each column of a gradient takes two more products of the factors, so less rank is affordable.
 RANK_SHARE_FOR_COLUMNS = 0.6
 # A dense factor's error is multiplied by the distance between rows, in bandwidths.
@@ -82,6 +83,8 @@ def _from_factors(fixed: Prepared, moving: Prepared) -> tuple[float, np.ndarray]
     rows, sigma = kernel.gram.rows, kernel.sigma / kernel.unit
     divisor = (kernel.n - 1) ** 2
     if isinstance(factor, Banded):
+        if product_ns(fixed.bands(), factor) > PAIR_NS * kernel.n**2 / 2:
+            return None
         trace, slopes = grid_gradient(fixed.bands(), factor)
         return trace / divisor, slopes[:, None] / (divisor * sigma)
     scaled = (rows - rows.mean(axis=0)) / sigma

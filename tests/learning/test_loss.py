@@ -37,6 +37,7 @@ def factors_only(monkeypatch):
     monkeypatch.setattr(terms, "LEAST_ROWS_FOR_DENSE_FACTORS", 0)
     monkeypatch.setattr(gradients, "LEAST_ROWS_FOR_FACTORS", 0)
     monkeypatch.setattr(gradients, "affordable_rank", lambda x, y: 10 * x.n)
+    monkeypatch.setattr(gradients, "PAIR_NS", np.inf)
     monkeypatch.delattr(gradients, "from_tiles")
 
 
