@@ -97,10 +97,14 @@ def _safe_unit(rows: np.ndarray) -> float:
 
 
 def distance_kernel(
-    name: str, rows: np.ndarray, sigma: float | BandwidthRule, codes: np.ndarray | None = None
+    name: str,
+    rows: np.ndarray,
+    sigma: float | BandwidthRule,
+    codes: np.ndarray | None = None,
+    standardised: bool = False,
 ) -> Kernel:
     """A Gaussian or Laplacian kernel on checked rows, times 0 between rows of different `codes`."""
-    unit = _safe_unit(rows)
+    unit = 1.0 if standardised else _safe_unit(rows)
     kernel = Kernel(name, rows if unit == 1 else rows / unit)
     if callable(sigma):
         sigma = 1.0 if kernel.constant else unit * sigma(kernel.distances(), kernel.n)
@@ -128,10 +132,11 @@ def make_kernel(
     if sigma is not None:
         sigma = check_positive(sigma, f"sigma{suffix}")
     if name in ("gaussian", "laplacian") and table.numbers.shape[1]:
-        rows = standardise(table.numbers) if fitting and sigma is None else table.numbers
+        scaled = fitting and sigma is None
+        rows = standardise(table.numbers) if scaled else table.numbers
         rule = partial(fitting_bandwidth, variance=rows.shape[1]) if fitting else measure_bandwidth
         codes = Table(table.name, rows[:, :0], table.codes).joint_classes() if has_classes else None
-        return distance_kernel(name, rows, rule if sigma is None else sigma, codes)
+        return distance_kernel(name, rows, rule if sigma is None else sigma, codes, scaled)
     if has_classes and name != "delta":
         raise TypeError(f"the {name} kernel needs numbers, but {table.name} holds class labels")
     if sigma is not None:
