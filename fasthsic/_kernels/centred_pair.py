@@ -23,8 +23,8 @@ from fasthsic._kernels.terms import (
     pair_terms,
 )
 from fasthsic._native.centred_sums import tile_powers
-from fasthsic._native.small_matrices import SmallMatrix, of_features, of_gram
 from fasthsic._native.permuted_sums import draw_orders
+from fasthsic._native.small_matrices import SmallMatrix, of_features, of_gram
 
 MOST_ROWS_WHOLE = 256
 MOST_ROWS_EXACT = 50_000
@@ -157,9 +157,9 @@ def _sample_rows(
     else:
         count = max(count // 2, LEAST_SAMPLE_ROWS)
     sizes = sizes[order] + trace / (4 * n)
-    cumulated = np.cumsum(sizes)
+    cumulated = sizes.cumsum()
     gap = cumulated[-1] / count
-    drawn = np.unique(np.searchsorted(cumulated, (np.arange(count) + 0.4142) * gap))
+    drawn = np.bincount(cumulated.searchsorted(np.arange(0.4142, count) * gap)).nonzero()[0]
     return order[drawn], np.maximum(gap / sizes[drawn], 1)
 
 

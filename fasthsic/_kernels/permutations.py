@@ -127,9 +127,10 @@ class _StripSums:
         if self._drawn == len(self._rows):
             return _entries(self._left, rows, self._rows)
         # Two different common rows, since the diagonal of a U-centred matrix is 0.
-        columns = np.append(self._rows[: self._drawn], self._rows[-1])
-        strip = _entries(self._left, np.append(rows, self._rows[-2]), columns)
-        return strip[:-1, :-1] - strip[:-1, -1:] - (strip[-1, :-1] - strip[-1, -1])
+        rows = np.concatenate((rows, self._rows[-1:]))
+        strip = _entries(self._left, rows, self._rows[: self._drawn + 1])
+        strip = strip[:, :-1] - strip[:, -1:]
+        return strip[:-1] - strip[-1]
 
     def __call__(self, orders: np.ndarray) -> np.ndarray:
         sums, rows, n = np.zeros(len(orders)), self._rows, len(self._rows)

@@ -32,9 +32,7 @@ def distinct_rows(kernel: Kernel, most: int) -> list[int] | None:
 
 def minority(kernel: Kernel) -> np.ndarray | None:
     """Where over half the rows are one and the same, a mask of the others."""
-    rows = kernel.gram.rows
-    common = repeats.majority_row(rows)
-    return None if common is None else (rows != rows[common]).any(axis=1)
+    return repeats.minority(kernel.gram.rows)
 
 
 class TwoValued(NamedTuple):
@@ -57,15 +55,15 @@ def kernel_for_test(
     bandwidth is that of a fixed subsample.
     """
     n, columns = table.numbers.shape
-    has_bandwidth = isinstance(name, str) and name in ("auto", "gaussian", "laplacian")
-    if sigma is None and has_bandwidth and columns > 1 and n > MOST_ROWS_FOR_BANDWIDTH:
+    quadratic = columns > 1 and n > MOST_ROWS_FOR_BANDWIDTH and sigma is None
+    if quadratic and isinstance(name, str) and name in ("auto", "gaussian", "laplacian"):
         rows = standardise(table.numbers)
         # Spread along the rows' norms, which neither their order nor a column's units change.
         order = np.argsort(np.einsum("ij,ij->i", rows, rows))
         sample = order[np.linspace(0, n - 1, MOST_ROWS_FOR_BANDWIDTH).astype(np.intp)]
         part = rows[sample]
         rule = partial(fitting_bandwidth, variance=np.vdot(part, part) / len(part))
-        sigma = distance_kernel("gaussian", part, rule).sigma
+        sigma = distance_kernel("gaussian", part, rule, standardised=True).sigma
         table = Table(table.name, rows, table.codes)
     kernel = make_kernel(table, sigma, name, fitting=True, suffix=suffix)
     if kernel.name in ("linear", "precomputed") and not kernel.constant:

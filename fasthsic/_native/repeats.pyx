@@ -1,5 +1,7 @@
 """Rows that repeat, found in one pass with no sorting."""
 
+import numpy as np
+
 
 cdef inline bint same(const double[:, ::1] rows, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t k
@@ -26,13 +28,19 @@ def distinct_rows(const double[:, ::1] rows, Py_ssize_t most):
     return [firsts[k] for k in range(count)]
 
 
-def majority_row(const double[:, ::1] rows):
-    """A row that over half the rows equal, or None: Boyer and Moore's vote, then a count."""
-    cdef Py_ssize_t leader = 0, lead = 0, count = 0, i
-    for i in range(rows.shape[0]):
+def minority(const double[:, ::1] rows):
+    """A mask of the rows unlike one that over half equal, or None: Boyer and Moore's vote."""
+    cdef Py_ssize_t n = rows.shape[0], leader = 0, lead = 0, count = 0, i
+    for i in range(n):
         if lead == 0:
             leader = i
         lead += 2 * same(rows, i, leader) - 1
-    for i in range(rows.shape[0]):
+    for i in range(n):
         count += same(rows, i, leader)
-    return leader if 2 * count > rows.shape[0] else None
+    if 2 * count <= n:
+        return None
+    result = np.empty(n, np.uint8)
+    cdef unsigned char[::1] out = result
+    for i in range(n):
+        out[i] = not same(rows, i, leader)
+    return result.view(bool)

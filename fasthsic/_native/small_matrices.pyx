@@ -6,7 +6,7 @@ every loop runs over whole vectors.
 
 import numpy as np
 
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsterf
@@ -21,26 +21,32 @@ cdef enum:
     LANCZOS_STEPS = 6
     SPARE_ROWS = LANCZOS_STEPS + 2
 
+# The memory of the last two matrices. Fresh pages would cost a small test more than its arithmetic.
+cdef list spare_memory = []
+
 
 cdef class SmallMatrix:
     """A symmetric matrix of zeros. Fill one with a function of this module."""
 
     cdef Py_ssize_t n, size
-    cdef void* memory
+    cdef bytearray memory
     cdef double* upper  # (size, size)
     cdef double* spare  # (SPARE_ROWS, size), each 0 from n on
 
     def __cinit__(self, Py_ssize_t n):
         # An odd number of cache lines a row keeps the rows from sharing cache sets.
         self.n, self.size = n, round_up(n, max(8, 2 * LANES)) | 8
-        self.memory = PyMem_RawCalloc(self.size * (self.size + SPARE_ROWS) + 8, 8)
-        if self.memory == NULL:
-            raise MemoryError(f"cannot allocate a matrix of {n:,} rows")
-        self.upper = <double*>((<size_t>self.memory + 63) & ~<size_t>63)
+        cdef Py_ssize_t length = 8 * self.size * (self.size + SPARE_ROWS)
+        self.memory = spare_memory.pop() if spare_memory else bytearray()
+        if len(self.memory) < length + 64:
+            self.memory = PyByteArray_FromStringAndSize(NULL, length + 64)
+        self.upper = <double*>((<size_t>PyByteArray_AS_STRING(self.memory) + 63) & ~<size_t>63)
         self.spare = self.upper + self.size * self.size
+        memset(self.upper, 0, length)
 
     def __dealloc__(self):
-        PyMem_RawFree(self.memory)
+        if self.memory is not None and spare_memory is not None and len(spare_memory) < 2:
+            spare_memory.append(self.memory)
 
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
         """out = A @ vector, four rows of the triangle at a time."""
@@ -141,7 +147,7 @@ cdef class SmallMatrix:
         cdef double[LANCZOS_STEPS] diagonal, beside
         cdef double* vector = self.spare
         cdef double* fresh = self.spare + size
-        cdef double norm, first_norm, overlap = 0
+        cdef double norm, largest, overlap = 0
         cdef vec squares, total
         cdef int steps = 0, failed
         memset(fresh, 0, 8 * size)
@@ -156,8 +162,8 @@ cdef class SmallMatrix:
                 best = i
         for i in range(n):
             vector[i] = self.upper[min(i, best) * size + max(i, best)]
-        first_norm = norm = sqrt(fresh[best])
-        while steps < LANCZOS_STEPS and norm > 1e-6 * first_norm:
+        largest = norm = sqrt(fresh[best])
+        while steps < LANCZOS_STEPS and norm > (1e-6 if steps < 4 else 0.2) * largest:
             vector, fresh = self.spare + steps * size, self.spare + (steps + 1) * size
             for i in range(n):
                 vector[i] *= 1 / norm
@@ -168,6 +174,7 @@ cdef class SmallMatrix:
                     fresh[i] -= overlap * self.spare[k * size + i]
             norm = sqrt(dot(fresh, fresh, n))
             diagonal[steps], beside[steps] = overlap, norm
+            largest = max(largest, overlap)
             steps += 1
         dsterf(&steps, diagonal, beside, &failed)
         return [scale * diagonal[k] for k in range(steps - 1, -1, -1)]

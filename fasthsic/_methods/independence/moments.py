@@ -9,7 +9,7 @@ from typing import Any
 from fasthsic._kernels.centred_pair import Powers
 from fasthsic._methods.independence.result import ChiSquareSum
 
-LEADING = 3
+LEADING = 2
 
 
 def null_deviation(n: int, x: Powers, y: Powers) -> Any:
@@ -48,7 +48,7 @@ def spectral_null(
         cubes -= weight * weight * weight
     mean = sum(weights)
     if squares > 1e-9 * unit * unit:
-        weight = max(min(cubes / squares, weights[0] if weights else unit), 1e-4 * unit)
+        weight = max(min(cubes / squares, math.sqrt(squares)), 1e-4 * unit)
         weights.append(weight)
         degrees.append(squares / weight**2)
         mean += squares / weight

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.centred_pair import CentredPair, centre_pair
+from fasthsic._kernels.centred_pair import Centred, CentredPair, centre_pair
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._kernels.options import check_choice, check_count, check_flag
 from fasthsic._kernels.permutations import MOST_ROWS_FOR_STRIPS
@@ -83,15 +83,19 @@ class _Nulls:
         null = "exact" if exact else "permutation"
         return self.result(Resampled(products * self.unit), null, n_basis)
 
-    def automatic(self, distinct: list[list[int] | None], resampling: Resampling) -> HSICTestResult:
+    def _values(self, side: Centred) -> float:
+        """How many distinct values the kernel tells apart, if they are few."""
+        if safety.nearly_two_valued(self.n, side.powers):
+            return 2
+        rows = distinct_rows(side.kernel, safety.MOST_COUNTED_VALUES)
+        return len(rows) if rows else math.inf
+
+    def automatic(self, resampling: Resampling) -> HSICTestResult:
         if self.n <= MOST_ROWS_ALWAYS_ENUMERATED:
             return self.permuted(resampling, automatic=True)
-        effective = safety.effective_rows(self.n, *self.powers)
-        values = [
-            2 if safety.nearly_two_valued(self.n, powers) else len(rows) if rows else math.inf
-            for powers, rows in zip(self.powers, distinct, strict=True)
-        ]
-        safe, pearson3 = safety.analytic_is_safe(effective, *values), self.pearson3()
+        effective, values = safety.effective_rows(self.n, *self.powers), self._values(self.pair.x)
+        others = self._values(self.pair.y) if values < math.inf else values
+        safe, pearson3 = safety.analytic_is_safe(effective, values, others), self.pearson3()
         if pearson3.log_tail(self.statistic) > LOG_FAR:
             return self.result(pearson3, "pearson3") if safe else self.permuted(resampling, True)
         far = self.result(FarTail(pearson3, self.spectral(), effective, safe), "spectral")
@@ -126,9 +130,8 @@ def kernel_pair_test(
         return gamma.gamma_test(x, y, n_basis)
     if x.constant or y.constant:
         return _no_evidence(x, y, null)
-    distinct = [distinct_rows(kernel, safety.MOST_COUNTED_VALUES) for kernel in (x, y)]
-    if null == "auto" and distinct[0] and distinct[1] and len(distinct[0] + distinct[1]) == 4:
-        return _two_by_two_test(x, y, distinct[0], distinct[1])
+    if null == "auto" and (rows_x := distinct_rows(x, 2)) and (rows_y := distinct_rows(y, 2)):
+        return _two_by_two_test(x, y, rows_x, rows_y)
     if null == "permutation":
         pair = centre_pair(x, y, n_basis, MOST_ROWS_FOR_STRIPS)
     else:
@@ -137,7 +140,7 @@ def kernel_pair_test(
         return _no_evidence(x, y, null, pair.n_basis)
     nulls = _Nulls(pair)
     if null == "auto":
-        return nulls.automatic(distinct, resampling)
+        return nulls.automatic(resampling)
     if null == "permutation":
         return nulls.permuted(resampling, automatic=False)
     return nulls.result(nulls.pearson3() if null == "pearson3" else nulls.spectral(), null)

@@ -3,13 +3,16 @@
 Each function takes numbers, or arrays with one entry per test, and returns the same shape.
 """
 
+import importlib
 import math
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.chi_squares import chi_square_sum_score
+from fasthsic._kernels.distributions import chi_square_sum_score
 
 # Below this skewness a Pearson III is a normal. A negative one would end the upper tail.
 LEAST_SKEWNESS = 1e-4
@@ -18,14 +21,19 @@ TIE_SLACK = 1e-9
 UNDERFLOW = 1e-290
 
 
+@cache
+def _scalar_functions() -> ModuleType:
+    return importlib.import_module("scipy.special.cython_special")
+
+
 def log_gamma_tail(value: Any, shape: Any, scale: Any = 1.0) -> Any:
     """log P(G >= value) for a gamma variable G."""
-    import scipy.special
-
     x = value / scale
     if isinstance(x, float) and isinstance(shape, float):  # a tenth of the arrays' time
-        tail = scipy.special.gammaincc(shape, max(x, 0.0))
+        tail = _scalar_functions().gammaincc(shape, max(x, 0.0))
         return math.log(tail) if tail > UNDERFLOW else _log_far_gamma_tail(x, shape)
+    import scipy.special
+
     x, shape = np.broadcast_arrays(np.maximum(x, 0.0), shape)
     tail = scipy.special.gammaincc(shape, x)
     result, far = np.array(np.log(np.maximum(tail, UNDERFLOW))), tail <= UNDERFLOW

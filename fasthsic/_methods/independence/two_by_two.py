@@ -4,11 +4,10 @@ With a and b rows marked in the two variables and k in both, the U-centred produ
 k, whatever the kernels, and k is hypergeometric. Takes numbers, or arrays with one entry per test.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from fasthsic._kernels.distributions import log_overlap_outside
 
 
 def _vertex(n: int, a: Any, b: Any) -> Any:
@@ -25,21 +24,9 @@ def marked_product(n: int, a: Any, b: Any, both: Any) -> Any:
 
 def log_two_by_two_tail(n: int, a: Any, b: Any, both: Any) -> Any:
     """log P(the product is as large as with `both` rows marked in both variables)."""
-    from scipy.special import gammaln
-
     vertex = _vertex(n, a, b)
-    distance = np.abs(both - vertex) - 0.25 / n  # distinct distances differ by at least 1 / n
-    upper = np.ceil(vertex + distance)
-    lower = np.minimum(np.floor(vertex - distance), upper - 1)
-    # Terms fall at least as fast as a normal's or a Poisson's, so few of them matter.
-    spread = np.max(a / n * (n - a) * b / n * (n - b) / n) ** 0.5
-    steps = np.arange(12.0 + 9 * spread)
-    k = np.concatenate([np.add.outer(upper, steps), np.subtract.outer(lower, steps)], axis=-1)
-    whole = gammaln(a + 1) + gammaln(n - a + 1) + gammaln(b + 1) + gammaln(n - b + 1)
-    a, b = np.asarray(a)[..., None], np.asarray(b)[..., None]
-    # A negative cell has an infinite gammaln, and so no probability.
-    cells = gammaln(k + 1) + gammaln(a + 1 - k) + gammaln(b + 1 - k) + gammaln(k + (n + 1 - a - b))
-    return np.minimum(np.logaddexp.reduce(-cells, axis=-1) + whole - math.lgamma(n + 1), 0.0)
+    distance = abs(both - vertex) - 0.25 / n  # distinct distances differ by at least 1 / n
+    return log_overlap_outside(n, a, b, (vertex - distance) // 1, -(-(vertex + distance) // 1))
 
 
 @dataclass(frozen=True)
@@ -54,4 +41,4 @@ class TwoByTwo:
     def log_tail(self, statistic: Any) -> Any:
         vertex = _vertex(self.n, self.a, self.b)
         square = statistic / self.scale - marked_product(self.n, self.a, self.b, vertex)
-        return log_two_by_two_tail(self.n, self.a, self.b, vertex + np.maximum(square, 0) ** 0.5)
+        return log_two_by_two_tail(self.n, self.a, self.b, vertex + (square * (square > 0)) ** 0.5)

@@ -1,9 +1,10 @@
-"""The native saddlepoint of a weighted sum of chi-squares, with NumPy's broadcasting."""
+"""The tails that need a native loop, for one number or with NumPy's broadcasting."""
 
 from typing import Any
 
 import numpy as np
 
+from fasthsic._native.hypergeometric import log_outside, log_outside_each
 from fasthsic._native.saddlepoint import MOST_LISTED, chi_square_sum_scores, listed_score
 
 
@@ -18,3 +19,11 @@ def chi_square_sum_score(value: Any, weights: Any, degrees: Any) -> Any:
         *(np.ascontiguousarray(a, np.float64) for a in (values[:, 0], weights, degrees))
     )
     return scores.reshape(arrays[0].shape[:-1])[()]
+
+
+def log_overlap_outside(n: int, a: Any, b: Any, lower: Any, upper: Any) -> Any:
+    """log P(k <= lower or k >= upper) for the overlap k of a and b random rows out of n."""
+    if isinstance(upper, float):
+        return log_outside(n, a, b, lower, upper)
+    arguments = np.array(np.broadcast_arrays(a, b, lower, upper), np.float64)
+    return log_outside_each(n, arguments.reshape(4, -1)).reshape(arguments.shape[1:])
