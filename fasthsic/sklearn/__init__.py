@@ -5,5 +5,6 @@ from fasthsic._kernels.extras import require
 require("sklearn", "sklearn")
 
 from fasthsic.sklearn._regressor import HSICRegressor  # noqa: E402
+from fasthsic.sklearn._selector import HSICLassoSelector  # noqa: E402
 
-__all__ = ["HSICRegressor"]
+__all__ = ["HSICLassoSelector", "HSICRegressor"]

@@ -1,0 +1,126 @@
+"""Feature selection, as a scikit-learn selector and as a score function."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fasthsic._kernels.extras import is_instance
+from fasthsic._methods.selection.lasso import hsic_lasso
+
+# Only shapes are checked here. Values are checked as they are read, with their row and column.
+SHAPE_ONLY = {
+    "accept_sparse": True,
+    "dtype": None,
+    "ensure_all_finite": False,
+    "ensure_min_samples": 3,
+}
+
+
+def _is_read_in_place(X: Any) -> bool:
+    """A data frame, a masked array or one on disk, which scikit-learn's check would convert."""
+    plain = type(X) is np.ndarray or is_instance(X, "scipy.sparse", "sparray", "spmatrix")
+    return not plain and len(getattr(X, "shape", ())) == 2
+
+
+class HSICLassoSelector(SelectorMixin, BaseEstimator):
+    """Keep the features that `fasthsic.hsic_lasso` selects, in their order in X.
+
+    Parameters
+    ----------
+    n_features : int or "auto", optional
+        How many to select. The default is 10, or no limit if `penalty` is given.
+    penalty, task, categorical, n_basis, block_size, n_rounds
+        As for `fasthsic.hsic_lasso`.
+    random_state : int, numpy.random.RandomState or Generator, optional
+        Seeds the block estimator's shuffles. By default they are the same in every fit.
+
+    Attributes
+    ----------
+    selected_ : ndarray of shape (m,)
+        Column indices, largest weight first.
+    coef_, relevance_ : ndarray of shape (n_features_in_,)
+        Each column's weight, which is 0 unless it is selected, and its NHSIC with the target.
+    penalty_ : float
+        Where the path stopped.
+    path_ : LassoPath
+    task_ : {"regression", "classification"}
+    n_features_in_, feature_names_in_
+        As usual in scikit-learn.
+
+    References
+    ----------
+    Yamada et al. (2014), High-dimensional feature selection by feature-wise kernelized Lasso.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fasthsic.sklearn import HSICLassoSelector
+    >>> X = np.random.default_rng(0).normal(size=(200, 50))
+    >>> selector = HSICLassoSelector(2).fit(X, X[:, 3] ** 2 + np.sin(2 * X[:, 8]))
+    >>> selector.get_support(indices=True), selector.transform(X).shape
+    (array([3, 8]), (200, 2))
+    """
+
+    def __init__(
+        self,
+        n_features: int | str | None = None,
+        *,
+        penalty: float | None = None,
+        task: str = "auto",
+        categorical: Any = None,
+        n_basis: int | None = None,
+        block_size: int | None = None,
+        n_rounds: int = 3,
+        random_state: Any = None,
+    ) -> None:
+        self.n_features = n_features
+        self.penalty = penalty
+        self.task = task
+        self.categorical = categorical
+        self.n_basis = n_basis
+        self.block_size = block_size
+        self.n_rounds = n_rounds
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, covariates: Any = None) -> Self:
+        """Select from X for y, after removing the effect of any covariates; see `hsic_lasso`."""
+        if not _is_read_in_place(X):
+            X = check_array(X, estimator=self, input_name="X", **SHAPE_ONLY)
+        validate_data(self, X, y, skip_check_array=True)
+        rng = self.random_state
+        if isinstance(rng, np.random.RandomState):
+            rng = rng.randint(2**31)
+        result = hsic_lasso(
+            X,
+            y,
+            self.n_features,
+            penalty=self.penalty,
+            task=self.task,
+            categorical=self.categorical,
+            covariates=covariates,
+            n_basis=self.n_basis,
+            block_size=self.block_size,
+            n_rounds=self.n_rounds,
+            rng=rng,
+        )
+        # Not the result itself, which refers to X for its neighbours.
+        self.selected_, self.relevance_, self.path_ = result.selected, result.relevance, result.path
+        self.penalty_, self.task_ = result.penalty, result.task
+        self.coef_ = np.zeros(len(result.relevance))
+        self.coef_[result.selected] = result.coef
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.coef_ > 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,90 @@
+"""HSICLassoSelector and hsic_scores inside scikit-learn."""
+
+import pickle
+import weakref
+
+import dask.array
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import fasthsic
+from fasthsic.sklearn import HSICLassoSelector
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(240, 60))
+Y = X[:, 7] ** 2 + 2 * np.sin(2 * X[:, 42]) + 0.1 * rng.normal(size=240)
+
+
+@pytest.mark.filterwarnings("ignore:.* features were asked for")
+@pytest.mark.parametrize("selector", [HSICLassoSelector(), HSICLassoSelector(2, block_size=5)])
+def test_scikit_learns_checks(selector):
+    check_estimator(selector, on_skip=None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"penalty": 0.05}, {"n_features": 3, "n_basis": 4}, {"block_size": 10, "n_rounds": 2}],
+)
+def test_it_is_hsic_lasso(options):
+    selector = HSICLassoSelector(**options, random_state=3).fit(X, Y)
+    result = fasthsic.hsic_lasso(X, Y, **options, rng=3)
+    assert_equal(selector.selected_, result.selected)
+    assert_equal(selector.coef_[result.selected], result.coef)
+    assert_equal(selector.transform(X), X[:, np.sort(result.selected)])
+    assert (selector.penalty_, selector.task_) == (result.penalty, "regression")
+
+
+def test_a_grid_search_finds_the_number_of_features():
+    pipeline = make_pipeline(HSICLassoSelector(), KNeighborsRegressor())
+    search = GridSearchCV(pipeline, {"hsiclassoselector__n_features": [1, 2, 8]}, cv=3).fit(X, Y)
+    assert_equal(search.best_estimator_[0].get_support(indices=True), [7, 42])
+
+
+@pytest.mark.parametrize("container", [scipy.sparse.csr_array, scipy.sparse.coo_matrix])
+def test_sparse_input_stays_sparse(container):
+    kept = HSICLassoSelector(2).fit_transform(container(X), Y)
+    assert_equal(kept.toarray(), X[:, [7, 42]])
+
+
+def test_a_dask_array():
+    selector = HSICLassoSelector(2).fit(dask.array.from_array(X, (240, 20)), Y)
+    assert_allclose(selector.coef_, HSICLassoSelector(2).fit(X, Y).coef_, atol=1e-6)
+
+
+def test_a_frame_keeps_its_names_and_its_categories():
+    frame = pd.DataFrame(X).add_prefix("g")
+    frame["site"] = pd.Categorical(rng.choice(["north", "south", "east"], 240))
+    selector = HSICLassoSelector(2).set_output(transform="pandas")
+    kept = selector.fit_transform(frame, X[:, 7] + 2 * (frame["site"] == "east"))
+    pd.testing.assert_frame_equal(kept, frame[["g7", "site"]])
+    assert list(selector.get_feature_names_out()) == ["g7", "site"]
+
+
+def test_a_fitted_selector_lets_go_of_X_and_pickles_small():
+    data = X.copy()
+    selector, reference = HSICLassoSelector(2).fit(data, Y), weakref.ref(data)
+    del data
+    saved = pickle.dumps(selector)
+    assert reference() is None and len(saved) < X.nbytes / 20
+    assert_equal(pickle.loads(saved).transform(X), X[:, [7, 42]])
+
+
+def test_random_states():
+    state = np.random.get_state()
+    for make in np.random.RandomState, np.random.default_rng:
+        fits = [HSICLassoSelector(block_size=9, random_state=make(s)).fit(X, Y) for s in (0, 0, 1)]
+        assert fits[0].penalty_ == fits[1].penalty_ != fits[2].penalty_
+    assert_equal(np.random.get_state(), state)
+
+
+@pytest.mark.parametrize("spoil", [np.ma.masked_equal, lambda X, v: np.where(v == X, np.nan, X)])
+def test_a_missing_value_is_located(spoil):
+    with pytest.raises(ValueError, match="row 5, column 9"):
+        HSICLassoSelector().fit(spoil(X, X[5, 9]), Y)
