@@ -65,6 +65,7 @@ def path(result: HSICLassoResult, *, ax: Any = None) -> Any:
     lines = [ax.plot(penalties, weights[k], color=f"C{rank}")[0] for rank, k in enumerate(named)]
     _legend(ax, lines, result.names)
     ax.xaxis.set_inverted(True)
+    ax.locator_params(axis="x", nbins=5)
     ax.set(xlabel="penalty", ylabel="weight")
     return ax
 
@@ -139,7 +140,7 @@ def _null_bins(result: HSICTestResult) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(result.distribution, Resampled):
         statistics = result.distribution.statistics
         statistics = statistics if len(statistics) else np.array([result.statistic])
-        counts, edges = np.histogram(statistics, min(BINS, math.isqrt(len(statistics)) + 1))
+        counts, edges = np.histogram(statistics, min(BINS, math.isqrt(len(statistics))))
         return counts / len(statistics), edges
     # The null may have any scale, so bracket it among powers of ten and then close in.
     powers = 10.0 ** np.arange(-80, 80)
