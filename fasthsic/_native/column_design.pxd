@@ -36,7 +36,7 @@ cdef struct Design:
     Py_ssize_t basis_size  # 0 for the full kernel
     double* spare  # scratch that the design does not use
 
-cdef const double* band_polynomials() noexcept nogil  # (BAND, POWERS)
+cdef const double* band_polynomials() noexcept nogil  # (BAND, POWERS), then its transpose
 cdef Py_ssize_t most_features(Py_ssize_t n) noexcept nogil
 cdef Py_ssize_t design_size(Py_ssize_t n) noexcept nogil
 cdef void build_design(Entries* entries, double* scratch, Design* design) noexcept nogil

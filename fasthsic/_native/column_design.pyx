@@ -17,25 +17,28 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fasthsic._native.columns cimport Entries
+from fasthsic._native.counting_sort cimport PARTS, count_equal, list_equal, reserve, scatter, tally
 from fasthsic._native.simd cimport (
     LANES, lane, lane_sum, load, round_up, splat, store, vec, vector_max, vector_min,
 )
 
 cdef enum:
-    PARTS = 4
+    FEW_BYTES = 4  # up to here, a pass for each value beats a counting sort
     MOST_POINTS = 256  # of a numeric column
     ROWS_PER_POINT = 16  # counting pays where values are shared by this many rows
 
-ctypedef fused key_type:
-    uint8_t
-    int32_t
+cdef int32_t[256 * 8] SET_BITS
+for _byte in range(256):
+    for _place, _bit in enumerate([bit for bit in range(8) if _byte >> bit & 1]):
+        SET_BITS[8 * _byte + _place] = _bit
 
-cdef double[BAND * POWERS] POLYNOMIALS
+cdef double[2 * BAND * POWERS] POLYNOMIALS
 for _feature in range(BAND):
     _fit = np.polynomial.Chebyshev.interpolate(
         lambda u: np.exp(-((u - _feature + (BAND - 1) / 2.0) / 2) ** 2), POWERS - 1)
     for _power, _coefficient in enumerate(np.polynomial.chebyshev.cheb2poly(_fit.coef)):
         POLYNOMIALS[_feature * POWERS + _power] = _coefficient
+        POLYNOMIALS[(POWERS + _power) * BAND + _feature] = _coefficient
 
 
 cdef const double* band_polynomials() noexcept nogil:
@@ -44,11 +47,12 @@ cdef const double* band_polynomials() noexcept nogil:
 
 cdef void features_at(double position, double* out) noexcept nogil:
     cdef Py_ssize_t j, power
-    for j in range(BAND):
-        out[j] = 0
-    for power in range(POWERS - 1, -1, -1):
-        for j in range(BAND):
-            out[j] = out[j] * position + POLYNOMIALS[j * POWERS + power]
+    cdef vec value
+    for j from 0 <= j < BAND by LANES:
+        value = splat(0)
+        for power in range(POWERS - 1, -1, -1):
+            value = value * position + load(POLYNOMIALS + (POWERS + power) * BAND + j)
+        store(out + j, value)
 
 
 cdef inline Py_ssize_t most_cells(Py_ssize_t n) noexcept nogil:
@@ -75,53 +79,23 @@ cdef Py_ssize_t design_size(Py_ssize_t n) noexcept nogil:
                     + rank * (2 * rank + 1), 8)
 
 
-cdef inline void tally(const key_type* keys, Py_ssize_t count, Py_ssize_t key_count,
-                       int32_t* tallies) noexcept nogil:
-    """Count keys into (key_count, PARTS): parts of the column run together, so none stalls."""
-    cdef Py_ssize_t length = count // PARTS, i, part
-    memset(tallies, 0, 4 * PARTS * key_count)
-    for i in range(length):
-        for part in range(PARTS):
-            tallies[keys[part * length + i] * <Py_ssize_t>PARTS + part] += 1
-    for i in range(PARTS * length, count):
-        tallies[keys[i] * <Py_ssize_t>PARTS + PARTS - 1] += 1
-
-
-cdef inline Py_ssize_t reserve(int32_t* tallies, Py_ssize_t first) noexcept nogil:
-    """Turn one key's tallies into cursors from `first` on, and return its count."""
-    cdef Py_ssize_t count = 0, part
-    for part in range(PARTS):
-        tallies[part], count = first + count, count + tallies[part]
-    return count
-
-
-cdef inline void scatter(const key_type* keys, Py_ssize_t count, int32_t* cursors,
-                         int32_t* order) noexcept nogil:
-    cdef Py_ssize_t length = count // PARTS, i, part
-    cdef int32_t[PARTS] places
-    cdef int32_t* cursor
-    for i in range(length):
-        for part in range(PARTS):
-            cursor = cursors + keys[part * length + i] * <Py_ssize_t>PARTS + part
-            places[part] = cursor[0]
-            cursor[0] += 1
-        for part in range(PARTS):
-            order[places[part]] = part * length + i
-    for i in range(PARTS * length, count):
-        cursor = cursors + keys[i] * <Py_ssize_t>PARTS + PARTS - 1
-        order[cursor[0]] = i
-        cursor[0] += 1
-
-
 cdef Py_ssize_t count_bytes(const Entries* entries, Group* groups, int32_t* cursors) noexcept nogil:
     """Fill a point group for each distinct byte, and return how many there are."""
     cdef Py_ssize_t found = 0, first = 0, count
+    cdef uint8_t least = 255, greatest = 0, flip = entries.flip
+    cdef Py_ssize_t i
     cdef int byte
-    tally(entries.bytes, entries.count, 256, cursors)
-    for byte in range(256):
-        count = reserve(cursors + byte * PARTS, first)
+    for i in range(entries.count):
+        least = min(least, <uint8_t>(entries.bytes[i] ^ flip))
+        greatest = max(greatest, <uint8_t>(entries.bytes[i] ^ flip))
+    cdef bint few = greatest - least < FEW_BYTES
+    if not few:
+        tally(entries.bytes, entries.count, 256, cursors)
+    for byte in range(least, greatest + 1):
+        count = (count_equal(entries.bytes, entries.count, byte ^ flip) if few
+                 else reserve(cursors + (byte ^ flip) * PARTS, first))
         if count:
-            groups[found] = Group(first, count, 0, (byte ^ entries.flip) - <double>entries.flip, 0)
+            groups[found] = Group(first, count, 0, byte - <double>flip, 0)
             found, first = found + 1, first + count
     return found
 
@@ -156,19 +130,15 @@ cdef Py_ssize_t count_values(const Entries* entries, Py_ssize_t most, Group* gro
 
 cdef void lay_out_points(const Entries* entries, Design* design, const int32_t* keys,
                          int32_t* cursors) noexcept nogil:
-    """Sort the rows by group, and choose the rest group."""
+    """Choose the rest group, and sort the other groups' rows."""
     cdef Group* groups = design.groups
     cdef Py_ssize_t g, i, first = 0, count = entries.count
-    if entries.bytes:
-        scatter(entries.bytes, count, cursors, design.order)
-    else:
-        tally(keys, count, design.group_count, cursors)
-        for g in range(design.group_count):
+    cdef Py_ssize_t found = design.group_count
+    if entries.bytes == NULL:
+        tally(keys, count, found, cursors)
+        for g in range(found):
             groups[g].first, groups[g].count = first, reserve(cursors + g * PARTS, first)
             first += groups[g].count
-        scatter(keys, count, cursors, design.order)
-    for i in range(count if entries.rows else 0):
-        design.order[i] = entries.rows[design.order[i]]
     design.rest = 0
     if count < entries.n:
         design.rest = design.group_count
@@ -183,6 +153,18 @@ cdef void lay_out_points(const Entries* entries, Design* design, const int32_t* 
             if groups[g].count > groups[design.rest].count:
                 design.rest = g
     groups[design.rest].count += entries.n - count
+    if entries.bytes == NULL:
+        scatter(keys, count, cursors, design.order)
+    elif found and groups[found - 1].value - groups[0].value >= FEW_BYTES:
+        scatter(entries.bytes, count, cursors, design.order)
+    else:
+        for g in range(found):
+            if g != design.rest:
+                list_equal(entries.bytes, count, <uint8_t><int>groups[g].value, SET_BITS,
+                           design.order + groups[g].first)
+    for g in range(found if entries.rows else 0):
+        for i in range(groups[g].first, groups[g].first + groups[g].count * (g != design.rest)):
+            design.order[i] = entries.rows[design.order[i]]
 
 
 cdef void place_points(Design* design, double least, double scale, int32_t* bands) noexcept nogil:

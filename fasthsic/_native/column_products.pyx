@@ -17,21 +17,27 @@ from fasthsic._native.column_design cimport (
 )
 from fasthsic._native.column_spectrum cimport leading_directions, measure
 from fasthsic._native.columns cimport Columns, Entries, Progress, Quota, quota_met, visit_columns
-from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.simd cimport (
+    LANES, dot, lane_sum, load, prefetch, round_up, splat, store, vec,
+)
+
+cdef enum:
+    TOGETHER = 4  # panels
+    STRETCH = 2048  # rows
 
 PANEL_WIDTH = LANES
 cdef const double* POLYNOMIALS = band_polynomials()
 
 
-cdef inline void cell_moments(const Design* design, const Group* cell, const double* panel,
-                              vec* sums) noexcept nogil:
-    """sums[p] = the sum of u^p g over a cell."""
+cdef inline void cell_moments(const Design* design, Py_ssize_t start, Py_ssize_t stop,
+                              const double* panel, vec* sums) noexcept nogil:
+    """sums[p] = the sum of u^p g over a stretch of a cell."""
     cdef const double* u = design.powers
     cdef Py_ssize_t stride = design.stride, i, p
     cdef vec g, high
     for p in range(POWERS):
         sums[p] = splat(0)
-    for i in range(cell.first, cell.first + cell.count):
+    for i in range(start, stop):
         g = load(panel + <Py_ssize_t>design.order[i] * LANES)
         high = g * u[3 * stride + i]
         sums[0] += g
@@ -41,67 +47,147 @@ cdef inline void cell_moments(const Design* design, const Group* cell, const dou
             sums[5 + p] += high * u[p * stride + i]
 
 
-cdef inline vec point_sum(const Design* design, const Group* point,
+cdef inline vec point_sum(const int32_t* rows, Py_ssize_t count,
                           const double* panel) noexcept nogil:
-    cdef const int32_t* rows = design.order + point.first
-    cdef Py_ssize_t i, u, whole = point.count - point.count % 4
+    cdef Py_ssize_t i, u, whole = count - count % 4
     cdef vec[4] sums
     for u in range(4):
         sums[u] = splat(0)
     for i in range(0, whole, 4):
         for u in range(4):
             sums[u] += load(panel + <Py_ssize_t>rows[i + u] * LANES)
-    for i in range(whole, point.count):
+    for i in range(whole, count):
         sums[0] += load(panel + <Py_ssize_t>rows[i] * LANES)
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef inline void add_point(const Design* design, Py_ssize_t g, vec total, vec* cross,
-                           vec* squares) noexcept nogil:
+cdef inline void add_point(const Design* design, Py_ssize_t g, vec total, vec* cross) noexcept nogil:
     cdef const double* features = design.point_features + (g - design.cells) * BAND
     cdef Py_ssize_t j
-    if design.form == CATEGORICAL:
-        squares[0] += total * total * (1.0 / design.groups[g].count)
+    if design.form == CATEGORICAL:  # its only feature, and the sum of squares in its place
+        cross[0] += total * total * (1.0 / design.groups[g].count)
     else:
         for j in range(BAND):
             cross[design.groups[g].band + j] += total * features[j]
 
 
-cdef double panel_product(const Design* design, const double* panel) noexcept nogil:
-    """|F'G|^2 for one panel."""
-    cdef vec* cross = <vec*>design.spare
+cdef inline void add_cells(const Design* design, Py_ssize_t stretch, Py_ssize_t stretches,
+                           const double* panel, vec* cross, vec* listed) noexcept nogil:
     cdef vec[POWERS] sums
     cdef vec[2] mirrored
-    cdef vec listed = splat(0), squares = splat(0), total
-    cdef Py_ssize_t band, g, j, p
-    memset(cross, 0, 8 * LANES * design.rank)
+    cdef const Group* cell
+    cdef Py_ssize_t start, stop, band, g, j
     for g in range(design.cells):
-        band = design.groups[g].band
-        cell_moments(design, design.groups + g, panel, sums)
-        listed += sums[0]
+        cell = design.groups + g
+        start, stop, band = cell.first, cell.first + cell.count, cell.band
+        if stretches > 1:
+            stop = start + cell.count * (stretch + 1) // stretches
+            start += cell.count * stretch // stretches
+            if start == stop:
+                continue
+        cell_moments(design, start, stop, panel, sums)
+        listed[0] += sums[0]
         for j in range(BAND // 2):
             mirrored_features(POLYNOMIALS + j * POWERS, sums, mirrored)
             cross[band + j] += mirrored[0]
             cross[band + BAND - 1 - j] += mirrored[1]
-    for g in range(design.cells, design.group_count):
-        if g != design.rest:
-            total = point_sum(design, design.groups + g, panel)
-            listed += total
-            add_point(design, g, total, cross, &squares)
-    if design.rest >= 0:
-        add_point(design, design.rest, -listed, cross, &squares)
-    for p in range(design.basis_size):
-        total = splat(0)
-        for j in range(design.rank):
-            total += cross[j] * design.basis[p * design.rank + j]
-        squares += total * total
-    for j in range(0 if design.basis_size else design.rank):
-        squares += cross[j] * cross[j]
+
+
+cdef double panel_products(const Design* design, const double* panels,
+                           Py_ssize_t count) noexcept nogil:
+    """|F'G|^2 for up to TOGETHER panels.
+
+    A long column is taken a share of each cell at a time. Rows keep their order within cells, so
+    those shares lie in about the same stretch of the panel, which is fetched once, in order.
+    """
+    cdef Py_ssize_t rank = design.rank, size = design.n * LANES, stretch, k, g, j, p
+    cdef Py_ssize_t stretches = 1 + design.n // STRETCH if design.n > 4 * STRETCH else 1
+    cdef vec* cross
+    cdef vec[TOGETHER] listed
+    cdef vec squares = splat(0), total
+    memset(design.spare, 0, 8 * LANES * (rank + 1) * count)
+    for k in range(count):
+        listed[k] = splat(0)
+    for stretch in range(stretches if design.cells else 0):
+        for k in range(count):
+            if stretches > 1 and design.rest < 0:
+                for j in range(size * stretch // stretches, size * (stretch + 1) // stretches, 8):
+                    prefetch(panels + k * size + j)
+            add_cells(design, stretch, stretches, panels + k * size,
+                      <vec*>design.spare + k * (rank + 1), listed + k)
+    for k in range(count):
+        cross = <vec*>design.spare + k * (rank + 1)
+        for g in range(design.cells, design.group_count):
+            if g != design.rest:
+                total = point_sum(design.order + design.groups[g].first, design.groups[g].count,
+                                  panels + k * size)
+                listed[k] += total
+                add_point(design, g, total, cross)
+        if design.rest >= 0:
+            add_point(design, design.rest, -listed[k], cross)
+        if design.form == CATEGORICAL:
+            squares += cross[0]
+        for p in range(design.basis_size):
+            total = splat(0)
+            for j in range(rank):
+                total += cross[j] * design.basis[p * rank + j]
+            squares += total * total
+        for j in range(0 if design.basis_size else rank):
+            squares += cross[j] * cross[j]
     return lane_sum(squares)
 
 
 cdef inline Py_ssize_t class_scratch(Py_ssize_t classes, Py_ssize_t rank) noexcept nogil:
     return classes * (POWERS + 2) + (classes + 1) * rank + 1
+
+
+cdef inline void add_powers(double* row, const double* low, double fourth) noexcept nogil:
+    cdef Py_ssize_t p
+    for p in range(4):
+        row[p] += low[p]
+    for p in range(4):
+        row[4 + p] += low[p] * fourth
+
+
+cdef inline Py_ssize_t class_moments(const Design* design, Py_ssize_t g, const Target* target,
+                                     double* moments, Py_ssize_t* met) noexcept nogil:
+    """Add a group's powers (for a point, its counts) to its rows' classes; list those classes."""
+    cdef const Group* group = design.groups + g
+    cdef const int32_t* order = design.order
+    cdef const int32_t* codes = target.codes
+    cdef const double* u = design.powers
+    cdef Py_ssize_t start = group.first, stop = start + group.count, found = 0, i, p
+    cdef int32_t* tallies = <int32_t*>met
+    cdef double[4] low
+    cdef double* row
+    if group.count < target.classes:
+        for i in range(start, stop):
+            met[found] = codes[order[i]]
+            row = moments + met[found] * POWERS
+            found += row[0] == 0
+            row[0] += 1
+        if g >= design.cells:
+            return found
+        for i in range(found):
+            moments[met[i] * POWERS] = 0
+    if g >= design.cells:
+        memset(tallies, 0, 8 * target.classes)
+        for i in range(start, stop):
+            tallies[2 * codes[order[i]] + (i & 1)] += 1
+        for i in range(target.classes):
+            moments[i * POWERS] = tallies[2 * i] + tallies[2 * i + 1]
+    else:
+        for i in range(start, stop):
+            row = moments + codes[order[i]] * <Py_ssize_t>POWERS
+            low[0], low[1], low[2] = 1, u[i], u[design.stride + i]
+            low[3] = u[2 * design.stride + i]
+            add_powers(row, low, u[3 * design.stride + i])
+    if found:
+        return found
+    for i in range(target.classes):
+        met[found] = i
+        found += moments[i * POWERS] > 0
+    return found
 
 
 cdef double class_product(const Design* design, const Target* target) noexcept nogil:
@@ -114,10 +200,9 @@ cdef double class_product(const Design* design, const Target* target) noexcept n
     cdef double* listed = moments + classes * POWERS
     cdef double* sums = listed + classes  # (classes + 1, rank): the last row is the total
     cdef Py_ssize_t* met = <Py_ssize_t*>(sums + (classes + 1) * rank)
-    cdef const double* u = design.powers
     cdef const Group* group
     cdef double* row
-    cdef double[4] low
+    cdef vec features
     cdef double total = -1 if design.form == CATEGORICAL else 0, value
     memset(moments, 0, 8 * (<double*>met - moments))
     for index in range(design.group_count):
@@ -128,32 +213,21 @@ cdef double class_product(const Design* design, const Target* target) noexcept n
                 moments[c * POWERS], met[c] = target.class_sizes[c] - listed[c], c
             met_count = classes
         else:
-            for i in range(group.first, group.first + group.count):
-                c = met[met_count] = target.codes[design.order[i]]
-                row = moments + c * POWERS
-                met_count += row[0] == 0
-                if g >= design.cells:
-                    row[0] += 1
-                    continue
-                low[0], low[1], low[2] = 1, u[i], u[design.stride + i]
-                low[3], value = u[2 * design.stride + i], u[3 * design.stride + i]
-                for p in range(4):
-                    row[p] += low[p]
-                    row[4 + p] += low[p] * value
+            met_count = class_moments(design, g, target, moments, met)
         for i in range(met_count):
             c = met[i]
             row = moments + c * POWERS
             listed[c] += row[0]
             if design.form == CATEGORICAL:
                 total += row[0] * row[0] / (group.count * target.class_sizes[c])
-            elif g >= design.cells:
-                for j in range(BAND):
-                    sums[c * rank + group.band + j] += (
-                        row[0] * design.point_features[(g - design.cells) * BAND + j])
-            else:
-                for j in range(BAND):
-                    sums[c * rank + group.band + j] += dot(row, POLYNOMIALS + j * POWERS,
-                                                           POWERS)
+            for j from 0 <= j < (BAND if rank else 0) by LANES:
+                features = load(sums + c * rank + group.band + j)
+                if g >= design.cells:
+                    features += load(design.point_features + (g - design.cells) * BAND + j) * row[0]
+                else:
+                    for p in range(POWERS):
+                        features += load(POLYNOMIALS + (POWERS + p) * BAND + j) * row[p]
+                store(sums + c * rank + group.band + j, features)
             memset(row, 0, 8 * POWERS)
     for c in range(classes):
         for j in range(rank):

@@ -9,15 +9,15 @@ from fasthsic._native.column_design cimport (
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, store, vec
 
 cdef const double* POLYNOMIALS = band_polynomials()
-cdef double[POWERS * BAND] BY_POWER
-for _index in range(POWERS * BAND):
-    BY_POWER[_index] = POLYNOMIALS[_index % BAND * POWERS + _index // BAND]
+cdef const double* BY_POWER = POLYNOMIALS + BAND * POWERS
 
 
 cdef inline void add_scaled(double* target, const double* source, double scale,
                             Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count):
+    cdef Py_ssize_t whole = count - count % LANES, j
+    for j from 0 <= j < whole by LANES:
+        store(target + j, load(target + j) + load(source + j) * scale)
+    for j in range(whole, count):
         target[j] += scale * source[j]
 
 

@@ -3,6 +3,6 @@ from numpy import ndarray
 class RowMajor:
     column_counts: ndarray
     def __init__(
-        self, data: ndarray, indices: ndarray, indptr: ndarray, d: int, is_sorted: bool
+        self, data: ndarray, indices: ndarray, indptr: ndarray, d: int
     ) -> None: ...
     def take(self, columns: ndarray) -> tuple[ndarray, ndarray, ndarray]: ...

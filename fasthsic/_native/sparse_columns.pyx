@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from fasthsic._native.runtime cimport max_threads, run_tasks
+from fasthsic._native.simd cimport prefetch
 
 ctypedef fused index:
     int32_t
@@ -16,6 +18,7 @@ cdef struct Job:
     const char* data
     Py_ssize_t index_size, itemsize
     bint is_sorted
+    int64_t* hints  # where each row's last scan ended, which is where the next chunk starts
     const int64_t* stripe_starts  # rows
     int64_t* cursors  # (stripes, width): counts, or where the next entry goes (-1: nowhere)
     Py_ssize_t low, width  # the span of columns
@@ -35,44 +38,76 @@ cdef inline int64_t first_from(const index* indices, int64_t start, int64_t stop
     return start
 
 
-cdef inline void walk(const Job* job, Py_ssize_t stripe, const index* indices,
-                      Py_ssize_t itemsize) noexcept nogil:
-    cdef int64_t* cursors = job.cursors + stripe * job.width
-    cdef Py_ssize_t low = job.low, width = job.width, row, column
-    cdef int64_t start, stop, entry, place
+cdef inline void count_stripe(Job* job, Py_ssize_t stripe, const index* indices) noexcept nogil:
+    cdef int64_t* counts = job.cursors + stripe * job.width
+    cdef Py_ssize_t width = job.width, row, column, last
+    cdef int64_t entry
+    cdef bint disordered = False
     for row in range(job.stripe_starts[stripe], job.stripe_starts[stripe + 1]):
+        last = 0
+        for entry in range(job.row_starts[row], job.row_starts[row + 1]):
+            column = indices[entry]
+            disordered |= column < last
+            last = column
+            if <size_t>column < <size_t>width:
+                counts[column] += 1
+    if disordered:
+        job.is_sorted = False
+
+
+cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* indices,
+                             Py_ssize_t itemsize) noexcept nogil:
+    cdef int64_t* cursors = job.cursors + stripe * job.width
+    cdef Py_ssize_t low = job.low, width = job.width, last_row = job.stripe_starts[stripe + 1] - 1
+    cdef Py_ssize_t row, column
+    cdef int64_t start, stop, entry, place, hint
+    cdef int32_t* out_rows = job.out_rows
+    cdef char* out_data = job.out_data
+    cdef const char* data = job.data
+    for row in range(job.stripe_starts[stripe], last_row + 1):
         start, stop = job.row_starts[row], job.row_starts[row + 1]
-        if job.is_sorted and low:
-            start = first_from(indices, start, stop, low)
+        if job.is_sorted and low and start < stop:
+            hint = job.hints[min(row + 2, last_row)]
+            for entry in range(0, 256, 64):
+                prefetch(<char*>(indices + hint) + entry)
+                prefetch(data + hint * itemsize + entry)
+            hint = job.hints[row]
+            if start < hint < stop and indices[hint - 1] < low <= indices[hint]:
+                start = hint
+            else:
+                start = first_from(indices, start, stop, low)
         for entry in range(start, stop):
             column = indices[entry] - low
             if <size_t>column >= <size_t>width:
                 if job.is_sorted:
+                    job.hints[row] = entry
                     break
                 continue
             place = cursors[column]
-            if place < 0:
-                continue
-            cursors[column] = place + 1
-            if itemsize:
-                job.out_rows[place] = row
-            if itemsize == 8:
-                (<uint64_t*>job.out_data)[place] = (<uint64_t*>job.data)[entry]
-            elif itemsize == 4:
-                (<uint32_t*>job.out_data)[place] = (<uint32_t*>job.data)[entry]
-            elif itemsize == 2:
-                (<uint16_t*>job.out_data)[place] = (<uint16_t*>job.data)[entry]
-            elif itemsize == 1:
-                (<uint8_t*>job.out_data)[place] = (<uint8_t*>job.data)[entry]
+            if place >= 0:
+                cursors[column], out_rows[place] = place + 1, row
+                memcpy(out_data + place * itemsize, data + entry * itemsize, itemsize)
+
+
+cdef inline void walk(Job* job, Py_ssize_t stripe, const index* indices) noexcept nogil:
+    if job.out_rows == NULL:
+        count_stripe(job, stripe, indices)
+    elif job.itemsize == 8:  # a literal size turns memcpy into one move
+        copy_stripe(job, stripe, indices, 8)
+    elif job.itemsize == 4:
+        copy_stripe(job, stripe, indices, 4)
+    elif job.itemsize == 2:
+        copy_stripe(job, stripe, indices, 2)
+    else:
+        copy_stripe(job, stripe, indices, 1)
 
 
 cdef void walk_stripe(void* data, Py_ssize_t stripe, int thread, double* scratch) noexcept nogil:
     cdef Job* job = <Job*>data
-    cdef Py_ssize_t itemsize = job.itemsize if job.out_rows else 0
     if job.index_size == 4:
-        walk(job, stripe, <int32_t*>job.indices, itemsize)
+        walk(job, stripe, <int32_t*>job.indices)
     else:
-        walk(job, stripe, <int64_t*>job.indices, itemsize)
+        walk(job, stripe, <int64_t*>job.indices)
 
 
 cdef class RowMajor:
@@ -83,16 +118,17 @@ cdef class RowMajor:
     cdef Py_ssize_t entries
     cdef readonly object column_counts
 
-    def __init__(self, data, indices, indptr, Py_ssize_t d, bint is_sorted):
+    def __init__(self, data, indices, indptr, Py_ssize_t d):
         self.entries, self.dtype = indptr[len(indptr) - 1], data.dtype
         stripes = max(min(max_threads(), self.entries // (4 * d)), self.entries >> 26, 1)
         cdef const int64_t[::1] row_starts = indptr.astype(np.int64)
         cdef int64_t[::1] stripe_starts = np.searchsorted(
             indptr, np.linspace(0, self.entries, stripes + 1)).astype(np.int64)
-        self.arrays = data, indices, row_starts, stripe_starts
+        cdef int64_t[::1] hints = np.zeros(len(indptr), np.int64)
+        self.arrays = data, indices, row_starts, stripe_starts, hints
         self.job = Job(&row_starts[0], <char*><size_t>indices.ctypes.data,
-                       <char*><size_t>data.ctypes.data, indices.itemsize, data.itemsize, is_sorted,
-                       &stripe_starts[0], NULL, 0, 0, NULL, NULL)
+                       <char*><size_t>data.ctypes.data, indices.itemsize, data.itemsize, True,
+                       &hints[0], &stripe_starts[0], NULL, 0, 0, NULL, NULL)
         self.counts = np.zeros((stripes, d), np.int64)
         self.run(self.counts, 0, NULL, NULL)
         self.column_counts = self.counts.sum(axis=0)
@@ -102,6 +138,7 @@ cdef class RowMajor:
         job.cursors, job.low, job.width = &cursors[0, 0], low, cursors.shape[1]
         job.out_rows, job.out_data = out_rows, out_data
         run_tasks(walk_stripe, &job, cursors.shape[0], 2.0 * self.entries / cursors.shape[0], 0)
+        self.job.is_sorted = job.is_sorted
 
     def take(self, columns):
         """The data, column starts and rows of some distinct columns."""

@@ -208,15 +208,15 @@ class SparseSource(Source):
     def __init__(self, data: Any, name: str) -> None:
         super().__init__(data if data.format in ("csr", "csc") else data.tocsc(), name)
         data, self.row_major = self.data, None
-        limit = self.d if data.format == "csr" else self.n
-        used = data.indices[: data.indptr[-1]]
-        if len(used) and used.view(f"u{used.itemsize}").max() >= limit:
-            raise ValueError(f"{name} is a sparse matrix with indices outside its shape")
         if data.format == "csr":
             values = data.data if data.dtype.itemsize <= 8 else data.data.astype(np.float64)
             values, indices = np.ascontiguousarray(values), np.ascontiguousarray(data.indices)
-            self.row_major = RowMajor(values, indices, data.indptr, self.d, data.has_sorted_indices)
-            self.cheap_fetch = False
+            self.row_major = RowMajor(values, indices, data.indptr, self.d)
+            inside = self.row_major.column_counts.sum() == data.nnz
+        else:
+            inside = data.indices[: data.nnz].view(f"u{data.indices.itemsize}").max(initial=0) < self.n
+        if not inside:
+            raise ValueError(f"{name} is a sparse matrix with indices outside its shape")
 
     @property
     def column_bytes(self) -> float:
