@@ -12,25 +12,25 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fasthsic._native.column_design cimport (
-    BAND, CATEGORICAL, CONSTANT, INVALID, NUMERIC, POWERS, Design, Group, band_polynomials,
+    BAND, CATEGORICAL, CONSTANT, INVALID, POWERS, Design, Group, band_polynomials,
     build_design, design_size, mirrored_features, most_features,
 )
-from fasthsic._native.column_spectrum cimport leading_directions, measure
+from fasthsic._native.column_spectrum cimport measure
 from fasthsic._native.columns cimport Columns, Entries, Progress, Quota, quota_met, visit_columns
 from fasthsic._native.simd cimport (
-    LANES, dot, lane_sum, load, prefetch, round_up, splat, store, vec,
+    LANES, dot, lane_sum, load, prefetch, splat, store, vec,
 )
 
 cdef enum:
     TOGETHER = 4  # panels
-    STRETCH = 2048  # rows
+    STRETCH = 1024  # rows
 
 PANEL_WIDTH = LANES
 cdef const double* POLYNOMIALS = band_polynomials()
 
 
 cdef inline void cell_moments(const Design* design, Py_ssize_t start, Py_ssize_t stop,
-                              const double* panel, vec* sums) noexcept nogil:
+                              const double* panel, Py_ssize_t ahead, vec* sums) noexcept nogil:
     """sums[p] = the sum of u^p g over a stretch of a cell."""
     cdef const double* u = design.powers
     cdef Py_ssize_t stride = design.stride, i, p
@@ -39,6 +39,8 @@ cdef inline void cell_moments(const Design* design, Py_ssize_t start, Py_ssize_t
         sums[p] = splat(0)
     for i in range(start, stop):
         g = load(panel + <Py_ssize_t>design.order[i] * LANES)
+        if ahead:
+            prefetch(panel + (<Py_ssize_t>design.order[i] + ahead) * LANES)
         high = g * u[3 * stride + i]
         sums[0] += g
         sums[4] += high
@@ -61,7 +63,8 @@ cdef inline vec point_sum(const int32_t* rows, Py_ssize_t count,
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef inline void add_point(const Design* design, Py_ssize_t g, vec total, vec* cross) noexcept nogil:
+cdef inline void add_point(const Design* design, Py_ssize_t g, vec total,
+                           vec* cross) noexcept nogil:
     cdef const double* features = design.point_features + (g - design.cells) * BAND
     cdef Py_ssize_t j
     if design.form == CATEGORICAL:  # its only feature, and the sum of squares in its place
@@ -85,7 +88,9 @@ cdef inline void add_cells(const Design* design, Py_ssize_t stretch, Py_ssize_t 
             start += cell.count * stretch // stretches
             if start == stop:
                 continue
-        cell_moments(design, start, stop, panel, sums)
+            cell_moments(design, start, stop, panel, STRETCH, sums)
+        else:
+            cell_moments(design, start, stop, panel, 0, sums)
         listed[0] += sums[0]
         for j in range(BAND // 2):
             mirrored_features(POLYNOMIALS + j * POWERS, sums, mirrored)
@@ -98,10 +103,10 @@ cdef double panel_products(const Design* design, const double* panels,
     """|F'G|^2 for up to TOGETHER panels.
 
     A long column is taken a share of each cell at a time. Rows keep their order within cells, so
-    those shares lie in about the same stretch of the panel, which is fetched once, in order.
+    those shares lie in about the same stretch of the panel, while the next is fetched.
     """
     cdef Py_ssize_t rank = design.rank, size = design.n * LANES, stretch, k, g, j, p
-    cdef Py_ssize_t stretches = 1 + design.n // STRETCH if design.n > 4 * STRETCH else 1
+    cdef Py_ssize_t stretches = 1 + design.n // STRETCH if design.n > 8 * STRETCH else 1
     cdef vec* cross
     cdef vec[TOGETHER] listed
     cdef vec squares = splat(0), total
@@ -110,9 +115,6 @@ cdef double panel_products(const Design* design, const double* panels,
         listed[k] = splat(0)
     for stretch in range(stretches if design.cells else 0):
         for k in range(count):
-            if stretches > 1 and design.rest < 0:
-                for j in range(size * stretch // stretches, size * (stretch + 1) // stretches, 8):
-                    prefetch(panels + k * size + j)
             add_cells(design, stretch, stretches, panels + k * size,
                       <vec*>design.spare + k * (rank + 1), listed + k)
     for k in range(count):
@@ -156,7 +158,7 @@ cdef inline Py_ssize_t class_moments(const Design* design, Py_ssize_t g, const T
     cdef const int32_t* order = design.order
     cdef const int32_t* codes = target.codes
     cdef const double* u = design.powers
-    cdef Py_ssize_t start = group.first, stop = start + group.count, found = 0, i, p
+    cdef Py_ssize_t start = group.first, stop = start + group.count, found = 0, i
     cdef int32_t* tallies = <int32_t*>met
     cdef double[4] low
     cdef double* row
@@ -247,11 +249,12 @@ cdef double target_product(const Design* design, const Target* target, Py_ssize_
                            Py_ssize_t last_panel) noexcept nogil:
     """NHSIC times the column's norm, over a range of panels. Classes count as panel 0."""
     cdef double total = 0
-    cdef Py_ssize_t panel
+    cdef Py_ssize_t stop = min(last_panel, target.panel_count), panel
     if target.codes != NULL and first_panel == 0:
         total = class_product(design, target) / sqrt(target.classes - 1)
-    for panel in range(first_panel, min(last_panel, target.panel_count)):
-        total += panel_product(design, target.panels + panel * design.n * LANES)
+    for panel from first_panel <= panel < stop by TOGETHER:
+        total += panel_products(design, target.panels + panel * design.n * LANES,
+                                min(<Py_ssize_t>TOGETHER, stop - panel))
     return total
 
 
@@ -301,7 +304,7 @@ cdef class Targets:
     cdef Py_ssize_t spare_size(self, Py_ssize_t n):
         """The doubles past a design that `measure` and `target_product` use."""
         cdef Py_ssize_t rank = most_features(n)
-        return max(rank * (rank + LANES), class_scratch(self.most_classes, rank))
+        return max((rank + 1) * (rank + TOGETHER * LANES), class_scratch(self.most_classes, rank))
 
     def append(self, array):
         """Add panels, or int32 codes of two or more classes."""
@@ -347,82 +350,3 @@ cdef class Targets:
                       500 + 150 * panels + 20 * self.most_classes,
                       design_size(block.n) + self.spare_size(block.n))
         return result
-
-
-cdef struct Embedding:
-    Py_ssize_t n_basis
-    double tolerance
-    void* result  # a list, for the panels
-
-
-cdef void write_panel(const Design* design, const double* directions, double* out) noexcept nogil:
-    """out = (F - mean) @ directions.T / sqrt(norm), for LANES directions."""
-    cdef vec* weights = <vec*>design.spare
-    cdef vec[POWERS] polynomial
-    cdef vec centre = splat(0), value
-    cdef const Group* group
-    cdef Py_ssize_t index, g, i, j, p
-    for j in range(design.rank):
-        for p in range(LANES):
-            design.spare[j * LANES + p] = directions[p * design.rank + j] / sqrt(design.norm)
-        centre += weights[j] * design.means[j]
-    for index in range(design.group_count):
-        g = (max(design.rest, 0) + index) % design.group_count  # the rest is written first
-        group = design.groups + g
-        if g >= design.cells:
-            value = -centre
-            for j in range(BAND):
-                value += weights[group.band + j] * design.point_features[
-                    (g - design.cells) * BAND + j]
-            for i in range(design.n if g == design.rest else group.count):
-                j = i if g == design.rest else design.order[group.first + i]
-                store(out + j * LANES, value)
-            continue
-        for p in range(POWERS):
-            polynomial[p] = -centre if p == 0 else splat(0)
-            for j in range(BAND):
-                polynomial[p] += weights[group.band + j] * POLYNOMIALS[j * POWERS + p]
-        for i in range(group.first, group.first + group.count):
-            value = polynomial[POWERS - 1]
-            for p in range(POWERS - 2, -1, -1):
-                value = value * design.powers[i] + polynomial[p]
-            store(out + <Py_ssize_t>design.order[i] * LANES, value)
-
-
-cdef void prepare_column(void* data, Py_ssize_t place, Entries* entries,
-                         double* scratch) noexcept nogil:
-    cdef Embedding* job = <Embedding*>data
-    cdef Py_ssize_t count = 0, rank = most_features(entries.n), panel
-    cdef Design design
-    cdef double* directions = scratch + design_size(entries.n) + rank * LANES
-    cdef double* out
-    build_design(entries, scratch, &design)
-    if design.form == NUMERIC:
-        measure(&design, job.n_basis)
-        count = leading_directions(&design, job.tolerance, directions)
-    memset(directions + count * design.rank, 0, 8 * LANES * design.rank)
-    with gil:
-        out = allocate_panels(<list>job.result, round_up(count, LANES) // LANES, entries.n)
-    for panel in range(round_up(count, LANES) // LANES if out else 0):
-        write_panel(&design, directions + panel * LANES * design.rank,
-                    out + panel * entries.n * LANES)
-
-
-cdef double* allocate_panels(list result, Py_ssize_t panels, Py_ssize_t n) noexcept:
-    try:
-        result.append(np.empty((panels, n, LANES)))
-    except MemoryError:
-        return NULL
-    return <double*><size_t>result[0].ctypes.data
-
-
-def column_panels(Columns block, Py_ssize_t column, Py_ssize_t n_basis, double tolerance):
-    """A numeric column as a target, largest parts first, for NHSIC within `tolerance`."""
-    result = []
-    cdef Embedding job = Embedding(n_basis, tolerance, <void*>result)
-    cdef Py_ssize_t rank = most_features(block.n)
-    visit_columns(prepare_column, &job, block, np.array([column], np.intp), 0, 0,
-                  design_size(block.n) + rank * (rank + 2 * LANES))
-    if not result:
-        raise MemoryError(f"cannot allocate the factor of a column of {block.n:,} rows")
-    return result[0]

@@ -21,7 +21,8 @@ cdef inline void add_scaled(double* target, const double* source, double scale,
         target[j] += scale * source[j]
 
 
-cdef inline void sum_powers(const Design* design, const Group* cell, double* moments) noexcept nogil:
+cdef inline void sum_powers(const Design* design, const Group* cell,
+                            double* moments) noexcept nogil:
     """moments[p] = the sum of u^p over a cell, for p < 2 POWERS - 1."""
     cdef const double* u = design.powers + cell.first
     cdef vec[7] sums

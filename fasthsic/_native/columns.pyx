@@ -19,7 +19,7 @@ cdef enum:
     INT8 = 8
     PADDING = 64  # doubles after a column's values
     MOST_TOGETHER = 128
-    GATHER_BYTES = 16 << 20
+    GATHER_BYTES = 4 << 20
     LOOK_AHEAD = 16  # rows
 
 ctypedef fused number:
@@ -265,7 +265,8 @@ cdef int visit_columns(ColumnVisit visit, void* job, Columns block, const Py_ssi
         # An odd number of cache lines keeps the columns out of one another's cache sets.
         stride = round_up(n * matrix.itemsize // 8 + PADDING, 16) + 8
         together = max(1, min((MOST_TOGETHER if matrix.itemsize < 4 else 256 // matrix.itemsize),
-                              GATHER_BYTES // (8 * stride), count // (2 * max_threads()),
+                              max(GATHER_BYTES // (8 * stride), min(64 // matrix.itemsize, 8)),
+                              count // (2 * max_threads()),
                               <Py_ssize_t>(50e6 / (1 + column_ns))))
     cdef Walk walk = Walk(visit, job, matrix, &selection[0], count, together, stride)
     return run_tasks(visit_some, &walk, (count + together - 1) // together, together * column_ns,

@@ -20,8 +20,9 @@ cdef struct Job:
     bint is_sorted
     int64_t* hints  # where each row's last scan ended, which is where the next chunk starts
     const int64_t* stripe_starts  # rows
-    int64_t* cursors  # (stripes, width): counts, or where the next entry goes (-1: nowhere)
+    int64_t* cursors  # (stripes, width): counts, or where the next entry goes
     Py_ssize_t low, width  # the span of columns
+    int64_t total  # unwanted columns all write to a place past this, which saves a branch
     int32_t* out_rows  # NULL when counting
     char* out_data
 
@@ -60,7 +61,7 @@ cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* ind
     cdef int64_t* cursors = job.cursors + stripe * job.width
     cdef Py_ssize_t low = job.low, width = job.width, last_row = job.stripe_starts[stripe + 1] - 1
     cdef Py_ssize_t row, column
-    cdef int64_t start, stop, entry, place, hint
+    cdef int64_t start, stop, entry, place, hint, total = job.total
     cdef int32_t* out_rows = job.out_rows
     cdef char* out_data = job.out_data
     cdef const char* data = job.data
@@ -84,9 +85,12 @@ cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* ind
                     break
                 continue
             place = cursors[column]
-            if place >= 0:
-                cursors[column], out_rows[place] = place + 1, row
-                memcpy(out_data + place * itemsize, data + entry * itemsize, itemsize)
+            cursors[column] = place + (place < total)
+            # A store that misses the cache holds up all later ones, so lines are fetched ahead.
+            prefetch(out_rows + place + 8)
+            prefetch(out_data + place * itemsize + 32)
+            out_rows[place] = row
+            memcpy(out_data + place * itemsize, data + entry * itemsize, itemsize)
 
 
 cdef inline void walk(Job* job, Py_ssize_t stripe, const index* indices) noexcept nogil:
@@ -128,15 +132,21 @@ cdef class RowMajor:
         self.arrays = data, indices, row_starts, stripe_starts, hints
         self.job = Job(&row_starts[0], <char*><size_t>indices.ctypes.data,
                        <char*><size_t>data.ctypes.data, indices.itemsize, data.itemsize, True,
-                       &hints[0], &stripe_starts[0], NULL, 0, 0, NULL, NULL)
+                       &hints[0], &stripe_starts[0], NULL, 0, 0, 0, NULL, NULL)
         self.counts = np.zeros((stripes, d), np.int64)
-        self.run(self.counts, 0, NULL, NULL)
+        self.run(self.counts, 0, 0, NULL, NULL)
         self.column_counts = self.counts.sum(axis=0)
 
-    cdef run(self, int64_t[:, ::1] cursors, Py_ssize_t low, int32_t* out_rows, char* out_data):
+    @property
+    def is_sorted(self):
+        """Whether each row's indices rise, so that a span of columns is found without a scan."""
+        return self.job.is_sorted
+
+    cdef run(self, int64_t[:, ::1] cursors, Py_ssize_t low, int64_t total, int32_t* out_rows,
+             char* out_data):
         cdef Job job = self.job
         job.cursors, job.low, job.width = &cursors[0, 0], low, cursors.shape[1]
-        job.out_rows, job.out_data = out_rows, out_data
+        job.total, job.out_rows, job.out_data = total, out_rows, out_data
         run_tasks(walk_stripe, &job, cursors.shape[0], 2.0 * self.entries / cursors.shape[0], 0)
         self.job.is_sorted = job.is_sorted
 
@@ -144,9 +154,12 @@ cdef class RowMajor:
         """The data, column starts and rows of some distinct columns."""
         counts, low = self.counts[:, columns], columns.min()
         starts = np.append(0, np.cumsum(self.column_counts[columns]))
-        cursors = np.full((len(counts), columns.max() + 1 - low), -1, np.int64)
+        total, stripes = starts[len(columns)], len(counts)
+        cursors = np.empty((stripes, columns.max() + 1 - low), np.int64)
+        cursors[:] = total + 128 * np.arange(stripes)[:, None]
         cursors[:, columns - low] = starts[:len(columns)] + np.cumsum(counts, axis=0) - counts
-        total = starts[len(columns)]
-        data, rows = np.empty(total, self.dtype), np.empty(total, np.int32)
-        self.run(cursors, low, <int32_t*><size_t>rows.ctypes.data, <char*><size_t>data.ctypes.data)
-        return data, starts, rows
+        data, rows = (np.empty(total + 128 * stripes, self.dtype),
+                      np.empty(total + 128 * stripes, np.int32))
+        self.run(cursors, low, total, <int32_t*><size_t>rows.ctypes.data,
+                 <char*><size_t>data.ctypes.data)
+        return data[:total], starts, rows[:total]

@@ -13,7 +13,8 @@ from fasthsic._kernels.nystrom import cross_product, factorize
 from fasthsic._kernels.resources import memory_limit, require_memory
 from fasthsic._kernels.tables import class_codes
 from fasthsic._native.block_products import Blocks
-from fasthsic._native.column_products import PANEL_WIDTH, Targets, column_panels
+from fasthsic._native.column_factors import column_panels
+from fasthsic._native.column_products import PANEL_WIDTH, Targets
 from fasthsic._native.columns import Columns, Progress
 
 # A target loses eigenvalues with this much norm in all, which bounds the change in any relevance.

@@ -213,8 +213,11 @@ class SparseSource(Source):
             values, indices = np.ascontiguousarray(values), np.ascontiguousarray(data.indices)
             self.row_major = RowMajor(values, indices, data.indptr, self.d)
             inside = self.row_major.column_counts.sum() == data.nnz
+            self.cheap_fetch = False
         else:
-            inside = data.indices[: data.nnz].view(f"u{data.indices.itemsize}").max(initial=0) < self.n
+            inside = (
+                data.indices[: data.nnz].view(f"u{data.indices.itemsize}").max(initial=0) < self.n
+            )
         if not inside:
             raise ValueError(f"{name} is a sparse matrix with indices outside its shape")
 
@@ -224,9 +227,11 @@ class SparseSource(Source):
 
     def boundaries(self) -> Sequence[int]:
         counts = self.row_major.column_counts if self.row_major else np.diff(self.data.indptr)
-        # Each chunk of a CSR matrix costs a pass over its rows, so their number is bounded.
-        step = max(CHUNK_BYTES // 32, self.data.nnz // 16 if self.row_major else 0)
-        load = np.cumsum(counts + step / (CHUNK_COLUMNS * (8 if self.row_major else 1))) // step
+        step, most_columns = CHUNK_BYTES // 128, CHUNK_COLUMNS  # entries: they stay in cache
+        if self.row_major:  # each chunk costs a look at every row or, if unsorted, at every entry
+            step = max(step, 16 * self.n if self.row_major.is_sorted else self.data.nnz // 12)
+            most_columns *= 4
+        load = np.cumsum(counts + step / most_columns) // step
         return [0, *(np.flatnonzero(np.diff(load)) + 1).tolist(), self.d]
 
     def read(self, span: slice) -> Columns:
