@@ -34,11 +34,6 @@ class Coordinates:
         return not len(self.scaled) + len(self.indicators)
 
 
-def rescale(values: np.ndarray) -> np.ndarray:
-    """Rows with a robust centre of 0 and scale of 1, and with outliers pulled in."""
-    return scales.rescale(values, np.sort(values))[0]
-
-
 def encode_numbers(raw: np.ndarray, indicators: np.ndarray) -> Coordinates:
     scaled, facts = scales.rescale(raw, np.sort(raw))
     distinct, centres, widths, spans = facts.T
@@ -47,7 +42,8 @@ def encode_numbers(raw: np.ndarray, indicators: np.ndarray) -> Coordinates:
     if len(irregular):
         with np.errstate(over="ignore"):
             near = (raw[irregular] / 2 - centres[irregular, None] / 2) / widths[irregular, None]
-        logarithmic = rescale(np.arcsinh(near.clip(-1e300, 1e300)))
+        logarithms = np.arcsinh(near.clip(-1e300, 1e300))
+        logarithmic = scales.rescale(logarithms, np.sort(logarithms))[0]
     continuous = distinct > MOST_DISCRETE_VALUES
     return Coordinates(raw, scaled, continuous, irregular, logarithmic, indicators)
 

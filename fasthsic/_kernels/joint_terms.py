@@ -61,7 +61,7 @@ class JointTerms:
         part, b = self._grams[index].take(rows), self.row_means[index, rows]
         b -= b.mean()
         block = part.against(part)
-        np.fill_diagonal(block, 0)  # in a sample it would weigh too much
+        np.fill_diagonal(block, self.means[index] - part.shift)  # it weighs too much in a sample
         return max(float(b @ block @ b) / len(b) ** 2, 0.0)
 
     @cached_property

@@ -8,18 +8,18 @@ rises. Arrays have one coordinate to a row.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
-from fasthsic._kernels.coordinates import evenly
+from fasthsic._kernels.coordinates import sample_order
 from fasthsic._native import ridge
-from fasthsic._native.designs import Design
+from fasthsic._native.designs import Basis, Design
 
 RIDGES = 3 / 30.0 ** np.arange(5)
 LINEAR_PENALTY = 1e-3
 MOST_LANDMARKS = 160
+MOST_PILOT_LANDMARKS = 64
 MOST_BUMPS = 128
 MOST_ROUNDS = 4
 WAVE_BANDWIDTH = 1.5  # in units of the fit's amplitude over its slope
@@ -29,47 +29,39 @@ ROUGH = 3.5  # a z-score
 PROBES, PROBE_STEP = 48, 0.1
 
 
-@dataclass(slots=True)
-class Basis:
-    """Gaussian kernel functions at landmarks, with their kernel matrix."""
+class Penalty:
+    """The squared norm of a function, as a quadratic `form` in a `Design`'s coefficients."""
 
-    landmarks: np.ndarray  # (rank, dimension)
-    block: np.ndarray
-    log_determinant: float
+    def __init__(self, basis: Basis, size: int, linears: int, curveds: int) -> None:
+        self._basis, self._kernel = basis, slice(1 + linears, 1 + linears + len(basis.block))
+        self.form = np.zeros((size, size))
+        diagonal = self.form.ravel()[:: size + 1]
+        diagonal[: self._kernel.start], diagonal[self._kernel.stop :] = LINEAR_PENALTY, curveds
+        self.form[self._kernel, self._kernel] = basis.block
 
-    def penalty(self, size: int, linears: int, curveds: int) -> np.ndarray:
-        """The squared norm of a function, as a quadratic form in a `Design`'s coefficients."""
-        penalty, kernel = np.zeros((size, size)), slice(1 + linears, 1 + linears + len(self.block))
-        diagonal = penalty.ravel()[:: size + 1]
-        diagonal[: kernel.start], diagonal[kernel.stop :] = LINEAR_PENALTY, curveds
-        penalty[kernel, kernel] = self.block
-        return penalty
-
-
-def choose_basis(points: np.ndarray, order: np.ndarray, rank: int, least_pivot: float) -> Basis:
-    """At most `rank` landmarks for the Gaussian kernel of bandwidth 1 on `points` (d, n)."""
-    candidates = points.take(evenly(order, max(2 * rank, 24)), axis=1)
-    rows = candidates.T.copy()
-    matrix = Design(candidates, rows).matrix()[1:]
-    pivots, block, log_determinant = ridge.choose_landmarks(matrix, rank, least_pivot)
-    return Basis(rows.take(pivots, axis=0), block, log_determinant)
+    @property
+    def pivots(self) -> np.ndarray:
+        """Those of the form's Cholesky decomposition."""
+        pivots = self.form.diagonal().copy()
+        pivots[self._kernel] = self._basis.lower.diagonal() ** 2
+        return pivots
 
 
-def gaussian_factor(points: np.ndarray, order: np.ndarray, rank: int) -> np.ndarray:
+def gaussian_factor(points: np.ndarray, rank: int) -> np.ndarray:
     """A Nystrom factor (rank, n) of the Gaussian kernel of bandwidth 1, not centred."""
-    basis = choose_basis(points, order, rank, 1e-3)
+    basis = Basis(points, sample_order(points), rank, 1e-3)
     whitener = np.zeros((len(basis.block), len(basis.block) + 1))
-    whitener[:, 1:] = lapack.dtrtri(lapack.dpotrf(basis.block, True)[0], True)[0]
+    whitener[:, 1:] = lapack.dtrtri(basis.lower, True)[0]
     return Design(points, basis.landmarks).predict(whitener)
 
 
 def rank_for(n: int) -> int:
-    return int(min(3 * math.sqrt(n), n / 4, MOST_LANDMARKS))
+    return int(min(20 + 1.8 * math.sqrt(n), n / 4, MOST_LANDMARKS))
 
 
 def bumps_for(n: int, columns: int) -> int:
     """Per column. One column needs none, and under four would add little to a line."""
-    bumps = int(min(16, math.sqrt(n) / 2, min(n / 5, MOST_BUMPS) / columns)) if columns > 1 else 0
+    bumps = int(min(16, 2 * n**0.25, min(n / 5, MOST_BUMPS) / columns)) if columns > 1 else 0
     return bumps if bumps >= 4 else 0
 
 
@@ -84,10 +76,10 @@ class Pilot:
         n = inputs.shape[1]
         self.inputs, self.numeric, self.metric = inputs, numeric, metric
         points = metric @ inputs
-        self.basis = choose_basis(points, np.arange(n), rank_for(n), 1e-5)
+        self.basis = Basis(points, np.arange(n), min(rank_for(n), MOST_PILOT_LANDMARKS), 1e-5)
         self.matrix = self._design(points, inputs).matrix()
         self.gram = self.matrix @ self.matrix.T
-        self.penalty = self.basis.penalty(len(self.gram), len(inputs), numeric)
+        self.penalty = Penalty(self.basis, len(self.gram), len(inputs), numeric).form
 
     def _design(self, points: np.ndarray, inputs: np.ndarray) -> Design:
         bumps = bumps_for(self.inputs.shape[1], self.numeric)
@@ -128,8 +120,9 @@ class Pilot:
 
     def rough_metric(self) -> np.ndarray | None:
         """Narrow along a column where neighbours' residuals agree, as under a fast wave."""
-        along = self.residual().take(self.inputs[: self.numeric].argsort(kind="stable"))
-        agreement = np.einsum("ij,ij->i", along[:, 1:], along[:, :-1]) / math.sqrt(along.shape[1])
+        columns = self.inputs[: self.numeric]
+        along, apart = self.residual().take(columns.argsort()), np.diff(np.sort(columns)) > 0
+        agreement = (along[:, 1:] * along[:, :-1] * apart).sum(axis=1) / math.sqrt(along.shape[1])
         if agreement.max() < ROUGH:
             return None
         weights = np.full(len(self.inputs), 0.1)

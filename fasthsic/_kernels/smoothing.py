@@ -12,10 +12,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fasthsic._kernels import pilot
-from fasthsic._kernels.coordinates import Coordinates, evenly, sample_order
+from fasthsic._kernels.bandwidths import standardise
+from fasthsic._kernels.coordinates import Coordinates, encode_numbers, evenly, sample_order
 from fasthsic._kernels.resources import require_memory
+from fasthsic._kernels.tables import Table
 from fasthsic._native import ridge, scales
-from fasthsic._native.designs import Design
+from fasthsic._native.designs import Basis, Design
 
 UNDERSMOOTHING = 10
 LARGEST_RIDGE = 1e-2
@@ -25,15 +27,37 @@ SCREENED = 6
 INDEX_STEPS = 4
 MOST_JUMP_ROUNDS = 3
 MOST_TARGETS = 4
-# Leverages are taken as equal where they are all small, or mostly those of many linear features.
-ROWS_FOR_EVEN_LEVERAGE = 64  # per feature
+MOST_DISCRETE_COLUMNS = 10
+ROWS_PER_DISCRETE_CLASS = 4
+JUMP_MARGIN = 0.6  # beyond the largest z-score to be expected by chance
+# Leverages are taken as equal where they are small, or mostly those of many linear features.
+ROWS_FOR_EVEN_LEVERAGE = 8  # per feature
 FEATURES_FOR_EVEN_LEVERAGE = 400
+
+
+def _classes(coordinates: Coordinates, codes: np.ndarray) -> tuple[np.ndarray | None, bool]:
+    """Each sample's combination of classes, and whether that is all of Z.
+
+    Numeric columns with few values count as classes if the combinations stay well filled.
+    """
+    raw, discrete = coordinates.raw, ~coordinates.continuous
+    if 0 < np.count_nonzero(discrete) <= MOST_DISCRETE_COLUMNS:
+        classes = Table("Z", raw[discrete].T, codes).joint_classes()
+        if ROWS_PER_DISCRETE_CLASS * (classes.max() + 1) <= len(classes):
+            return classes, bool(discrete.all())
+    if not len(coordinates.indicators):
+        return None, False
+    return Table("Z", raw[:0].T, codes).joint_classes(), not len(raw)
+
+
+def _median_deviations(rows: np.ndarray) -> np.ndarray:
+    return np.median(np.abs(rows - np.median(rows, axis=1, keepdims=True)), axis=1)
 
 
 class Conditions:
     """The conditioning columns, ready for any number of regressions."""
 
-    def __init__(self, coordinates: Coordinates, classes: np.ndarray | None) -> None:
+    def __init__(self, coordinates: Coordinates, codes: np.ndarray) -> None:
         self.raw, self.numeric = coordinates.raw, len(coordinates.raw)
         self.inputs = np.concatenate([coordinates.scaled, coordinates.indicators])
         self.versions = [self.inputs]
@@ -41,8 +65,8 @@ class Conditions:
             self.versions.append(self.inputs.copy())
             self.versions[1][coordinates.irregular] = coordinates.logarithmic
             self.inputs = np.concatenate([self.inputs, coordinates.logarithmic])
-        self.classes = classes
-        self.counts = np.empty(0) if classes is None else np.bincount(classes)
+        self.classes, self.all_classes = _classes(coordinates, codes)
+        self.counts = np.empty(0) if self.classes is None else np.bincount(self.classes)
 
     @cached_property
     def orders(self) -> np.ndarray:
@@ -62,6 +86,17 @@ class Conditions:
         means = np.array([np.bincount(self.classes, row) for row in values]) / self.counts
         return values - means.take(self.classes, axis=1)
 
+    def without_steep_lines(self, variable: Coordinates) -> Coordinates:
+        """Heavy tails are bent when scaled, and a straight line with them: take it out first."""
+        both_irregular = len(self.versions) > 1 and len(variable.irregular)
+        if not both_irregular or 3 * len(self.raw) > self.raw.shape[1]:
+            return variable
+        design, values = (self.centre(standardise(rows.T).T) for rows in (self.raw, variable.raw))
+        left = values - np.linalg.lstsq(design.T, values.T, rcond=None)[0].T @ design
+        left[np.abs(left).max(axis=1) < 1e-11] = 0
+        helps = _median_deviations(left) < _median_deviations(values) / 2
+        return encode_numbers(np.where(helps[:, None], left, variable.raw), variable.indicators)
+
 
 def _screen(conditions: Conditions, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of many inputs, those to enter linearly, and a few to be curved: an index and the best."""
@@ -70,7 +105,11 @@ def _screen(conditions: Conditions, target: np.ndarray) -> tuple[np.ndarray, np.
     strengths = (inputs @ target) ** 2 / variances + (squares @ target / variances) ** 2 / 2
     ranking = np.argsort(-strengths)
     linear = inputs if len(inputs) <= n // 3 else inputs[ranking[: n // 3]]
-    # The index is a few conjugate-gradient steps towards the least-squares line.
+    best = ranking[: min(SCREENED, n // 10)]
+    # The index is a few conjugate-gradient steps towards the least-squares line, through what
+    # the best inputs' curvature leaves.
+    curves = squares[best] - squares[best].mean(axis=1, keepdims=True)
+    target = target - np.linalg.lstsq(curves @ curves.T, curves @ target, rcond=None)[0] @ curves
     index, direction, previous = np.zeros(n), np.zeros(len(linear)), math.inf
     for _ in range(INDEX_STEPS):
         gradient = linear @ (target - index)
@@ -80,8 +119,7 @@ def _screen(conditions: Conditions, target: np.ndarray) -> tuple[np.ndarray, np.
         step = direction @ linear
         step -= step.mean()
         index += square / (step @ step) * step
-    best = inputs[ranking[: min(SCREENED, n // 10)]]
-    return linear, np.concatenate([[index / (index.std() or 1)], best])
+    return linear, np.concatenate([[index / (index.std() or 1)], inputs[best]])
 
 
 class Smoother:
@@ -97,7 +135,7 @@ class Smoother:
         self._conditions, n = conditions, values.shape[1]
         self._design: Design | None = None
         self.left, self.leverage = conditions.centre(values), np.zeros(n)
-        if conditions.numeric:
+        if not conditions.all_classes:
             self._regress(self.left)
         if conditions.classes is not None:
             self.leverage += (1 / conditions.counts).take(conditions.classes)
@@ -117,11 +155,13 @@ class Smoother:
             inputs, metric = versions[version], fit.metric
             strength = min(fit.ridges.min() / UNDERSMOOTHING, strength)
         points = (pilot.round_metric(len(inputs)) if metric is None else metric) @ inputs
-        basis = pilot.choose_basis(points, order, pilot.rank_for(n), strength / n)
+        basis = Basis(points, order, pilot.rank_for(n), strength / n)
         curved, bumps = inputs[:numeric], pilot.bumps_for(n, numeric)
         for rounds_left in range(MOST_JUMP_ROUNDS, -1, -1):
             design = Design(points, basis.landmarks, linear, curved, bumps)
-            self._fit(design, basis.penalty(design.size, len(linear), numeric), strength, values)
+            self._fit(
+                design, pilot.Penalty(basis, design.size, len(linear), numeric), strength, values
+            )
             if n < LEAST_ROWS_TO_TUNE or not rounds_left:
                 break
             orders = curved.argsort() if screened else conditions.orders
@@ -130,17 +170,19 @@ class Smoother:
             linear = np.concatenate([linear, steps])
 
     def _fit(
-        self, design: Design, penalty: np.ndarray, strength: float, values: np.ndarray
+        self, design: Design, penalty: pilot.Penalty, strength: float, values: np.ndarray
     ) -> None:
         conditions, n, size = self._conditions, values.shape[1], design.size
         require_memory(8.0 * size * (8 * size + len(conditions.counts)), "the regression on Z")
         if conditions.classes is not None:
             design.centre_classes(conditions.classes, conditions.counts)
         cross, gram = design.products(values, True)
-        self._design, self._lower = design, ridge.cholesky(gram, penalty, strength)
+        self._design, self._lower = design, ridge.cholesky(gram, penalty.form, strength)
         if n >= ROWS_FOR_EVEN_LEVERAGE * size or size >= FEATURES_FOR_EVEN_LEVERAGE:
             self.left = values - design.predict(self._solve(cross))
-            self.leverage = np.full(n, size / n)
+            # A feature counts for the share of its pivot that is the data's, not the penalty's.
+            shares = penalty.pivots / self._lower.diagonal() ** 2
+            self.leverage = np.full(n, (size - strength * shares.sum()) / n)
         else:
             fitted = design.predict(self._solve(cross), lapack.dtrtri(self._lower, True)[0])
             self.left, self.leverage = values - fitted[:-1], fitted[-1]
@@ -165,7 +207,7 @@ def _few(values: np.ndarray) -> np.ndarray:
 
 def _steps(residual: np.ndarray, positions: np.ndarray, orders: np.ndarray) -> list[np.ndarray]:
     """A step function for each column along which the residual jumps by more than chance."""
-    chance = math.sqrt(2 * math.log(positions.size))
+    chance = math.sqrt(2 * math.log(positions.size)) + JUMP_MARGIN
     steps = []
     for position, order in zip(positions, orders, strict=True):
         score, place = scales.sharpest_jump(residual, position, order)

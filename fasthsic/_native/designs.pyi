@@ -1,5 +1,12 @@
 from numpy import ndarray
 
+class Basis:
+    landmarks: ndarray
+    block: ndarray
+    lower: ndarray
+    log_determinant: float
+    def __init__(self, points: ndarray, order: ndarray, most: int, least_pivot: float) -> None: ...
+
 class Design:
     size: int
     def __init__(

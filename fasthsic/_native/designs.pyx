@@ -7,6 +7,7 @@ Gaussian bumps along each of the `curved` rows.
 
 import numpy as np
 
+from libc.math cimport log, sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dsyrk, dtrmm
 
@@ -16,10 +17,12 @@ from fasthsic._native.simd cimport LANES, STEP, exp_minus, load, round_up, splat
 from fasthsic._native.tiles cimport TILE, block_count, block_rows
 
 cdef enum:
-    MOST_SLABS = 8
+    MOST_SLABS = 16
+    TASK_FLOPS = 1 << 29
 
 cdef double BUMP_REACH = 3  # the bumps' centres lie evenly between minus and plus this
 cdef double BUMP_WIDTH = 1.4  # in gaps between centres
+cdef double NUGGET = 1e-6  # added to the diagonal of the landmarks' kernel matrix
 
 cdef struct Layout:
     Py_ssize_t n, size, linears, landmark_count, dimension, curveds, bumps
@@ -33,7 +36,7 @@ cdef struct Layout:
 cdef struct Job:
     const Layout* layout
     const double* given  # targets, coefficients or class codes
-    Py_ssize_t count, start
+    Py_ssize_t count, start, blocks  # rows of `given`; the first block; blocks in a task
     double* out
     double* square  # (size, size), or NULL
 
@@ -46,8 +49,9 @@ cdef inline void copy_rows(const double* source, Py_ssize_t rows, Py_ssize_t n, 
         memset(out + row * TILE + columns, 0, 8 * (round_up(columns, STEP) - columns))
 
 
-cdef inline void gaussian_row(const double* points, const double* centre, Py_ssize_t dimension,
-                              Py_ssize_t columns, double scale, double* out) noexcept nogil:
+cdef inline void gaussian_row(const double* points, Py_ssize_t stride, const double* centre,
+                              Py_ssize_t dimension, Py_ssize_t columns, double scale,
+                              double* out) noexcept nogil:
     cdef vec[4] total
     cdef vec gap
     cdef Py_ssize_t j, k, u
@@ -56,7 +60,7 @@ cdef inline void gaussian_row(const double* points, const double* centre, Py_ssi
             total[u] = splat(0)
         for k in range(dimension):
             for u in range(4):
-                gap = load(points + k * TILE + j + u * LANES) - centre[k]
+                gap = load(points + k * stride + j + u * LANES) - centre[k]
                 total[u] += gap * gap
         for u in range(4):
             store(out + j + u * LANES, total[u])
@@ -75,14 +79,14 @@ cdef void fill(const Layout* layout, Py_ssize_t block, double* tile) noexcept no
     copy_rows(layout.linear, layout.linears, n, block, tile + TILE)
     copy_rows(layout.points, layout.dimension, n, block, inputs)
     for k in range(layout.landmark_count):
-        gaussian_row(inputs, layout.landmarks + k * layout.dimension, layout.dimension, columns,
-                     -0.5, row)
+        gaussian_row(inputs, TILE, layout.landmarks + k * layout.dimension, layout.dimension,
+                     columns, -0.5, row)
         row += TILE
     for k in range(layout.curveds):
         copy_rows(layout.curved + k * n, 1, n, block, inputs)
         for bump in range(layout.bumps):
             centre = bump * gap - BUMP_REACH
-            gaussian_row(inputs, &centre, 1, columns, -1 / (BUMP_WIDTH * gap) ** 2, row)
+            gaussian_row(inputs, TILE, &centre, 1, columns, -1 / (BUMP_WIDTH * gap) ** 2, row)
             row += TILE
     for j in range(columns if layout.codes else 0):
         means = layout.class_means + layout.codes[block * TILE + j] * layout.size
@@ -110,15 +114,17 @@ cdef void sum_classes(void* data, Py_ssize_t index, int thread, double* tile) no
 
 cdef void add_products(void* data, Py_ssize_t slab, int thread, double* tile) noexcept nogil:
     cdef Job* job = <Job*>data
-    cdef Py_ssize_t n = job.layout.n, block = job.start + slab
-    cdef int size = job.layout.size, columns = block_rows(n, block), stride = TILE
+    cdef Py_ssize_t n = job.layout.n, first = job.start + slab * job.blocks, block
+    cdef int size = job.layout.size, columns, stride = TILE
     cdef double one = 1
-    fill(job.layout, block, tile)
-    matmul(False, True, job.count, size, columns, 1, job.given + block * TILE, n, tile, TILE, 1,
-           job.out + slab * job.count * size, size)
-    if job.square:
-        dsyrk(b"L", b"T", &size, &columns, &one, tile, &stride, &one,
-              job.square + slab * size * size, &size)
+    for block in range(first, min(first + job.blocks, block_count(n))):
+        columns = block_rows(n, block)
+        fill(job.layout, block, tile)
+        matmul(False, True, job.count, size, columns, 1, job.given + block * TILE, n, tile, TILE, 1,
+               job.out + slab * job.count * size, size)
+        if job.square:
+            dsyrk(b"L", b"T", &size, &columns, &one, tile, &stride, &one,
+                  job.square + slab * size * size, &size)
 
 
 cdef void predict_block(void* data, Py_ssize_t block, int thread, double* tile) noexcept nogil:
@@ -136,6 +142,81 @@ cdef void predict_block(void* data, Py_ssize_t block, int thread, double* tile) 
         for k in range(size):
             for j in range(columns):
                 leverage[j] += tile[k * TILE + j] * tile[k * TILE + j]
+
+
+cdef inline void eliminate(double* row, const double* factor, Py_ssize_t rank, Py_ssize_t width,
+                           Py_ssize_t pivot) noexcept nogil:
+    """row -= factor[:rank, pivot] @ factor[:rank]."""
+    cdef vec[4] total
+    cdef Py_ssize_t j, k, u
+    for j from 0 <= j < width by STEP:
+        for u in range(4):
+            total[u] = load(row + j + u * LANES)
+        for k in range(rank):
+            for u in range(4):
+                total[u] -= load(factor + k * width + j + u * LANES) * factor[k * width + pivot]
+        for u in range(4):
+            store(row + j + u * LANES, total[u])
+
+
+cdef class Basis:
+    """At most `most` landmarks among `points` (d, n), for the Gaussian kernel of bandwidth 1.
+
+    They come from a pivoted Cholesky of twice as many candidates, evenly spaced along `order`, that
+    stops at `least_pivot`. Only the pivots' rows of the kernel are computed.
+    """
+
+    cdef readonly object landmarks  # (rank, d)
+    cdef readonly object block, lower  # their kernel matrix, and its Cholesky factor
+    cdef readonly double log_determinant
+
+    def __init__(self, const double[:, ::1] points, const Py_ssize_t[::1] order, Py_ssize_t most,
+                 double least_pivot):
+        cdef Py_ssize_t d = points.shape[0], n = points.shape[1], m = min(n, max(2 * most, 24))
+        cdef Py_ssize_t width = round_up(m, STEP), rank = 0, best, i, j
+        cdef double[::1] work = np.zeros((d + 2 * most + 1) * width + most * (d + 1))
+        cdef double* candidates = &work[0]
+        cdef double* kernel = candidates + d * width
+        cdef double* factor = kernel + most * width
+        cdef double* residual = factor + most * width
+        cdef double* chosen = residual + width
+        cdef Py_ssize_t* pivots = <Py_ssize_t*>(chosen + most * d)
+        cdef double* row
+        cdef double scale
+        with nogil:
+            for j in range(m):
+                residual[j] = 1 + NUGGET * (1 - 1e-3 * j / m)  # so order, not rounding, breaks ties
+                best = order[j * (n - 1) // (m - 1)]
+                for i in range(d):
+                    candidates[i * width + j] = points[i, best]
+            while rank < most:
+                best = 0
+                for j in range(m):
+                    best = j if residual[j] > residual[best] else best
+                if residual[best] < least_pivot + 3 * NUGGET:
+                    break
+                for i in range(d):
+                    chosen[rank * d + i] = candidates[i * width + best]
+                row, scale = factor + rank * width, 1 / sqrt(residual[best])
+                gaussian_row(candidates, width, chosen + rank * d, d, width, -0.5, row)
+                row[best] = 1 + NUGGET * (1 - 1e-3 * best / m)
+                memcpy(kernel + rank * width, row, 8 * width)
+                eliminate(row, factor, rank, width, best)
+                self.log_determinant += log(residual[best])
+                for j in range(width):
+                    row[j] *= scale
+                    residual[j] -= row[j] * row[j]
+                pivots[rank] = best
+                rank += 1
+        self.landmarks, squares = np.empty((rank, d)), np.zeros((2, rank, rank))
+        cdef double[:, ::1] landmarks = self.landmarks
+        cdef double[:, :, ::1] square = squares
+        memcpy(&landmarks[0, 0], chosen, 8 * rank * d)
+        for i in range(rank):
+            for j in range(i, rank):
+                square[0, i, j] = square[0, j, i] = kernel[i * width + pivots[j]]
+                square[1, i, j] = factor[i * width + pivots[j]]
+        self.block, self.lower = squares[0], squares[1].T
 
 
 cdef class Design:
@@ -169,14 +250,14 @@ cdef class Design:
         cdef Py_ssize_t size = self.layout.size, d = self.layout.dimension
         cdef double entry_ns = 1 + 0.06 * (d + job.count) + (0.03 * size if job.square else 0)
         job.layout = &self.layout
-        return run_tasks(task, job, count, block_rows(self.layout.n, 0) * size * entry_ns,
+        return run_tasks(task, job, count, min(self.layout.n, job.blocks * TILE) * size * entry_ns,
                          (size + d + 1) * TILE)
 
     def matrix(self):
         """B itself."""
         result = np.empty((self.layout.size, self.layout.n))
         cdef double[:, ::1] out = result
-        cdef Job job = Job(NULL, NULL, 0, 0, &out[0, 0], NULL)
+        cdef Job job = Job(NULL, NULL, 0, 0, 1, &out[0, 0], NULL)
         self.run(copy_block, &job, block_count(self.layout.n))
         return result
 
@@ -184,7 +265,7 @@ cdef class Design:
         """From now on, take from each feature its mean in the sample's class."""
         result = np.zeros((len(counts), self.layout.size))
         cdef double[:, ::1] means = result
-        cdef Job job = Job(NULL, <const double*>&codes[0], 0, 0, &means[0, 0], NULL)
+        cdef Job job = Job(NULL, <const double*>&codes[0], 0, 0, 1, &means[0, 0], NULL)
         for block in range(block_count(self.layout.n)):  # in turn: blocks share classes
             job.start = block
             self.run(sum_classes, &job, 1)
@@ -195,16 +276,18 @@ cdef class Design:
     def products(self, const double[:, ::1] targets, bint with_gram=False):
         """targets @ B.T and, on request, the upper triangle of B @ B.T."""
         cdef Py_ssize_t size = self.layout.size, blocks = block_count(self.layout.n), start
-        cdef Py_ssize_t slabs = min(blocks, MOST_SLABS if size <= 256 else 2)
+        cdef Py_ssize_t slabs = min(blocks, max(2, min(MOST_SLABS, 16 * blocks // size * 2)))
+        cdef Py_ssize_t each = min((blocks + slabs - 1) // slabs,
+                                   1 + TASK_FLOPS // (TILE * size * size))
         crosses = np.zeros((slabs, targets.shape[0], size))
         grams = np.zeros((slabs, size * with_gram, size))
         cdef double[:, :, ::1] cross = crosses, gram = grams
-        cdef Job job = Job(NULL, &targets[0, 0], targets.shape[0], 0, &cross[0, 0, 0], NULL)
+        cdef Job job = Job(NULL, &targets[0, 0], targets.shape[0], 0, each, &cross[0, 0, 0], NULL)
         if with_gram:
             job.square = &gram[0, 0, 0]
-        for start from 0 <= start < blocks by slabs:
+        for start from 0 <= start < blocks by slabs * each:
             job.start = start
-            self.run(add_products, &job, min(slabs, blocks - start))
+            self.run(add_products, &job, slabs)
         return crosses.sum(axis=0), grams.sum(axis=0)
 
     def predict(self, const double[:, ::1] coefficients, const double[::1, :] lower=None):
@@ -212,7 +295,7 @@ cdef class Design:
         cdef Py_ssize_t count = coefficients.shape[0]
         result = np.empty((count + (lower is not None), self.layout.n))
         cdef double[:, ::1] out = result
-        cdef Job job = Job(NULL, &coefficients[0, 0], count, 0, &out[0, 0], NULL)
+        cdef Job job = Job(NULL, &coefficients[0, 0], count, 0, 1, &out[0, 0], NULL)
         if lower is not None:
             job.square = <double*>&lower[0, 0]
         self.run(predict_block, &job, block_count(self.layout.n))

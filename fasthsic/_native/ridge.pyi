@@ -1,8 +1,5 @@
 from numpy import ndarray
 
-def choose_landmarks(
-    block: ndarray, most: int, least_pivot: float
-) -> tuple[ndarray, ndarray, float]: ...
 def cholesky(gram: ndarray, penalty: ndarray, ridge: float) -> ndarray: ...
 def tune(
     gram: ndarray, penalty: ndarray, cross: ndarray, targets: ndarray, ridges: ndarray

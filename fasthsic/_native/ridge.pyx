@@ -3,40 +3,12 @@
 import numpy as np
 
 from libc.math cimport INFINITY, log
-from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dpstrf
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs
 
 from fasthsic._native.simd cimport dot
 
 # The normal equations' diagonal is raised by this share, which outweighs their rounding errors.
 cdef double JITTER = 1e-12
-cdef double NUGGET = 1e-6
-
-
-def choose_landmarks(double[:, ::1] block, Py_ssize_t most, double least_pivot):
-    """Pivoted Cholesky of a kernel matrix, after a nugget is added to its diagonal.
-
-    Returns at most `most` pivots, their block of the matrix, and that block's log-determinant.
-    """
-    cdef int m = block.shape[0], rank = 0, info = 0, i, j
-    cdef double log_determinant = 0
-    for i in range(m):
-        block[i, i] += NUGGET * (1 - 1e-3 * i / m)  # graded: order, not rounding, settles ties
-    cdef double[:, ::1] work = np.empty((m + 2, m))
-    cdef int[::1] order = np.empty(m, np.intc)
-    work[:m] = block
-    least_pivot += 2 * NUGGET
-    with nogil:
-        dpstrf(b"L", &m, &work[0, 0], &m, &order[0], &rank, &least_pivot, &work[m, 0], &info)
-    rank = min(rank, most)
-    pivots, chosen = np.empty(rank, np.intp), np.empty((rank, rank))
-    cdef Py_ssize_t[::1] pivot = pivots
-    cdef double[:, ::1] out = chosen
-    for i in range(rank):
-        pivot[i] = order[i] - 1
-        log_determinant += 2 * log(work[i, i])
-        for j in range(rank):
-            out[i, j] = block[order[i] - 1, order[j] - 1]
-    return pivots, chosen, log_determinant
 
 
 cdef int factor(const double[:, ::1] gram, const double[:, ::1] penalty, double ridge,

@@ -72,7 +72,7 @@ def sharpest_jump(const double[::1] residual, const double[::1] position,
     Compares the windows on either side of each gap, at widths of 6, 24, 96, ... samples, after
     clipping at three deviations. Returns the z-score and the middle of the gap.
     """
-    cdef Py_ssize_t n = residual.shape[0], i, width = 6, best = 0
+    cdef Py_ssize_t n = residual.shape[0], i, width = 6, best = 0, start = 0, tied
     cdef double[::1] sums = np.empty(n + 1), sorted_position = np.empty(n)
     cdef double deviation = sqrt(dot(&residual[0], &residual[0], n) / n) + 1e-100
     cdef double score = 0, contrast, root
@@ -81,6 +81,11 @@ def sharpest_jump(const double[::1] residual, const double[::1] position,
         for i in range(n):
             sums[i + 1] = sums[i] + max(min(residual[order[i]] / deviation, 3.0), -3.0)
             sorted_position[i] = position[order[i]]
+        for i in range(1, n + 1):  # tied samples share their mean, so their order does not matter
+            if i == n or sorted_position[i] > sorted_position[start]:
+                for tied in range(start + 1, i):
+                    sums[tied] = sums[tied - 1] + (sums[i] - sums[start]) / (i - start)
+                start = i
         while 8 * width <= n:
             root = sqrt(2.0 * width)
             for i in range(width, n - width + 1):

@@ -12,9 +12,6 @@ from scipy.linalg import lapack
 from fasthsic._kernels.coordinates import (
     Coordinates,
     encode,
-    encode_numbers,
-    rescale,
-    sample_order,
 )
 from fasthsic._kernels.pilot import gaussian_factor
 from fasthsic._kernels.resources import serial_blas
@@ -37,7 +34,7 @@ CACHE_BYTES = 256 << 20
 def _components(rows: np.ndarray, most: int) -> np.ndarray:
     """The leading principal components of centred rows, but for negligible ones."""
     squares, directions, _ = lapack.dsyev(rows @ rows.T)
-    kept = (squares > max(1e-4 * squares[-1], EXPLAINED * rows.shape[1])).sum()
+    kept = np.count_nonzero(squares > max(1e-4 * squares[-1], EXPLAINED * rows.shape[1]))
     return directions.T[::-1][: min(kept, most)] @ rows
 
 
@@ -47,16 +44,15 @@ class Given:
     def __init__(self, table: Table, coordinates: Coordinates) -> None:
         n = len(table)
         check_shape((n,), "with conditioning columns, each argument", LEAST_ROWS)
-        labels = Table(table.name, table.numbers[:, :0], table.codes)
-        classes = labels.joint_classes() if len(coordinates.indicators) else None
-        self.conditions = Conditions(coordinates, classes)
+        self.conditions = Conditions(coordinates, table.codes)
         inputs = self.conditions.versions[-1]
         points = inputs / (BANDWIDTH * math.sqrt(len(inputs)))
-        factor = gaussian_factor(points, sample_order(inputs), min(4 + 4 * len(inputs), 20))
-        factor = _components(factor - factor.mean(axis=1, keepdims=True), MOST_FEATURES)
+        factor = gaussian_factor(points, min(4 + 4 * len(inputs), 20))
+        factor = _components(factor - factor.sum(axis=1, keepdims=True) / n, MOST_FEATURES)
         # Half of the trace goes to effects that are the same at every z, half to interactions.
         factor *= math.sqrt(n / (np.vdot(factor, factor) or 1))
         self.factor = np.concatenate([np.ones((1, n)), factor])
+        self.variances = np.square(self.factor).sum(axis=1) / n
 
 
 @dataclass(slots=True)
@@ -67,29 +63,16 @@ class Residuals:
     freedom: np.ndarray  # (n,): 1 - leverage
     sigma: float
 
-
-def _without_steep_lines(variable: Coordinates, conditions: Conditions) -> Coordinates:
-    """Heavy tails are bent when scaled, and a straight line with them: take it out first."""
-    raw, given = variable.raw, conditions.raw
-    if not (
-        len(conditions.versions) > 1 and len(variable.irregular) and len(given) < raw.shape[1] / 3
-    ):
-        return variable
-    design, values = (rows / np.abs(rows).max(axis=1, keepdims=True) for rows in (given, raw))
-    design, values = conditions.centre(design), conditions.centre(values)
-    left = values - np.linalg.lstsq(design.T, values.T, rcond=None)[0].T @ design
-    left[np.abs(left).max(axis=1) < 1e-12] = 0
-    before, after = (
-        np.median(np.abs(rows - np.median(rows, 1)[:, None]), 1) for rows in (values, left)
-    )
-    return encode_numbers(np.where((after < before / 2)[:, None], left, raw), variable.indicators)
+    @property
+    def variances(self) -> np.ndarray:
+        return np.square(self.features) @ (1 / self.freedom) / len(self.freedom)
 
 
 def _residuals(table: Table, given: Given) -> Residuals:
     variable = encode(table)
     if variable.constant:
         return Residuals(variable.scaled, np.ones(len(table)), BANDWIDTH)
-    variable = _without_steep_lines(variable, given.conditions)
+    variable = given.conditions.without_steep_lines(variable)
     rows = np.concatenate([variable.scaled, variable.indicators])
     rows[variable.irregular] = variable.logarithmic
     smoother = Smoother(given.conditions, rows)
@@ -97,13 +80,14 @@ def _residuals(table: Table, given: Given) -> Residuals:
     freedom = np.maximum(1 - smoother.leverage, 1e-3)
     # Features of a continuous residual vary less with Z than features of the variable itself,
     # and their bandwidth fits the noise, where the evidence lies.
+    squares = np.einsum("ij,ij,j->i", left, left, 1 / freedom) / len(freedom)
     continuous = variable.continuous.nonzero()[0]
-    rows[continuous] = rescale(left[continuous] / np.sqrt(freedom))
-    rows = rows[np.einsum("ij,ij->i", left, left) > EXPLAINED * len(freedom)]
+    rows[continuous] = left[continuous] / np.sqrt(freedom * (squares[continuous, None] + EXPLAINED))
+    rows = rows[squares > EXPLAINED]
     if not len(rows):
         return Residuals(rows, freedom, BANDWIDTH)
     sigma = BANDWIDTH * math.sqrt(len(rows))
-    factor = gaussian_factor(rows / sigma, sample_order(rows), min(2 + 4 * len(rows), 24))
+    factor = gaussian_factor(rows / sigma, min(2 + 4 * len(rows), 24))
     features = _components(smoother.residuals(factor), min(2 + 2 * len(rows), MOST_FEATURES))
     return Residuals(features, freedom, sigma)
 
@@ -113,16 +97,9 @@ def _compare(x: Residuals, y: Residuals, given: Given) -> HSICTestResult:
     n, sigmas = len(x.freedom), (x.sigma, y.sigma)
     if not len(x.features) or not len(y.features):
         return HSICTestResult.under(Resampled(np.empty(0)), 0.0, "spectral", sigmas, 0)
-    a, b, c = (
-        np.einsum("ij,ij,j->i", features, features, 1 / freedom) / n
-        for features, freedom in (
-            (x.features, x.freedom),
-            (y.features, y.freedom),
-            (given.factor, np.ones(n)),
-        )
-    )
+    a, b, c = x.variances, y.variances, given.variances
     variances = (a[:, None] * b)[:, :, None] * c
-    chosen = np.argsort(-variances, axis=None)[: min(MOST_PRODUCTS, n)]
+    chosen = np.argsort(-variances, axis=None)[: min(MOST_PRODUCTS, n // 3)]
     i, j, k = np.unravel_index(chosen, variances.shape)
     # A residual's variance is short by 1 - leverage, a product's by the square of that, and the
     # variance of their sum only by its first power.
@@ -140,7 +117,8 @@ def _compare(x: Residuals, y: Residuals, given: Given) -> HSICTestResult:
     floor = variances[i, j, k] * (LEAST_VARIANCE_SHARE * np.minimum(x.freedom, y.freedom).sum())
     covariance.flat[:: len(i) + 1] = np.maximum(covariance.diagonal(), floor)
     statistic = float(sums @ sums) / (n - 1) ** 2
-    null = ChiSquareSum(np.linalg.eigvalsh(covariance) / (n - 1) ** 2)
+    weights = lapack.dsyev(covariance.T, compute_v=False)[0] / (n - 1) ** 2
+    null = ChiSquareSum(weights, np.ones(len(weights)))
     return HSICTestResult.under(null, statistic, "spectral", sigmas, max(len(a), len(b)))
 
 

@@ -1,0 +1,82 @@
+"""The adapters, inside the real causal-learn and DoWhy."""
+
+import pickle
+
+import networkx
+import numpy as np
+import pandas as pd
+import pytest
+from causallearn.search.ConstraintBased.FCI import fci
+from causallearn.search.ConstraintBased.PC import pc
+from causallearn.utils.cit import CIT
+from dowhy.gcm.falsify import falsify_graph
+from hyppo.d_variate import dHsic
+
+import fasthsic
+from fasthsic.compat import dowhy_test, register_causallearn
+
+EDGES = [(0, 2), (1, 2), (2, 3), (3, 4)]
+
+
+@pytest.fixture(scope="module")
+def data():
+    register_causallearn()
+    a, b, *noise = np.random.default_rng(0).normal(size=(5, 800))
+    c = np.abs(a) + np.tanh(2 * b) + 0.3 * noise[0]
+    d = np.sin(c) + c / 2 + 0.4 * noise[1]
+    return np.column_stack([a, b, c, d, d**2 + 0.3 * noise[2]])
+
+
+def test_pc_orients_a_nonlinear_graph(data):
+    found = pc(data, 0.01, "fasthsic", show_progress=False)
+    assert sorted(found.find_fully_directed()) == EDGES and found.G.get_num_edges() == 4
+    assert found.test.tests.residuals.cache_info().hits > 0
+
+
+def test_fci_finds_the_skeleton(data):
+    graph, _ = fci(data, "fasthsic", 0.01, show_progress=False)
+    assert list(zip(*np.triu(graph.graph).nonzero(), strict=True)) == EDGES
+
+
+def test_the_registered_test_is_the_public_one_and_pickles(data):
+    test = pickle.loads(pickle.dumps(CIT(data, "fasthsic")))
+    expected = fasthsic.conditional_hsic_test(data[:, 0], data[:, 4], data[:, 1:3])
+    assert test(4, 0, [2, 1]) == expected.pvalue
+    assert test(0, 1) == fasthsic.hsic_test(data[:, 0], data[:, 1]).pvalue
+
+
+def test_missing_values_are_named(data):
+    with pytest.raises(ValueError, match=r"data has NaN .* row 0, column 3"):
+        pc(data + [0, 0, 0, np.nan, 0], indep_test="fasthsic")  # noqa: RUF005
+
+
+def test_falsify_graph_with_labels_and_booleans(data):
+    frame = pd.DataFrame(data, columns=list("abcde"))
+    frame["f"] = np.where(frame.e > 0.5, "high", "low")
+    frame["g"] = (frame.f == "high") ^ (np.random.default_rng(1).random(len(frame)) < 0.2)
+
+    def violations(edges):
+        result = falsify_graph(
+            networkx.DiGraph([tuple(edge) for edge in edges.split()]),
+            frame,
+            independence_test=dowhy_test,
+            conditional_independence_test=dowhy_test,
+            significance_ci=0.001,
+            n_permutations=5,
+            show_progress_bar=False,
+            n_jobs=1,
+        )
+        summary = next(v for key, v in result.summary.items() if "LMC" in key.name)
+        return next(v for key, v in summary.items() if key.name == "GIVEN_VIOLATIONS")
+
+    assert violations("ac bc cd de ef fg") == 0
+    assert violations("ad bd dc ce eg gf") > 0
+
+
+def test_the_joint_statistic_is_hyppo_s(data):
+    variables = [(data[:100, [k]] - data[:100, k].mean()) / data[:100, k].std() for k in range(3)]
+    result = fasthsic.joint_hsic_test(*variables)
+    grams = [
+        np.exp(-(((v - v.T) / s) ** 2) / 2) for v, s in zip(variables, result.sigmas, strict=True)
+    ]
+    assert result.statistic == pytest.approx(dHsic(compute_kernel=None).statistic(*grams), 1e-9)
