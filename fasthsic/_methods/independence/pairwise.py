@@ -56,7 +56,7 @@ class FarTail:
         return np.minimum(far, np.maximum(bulk, LOG_FAR))
 
 
-class _Nulls:
+class Nulls:
     """The test of one pair under each null. The statistic is the unbiased HSIC."""
 
     def __init__(self, pair: CentredPair) -> None:
@@ -90,12 +90,16 @@ class _Nulls:
         rows = distinct_rows(side.kernel, safety.MOST_COUNTED_VALUES)
         return len(rows) if rows else math.inf
 
+    def diagnose(self) -> tuple[float, bool]:
+        """The effective number of rows, and whether an analytic null fits."""
+        effective, values = safety.effective_rows(self.n, *self.powers), self._values(self.pair.x)
+        others = self._values(self.pair.y) if values < math.inf else values
+        return effective, safety.analytic_is_safe(effective, values, others)
+
     def automatic(self, resampling: Resampling) -> HSICTestResult:
         if self.n <= MOST_ROWS_ALWAYS_ENUMERATED:
             return self.permuted(resampling, automatic=True)
-        effective, values = safety.effective_rows(self.n, *self.powers), self._values(self.pair.x)
-        others = self._values(self.pair.y) if values < math.inf else values
-        safe, pearson3 = safety.analytic_is_safe(effective, values, others), self.pearson3()
+        (effective, safe), pearson3 = self.diagnose(), self.pearson3()
         if pearson3.log_tail(self.statistic) > LOG_FAR:
             return self.result(pearson3, "pearson3") if safe else self.permuted(resampling, True)
         far = self.result(FarTail(pearson3, self.spectral(), effective, safe), "spectral")
@@ -138,7 +142,7 @@ def kernel_pair_test(
         pair = centre_pair(x, y, n_basis)
     if not (pair.x.powers.squares and pair.y.powers.squares):
         return _no_evidence(x, y, null, pair.n_basis)
-    nulls = _Nulls(pair)
+    nulls = Nulls(pair)
     if null == "auto":
         return nulls.automatic(resampling)
     if null == "permutation":
