@@ -16,7 +16,7 @@ from fasthsic._native.banded_factors import Banded
 from fasthsic._native.factor_gradients import BandPairs
 
 # A block is split while it has more entries than this, plus so many for each of its rows.
-BLOCK_ENTRIES, ENTRIES_PER_ROW = 1 << 16, 32
+BLOCK_ENTRIES, ENTRIES_PER_ROW = 1 << 16, 3
 
 
 class _Block:

@@ -1,15 +1,20 @@
 """HSIC's gradients in the rows of Gaussian kernels, from tiles or factors, whichever is cheaper."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
+from fasthsic._kernels.bandwidths import measure_bandwidth
 from fasthsic._kernels.factor_gradients import dense_gradient, grid_gradient, product_ns
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._kernels.nystrom import factorize
+from fasthsic._kernels.quantiles import RowDistances
 from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.terms import AnyFactor, affordable_rank, always_factors, factor_to_rounding
 from fasthsic._native import banded_factors
 from fasthsic._native.banded_factors import Banded
-from fasthsic._native.tile_gradients import Centring, from_tiles, plain_gaussian
+from fasthsic._native.differences import Differences
+from fasthsic._native.tile_gradients import Centring, calls_blas, from_tiles, plain_gaussian
 from fasthsic._native.tiles import Gram, Kind
 
 LEAST_ROWS_FOR_FACTORS = 400
@@ -20,6 +25,7 @@ RANK_SHARE_FOR_COLUMNS = 0.6
 WIDEST_DENSE_SPREAD = 1e6
 
 Gradient = np.ndarray | None
+Sigmas = tuple[float | None, float | None]
 
 
 class Prepared:
@@ -124,7 +130,7 @@ def hsic_and_gradients(
 
 
 def small_batch_gradients(
-    x: np.ndarray, y: np.ndarray, sigmas: tuple[float, float], move_x: bool, move_y: bool
+    x: np.ndarray, y: np.ndarray, sigmas: Sigmas, move_x: bool, move_y: bool
 ) -> tuple[float, Gradient, Gradient] | None:
     """The same from unchecked arrays, or None unless they are a small batch of ordinary numbers.
 
@@ -135,11 +141,20 @@ def small_batch_gradients(
         return None
     if x.dtype.kind == "c" or y.dtype.kind == "c":
         return None
-    left = plain_gaussian(np.ascontiguousarray(x, np.float64).reshape(len(x), -1), sigmas[0])
-    right = plain_gaussian(np.ascontiguousarray(y, np.float64).reshape(len(y), -1), sigmas[1])
+    left = plain_gaussian(np.ascontiguousarray(x, np.float64).reshape(len(x), -1))
+    right = plain_gaussian(np.ascontiguousarray(y, np.float64).reshape(len(y), -1))
     if left is None or right is None:
         return None
-    if left.calls_blas(move_x) or right.calls_blas(move_y):
-        with serial_blas:
-            return from_tiles(left, right, move_x, move_y)
-    return from_tiles(left, right, move_x, move_y)
+    with serial_blas if calls_blas(left, move_x) or calls_blas(right, move_y) else nullcontext():
+        sigma_x, sigma_y = sigmas[0] or _median_sigma(left), sigmas[1] or _median_sigma(right)
+        if not (1e-100 < sigma_x < 1e100 and 1e-100 < sigma_y < 1e100):
+            return None
+        left.set_bandwidth(sigma_x)
+        right.set_bandwidth(sigma_y)
+        return from_tiles(Centring(left), Centring(right), move_x, move_y)
+
+
+def _median_sigma(gram: Gram) -> float:
+    n, columns = gram.rows.shape
+    ranked = RowDistances(gram) if columns > 1 else Differences(np.sort(gram.rows[:, 0]))
+    return measure_bandwidth(ranked, n)

@@ -67,11 +67,6 @@ cdef class Centring:
         free(self.variable.offsets)
         free(self.variable.coordinates)
 
-    def calls_blas(self, bint moving):
-        """Whether this Gaussian kernel's tiles, or its gradient if it moves, go through BLAS."""
-        return self.gram.points.norms != NULL or (
-            moving and self.gram.points.d > MOST_DIRECT_COLUMNS)
-
     cdef int start_pulls(self) except -1:
         cdef Variable* variable = &self.variable
         cdef Py_ssize_t n = variable.points.n, d = variable.points.d, i, k
@@ -287,18 +282,17 @@ def from_tiles(Centring x, Centring y, bint move_x, bint move_y):
     return trace, x.gradient() if move_x else None, y.gradient() if move_y else None
 
 
-def plain_gaussian(const double[:, ::1] rows, double sigma):
-    """The Centring of a Gaussian kernel, or None if the rows are constant, huge or not finite."""
+def plain_gaussian(const double[:, ::1] rows):
+    """A Gaussian Gram with no bandwidth; None for rows that are constant, extreme or not finite."""
     cdef Py_ssize_t d = rows.shape[1], size = rows.shape[0] * d, i
     cdef const double* values = &rows[0, 0]
-    cdef Gram gram
-    for i in range(d, size):
-        if values[i] != values[i - d]:
-            break
-    else:
-        return None
-    if not (dot(values, values, size) < 1e200 and 1e-100 < sigma < 1e100):
-        return None
-    gram = Gram(Kind.GAUSSIAN, rows.base)
-    gram.set_bandwidth(sigma)
-    return Centring(gram)
+    if 1e-100 < dot(values, values, size) < 1e100:
+        for i in range(d, size):
+            if values[i] != values[i - d]:
+                return Gram(Kind.GAUSSIAN, rows.base)
+    return None
+
+
+def calls_blas(Gram gram, bint moving):
+    """Whether a Gaussian kernel's tiles, or its gradient if it moves, go through BLAS."""
+    return gram.points.norms != NULL or (moving and gram.points.d > MOST_DIRECT_COLUMNS)

@@ -103,6 +103,13 @@ def test_both_gradients_match_the_definition(n, p, q):
     assert_close((value, in_x), definition(dense.gram(y, 2 * q**0.5, dtype=float), x, p**0.5))
 
 
+@pytest.mark.parametrize("kind", DRAWS)
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_a_small_batch_takes_the_same_default_bandwidths(kind, scale):
+    x, y = draw(kind, 60, 3) * scale, draw(kind, 60, seed=1) * scale
+    assert_close(two_sided_loss(x, y, (None, None), False, True)[::2], fasthsic.hsic_loss(x, y), 0)
+
+
 @pytest.mark.parametrize(("n", "columns"), [(200, 1), (200, 50), (600, 1)])
 def test_a_prepared_input_serves_many_residuals(n, columns):
     X = draw("normal", n, columns)

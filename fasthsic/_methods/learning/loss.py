@@ -89,7 +89,7 @@ def two_sided_loss(
 
     The caller has checked `sigmas`.
     """
-    if None not in sigmas and (found := small_batch_gradients(x, y, sigmas, move_x, move_y)):
+    if found := small_batch_gradients(x, y, sigmas, move_x, move_y):
         return found
     left, right = read_table(x, "x"), read_table(y, "y")
     check_same_length(x=len(left), y=len(right))
