@@ -13,8 +13,10 @@ from fasthsic._kernels.centred_pair import Powers, centre_pair
 from fasthsic._kernels.columns.comparisons import (
     MOST_CLASSES_AS_PANELS,
     KernelComparison,
+    as_panels,
     target_factor,
 )
+from fasthsic._kernels.columns.covariates import Adjusted
 from fasthsic._kernels.columns.targets import Target
 from fasthsic._kernels.kernel import distance_kernel, make_kernel
 from fasthsic._kernels.tables import Table
@@ -74,22 +76,26 @@ class ColumnNulls:
     side : the target's own. Its squares, like a column's, are NaN if B is 0.
     """
 
-    def __init__(self, target: Target) -> None:
-        self.n = n = len(target.values)
-        self._comparison, self._weights, self._spread = KernelComparison(), np.ones(1), None
-        sizes = np.bincount(target.values) if target.kernel == "delta" else np.empty(0)
+    def __init__(self, target: Adjusted) -> None:
+        first = target.parts[0]
+        self.n = n = len(first.values)
+        self._comparison = KernelComparison()
+        self._weights, self._spread = target.weights, target.spread
+        self._diagonal = diagonal = target.weights @ [self._add(part) for part in target.parts]
+        sizes = np.bincount(first.values) if first.kernel == "delta" else np.empty(0)
         self._marked = int(sizes.min()) if len(sizes) == 2 else 0
-        if len(sizes) > MOST_CLASSES_AS_PANELS:
-            self._comparison.add_target(target)
-            self._diagonal = (1 / sizes - 1 / n)[target.values] / math.sqrt(len(sizes) - 1)
-        else:
-            factor = target_factor(target)
-            self._comparison.add_target(Target("linear", factor))
-            self._diagonal = np.einsum("ij,ij->i", factor, factor)
-        diagonal = self._diagonal
         squares = 1 - (n * (diagonal @ diagonal) - diagonal.sum() ** 2 / (n - 1)) / (n - 2)
-        values = len(sizes) or len(np.unique(target.values[:, 0]))
-        self.side = _side(squares, _target_shape(target), values)
+        values = len(sizes) or max(len(np.unique(column)) for column in first.values.T[:LEADING])
+        self.side = _side(squares, _target_shape(first), values)
+
+    def _add(self, part: Target) -> np.ndarray:
+        """Compare columns with this part too, and return its diagonal."""
+        if part.kernel == "delta" and (contrasts := part.values.max()) >= MOST_CLASSES_AS_PANELS:
+            self._comparison.add_target(part)
+            return (1 / np.bincount(part.values) - 1 / self.n)[part.values] / math.sqrt(contrasts)
+        factor = target_factor(part)
+        self._comparison.targets.append(as_panels(factor))
+        return np.einsum("ij,ij->i", factor, factor)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not hasattr(ColumnNulls, key)}

@@ -12,17 +12,23 @@ from fasthsic._kernels.columns.comparisons import (
     KernelComparison,
     random_blocks,
 )
+from fasthsic._kernels.columns.covariates import Adjusted, adjust
 from fasthsic._kernels.columns.reading import open_source
 from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.columns.targets import Target, read_target
+from fasthsic._kernels.columns.targets import read_target
 from fasthsic._kernels.extras import progress_bar
 from fasthsic._kernels.options import check_count, check_flag, check_positive
 from fasthsic._kernels.resources import serial_blas
+from fasthsic._methods.independence.tails import LEAST_SKEWNESS
 from fasthsic._methods.selection.neighbors import NeighborSearch
 from fasthsic._methods.selection.result import HSICLassoResult
+from fasthsic._methods.selection.significance import significance_of
 from fasthsic._methods.selection.working_set import solve
 
 DEFAULT_FEATURES = 10
+# "auto" selects from pure noise with this chance; beside real features, it admits this many others.
+AUTO_LEVEL = 0.05
+AUTO_FALSE_FEATURES = 0.5
 
 
 def _choose_estimator(n: int, n_basis: Any, block_size: Any, n_rounds: Any, rng: Any) -> Comparison:
@@ -39,14 +45,31 @@ def _choose_estimator(n: int, n_basis: Any, block_size: Any, n_rounds: Any, rng:
     )
 
 
-def relevance_of(
-    source: Source, target: Target, estimator: Comparison, progress: bool = False
-) -> np.ndarray:
-    """NHSIC between each column and the target."""
+def _compare(source: Source, target: Adjusted, estimator: Comparison, progress: bool) -> np.ndarray:
+    """NHSIC between each column and each part of the target."""
     comparison = estimator.emptied()
-    comparison.add_target(target)
+    for part in target.parts:
+        comparison.add_target(part)
     with progress_bar(progress, source.d, "feature") as advance:
-        return comparison.stream(source, advance)[:, 0]
+        return comparison.stream(source, advance)
+
+
+def _above_noise(source: Source, target: Adjusted, progress: bool) -> tuple[np.ndarray, float]:
+    """The relevance of the columns that beat noise, 0 for others, and the penalty that noise has.
+
+    That penalty is how far the relevance of the luckiest noise column is expected to pass its mean.
+    """
+    from scipy.special import gammainccinv
+
+    found = significance_of(source, target, progress)
+    if found.log_pvalue.min() > math.log(AUTO_LEVEL / source.d):
+        return np.zeros(source.d), float(found.relevance.max())
+    level = min(AUTO_FALSE_FEATURES / source.d, AUTO_LEVEL)
+    eligible = found.log_pvalue <= math.log(level)
+    root = 2 / np.maximum(found.skewness[eligible], LEAST_SKEWNESS)
+    critical = found.deviation[eligible] * (gammainccinv(root * root, level) / root - root)
+    relevance = np.where(eligible, found.relevance, 0)
+    return relevance, min(float(np.median(critical)), 0.99 * float(relevance.max()))
 
 
 @serial_blas
@@ -77,8 +100,9 @@ def hsic_lasso(
         One sample to a row. It is read in chunks, and never copied whole.
     y : array_like of shape (n,) or (n, q)
         Class labels, or one or several quantities.
-    n_features : int, optional
+    n_features : int or "auto", optional
         Stop where one more would enter. The default is 10, or no limit if `penalty` is given.
+        "auto" stops where what remains cannot be told from noise, and may select nothing.
     penalty : float, optional
         Stop at this penalty, unless `n_features` stops the path first.
     task : {"auto", "regression", "classification"}
@@ -116,25 +140,40 @@ def hsic_lasso(
     >>> sorted(fasthsic.hsic_lasso(X, X[:, 7] ** 2 + np.sin(2 * X[:, 42]), 2).names)
     ['x42', 'x7']
     """
-    most: float = DEFAULT_FEATURES if penalty is None else math.inf
-    if n_features is not None:
+    automatic = isinstance(n_features, str)
+    most: float = DEFAULT_FEATURES if penalty is None and not automatic else math.inf
+    if automatic and n_features != "auto":
+        raise ValueError(f"n_features must be an integer or 'auto'; got {n_features!r}")
+    if n_features is not None and not automatic:
         most = check_count(n_features, "n_features")
     least = 0.0 if penalty is None else check_positive(penalty, "penalty", or_zero=True)
     check_flag(progress, "progress")
-    source = open_source(X, "X", categorical)
-    target, task = read_target(y, task, source.n)
+    source = open_source(X, "X", categorical, 3 + automatic)
+    plain, task = read_target(y, task, source.n)
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
-    relevance = relevance_of(source, target, estimator, progress)
-    path = solve(source, relevance, estimator, most, least, progress)
+    in_blocks = isinstance(estimator, BlockComparison)
+    target = adjust(plain, covariates, n_basis or 0, whole=in_blocks)
+    scores = _compare(source, target, estimator, progress)
+    entering = relevance = np.clip(scores @ target.weights, 0, 1)
+    if automatic:
+        exact, noise = _above_noise(source, target, progress)
+        entering = np.where(exact > 0, relevance, 0)
+        if in_blocks:  # whose noise is on another scale, so the full kernel says how many
+            full = solve(source, exact, KernelComparison(), most, noise, progress)
+            most = max(np.count_nonzero(full.coef[-1]), 1)
+        else:
+            least = max(least, noise)
+    path = solve(source, entering, estimator, most, least, progress)
     weights, stop = path.coef[-1], float(path.penalties[-1])
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 1e-12)]
     selected = path.features[order]
-    if n_features is not None and len(selected) < most and (penalty is None or stop > least):
+    counted = n_features is not None and not automatic
+    if counted and len(selected) < most and (penalty is None or stop > least):
         warnings.warn(
             f"{n_features} features were asked for, but the path ends with {len(selected)}: no "
             "other column improves the fit with a positive weight",
             stacklevel=3,
         )
     names = [f"x{k}" if source.labels is None else source.label(k) for k in selected]
-    search = NeighborSearch(source, estimator, target, relevance, selected)
+    search = NeighborSearch(source, estimator, target.parts[0], scores[:, 0], selected)
     return HSICLassoResult(selected, names, weights[order], relevance, stop, path, task, search)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.nulls import ColumnNulls
+from fasthsic._kernels.columns.covariates import adjust
 from fasthsic._kernels.columns.reading import open_source
 from fasthsic._kernels.columns.targets import read_target
 from fasthsic._kernels.options import check_flag
@@ -107,6 +107,6 @@ def hsic_screen(
     check_flag(progress, "progress")
     source = open_source(X, "X", categorical, LEAST_ROWS)
     target, task = read_target(y, task, source.n)
-    relevance, log_pvalue, null = significance_of(source, ColumnNulls(target), progress)
+    relevance, log_pvalue, null, *_ = significance_of(source, adjust(target, covariates), progress)
     names = None if source.labels is None else list(source.labels)
     return HSICScreenResult(relevance, np.exp(log_pvalue), log_pvalue, NULLS[null], task, names)

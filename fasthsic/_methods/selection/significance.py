@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasthsic._kernels.centred_pair import Powers
+from fasthsic._kernels.columns.covariates import Adjusted
 from fasthsic._kernels.columns.nulls import ColumnNulls, Side
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.extras import progress_bar
@@ -29,6 +30,8 @@ class Significance(NamedTuple):
     relevance: np.ndarray
     log_pvalue: np.ndarray
     null: np.ndarray  # indices into NULLS
+    deviation: np.ndarray  # of the relevance under the null, or NaN where that is 0
+    skewness: np.ndarray
 
 
 def _take(side: Side, chosen: np.ndarray) -> Side:
@@ -60,9 +63,10 @@ def _test_chunk(nulls: ColumnNulls, block: Any, places: np.ndarray) -> Significa
     # Elsewhere the statistic is 0 under every permutation.
     live = np.flatnonzero(sums.side.powers.squares * y.powers.squares > 0)
     x, product = _take(sums.side, live), sums.product[live] / np.maximum(sums.inflation[live], 1)
-    deviation = null_deviation(n, x.powers, y.powers)
+    moments = [moment(n, sums.side.powers, y.powers) for moment in (null_deviation, null_skewness)]
+    deviation, skewness = (moment[live] for moment in moments)
     standardised = product / deviation
-    bulk = log_pearson3_tail(standardised, null_skewness(n, x.powers, y.powers))
+    bulk = log_pearson3_tail(standardised, skewness)
     log_p[live], null[live] = bulk, PEARSON3
 
     effective = safety.effective_rows(n, x.powers, y.powers)
@@ -84,11 +88,12 @@ def _test_chunk(nulls: ColumnNulls, block: Any, places: np.ndarray) -> Significa
             block, places[live[drawn]], least[drawn], RESAMPLES, ENOUGH_RESAMPLES
         )
         null[live[drawn]] = PERMUTATION
-    return Significance(sums.relevance, np.minimum(log_p, 0), null)
+    return Significance(sums.relevance, np.minimum(log_p, 0), null, *moments)
 
 
-def significance_of(source: Source, nulls: ColumnNulls, progress: bool) -> Significance:
+def significance_of(source: Source, target: Adjusted, progress: bool) -> Significance:
     """Test every column where it lies, in one pass, refusing invalid ones."""
+    nulls = ColumnNulls(target)
     with progress_bar(progress, source.d, "feature") as advance:
         parts = source.map(partial(_test_chunk, nulls), np.arange(source.d), advance=advance)
     result = Significance(*map(np.concatenate, zip(*parts, strict=True)))
