@@ -7,7 +7,7 @@ from below rise to the root.
 
 import numpy as np
 
-from libc.math cimport copysign, fabs, log, sqrt
+from libc.math cimport copysign, fabs, log, log1p, sqrt
 
 cpdef enum:
     MOST_LISTED = 16
@@ -37,7 +37,9 @@ cdef double normal_score(double value, const double* weights, const double* degr
     for k in range(count):
         weight = max(weights[k], 0.0) / weights[top]
         tilted = weight / (1 - weight + gap * weight)
-        deviance += degrees[k] * ((1 - gap) * tilted + log(1 - weight + gap * weight))
+        # Near the mean the two terms all but cancel, so the logarithm needs every digit.
+        deviance += degrees[k] * ((1 - gap) * tilted + (
+            log1p((gap - 1) * weight) if gap > 0.5 else log(1 - weight + gap * weight)))
         cubes += degrees[k] * tilted * tilted * tilted
     curved, root = (1 - gap) * sqrt(bend / 2), copysign(sqrt(fabs(deviance)), 1 - gap)
     if fabs(1 - gap) < 1e-4:  # the correction is 0 / 0 at the mean, and tends to skewness / 6

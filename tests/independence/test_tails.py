@@ -59,3 +59,9 @@ def test_permutation_tail_counts_ties_and_the_observation():
     resampled = np.array([0.1, 0.3, 0.5])
     found = tails.log_permutation_tail([0.0, 0.1 + 0.2, 0.6], resampled)
     np.testing.assert_allclose(np.exp(found), [1, 0.75, 0.25])
+
+
+def test_the_saddlepoint_tail_falls_steadily_through_the_mean():
+    weights, degrees = np.array([1.0, 0.5, 0.025]), np.array([1.0, 2.0, 170.0])
+    values = weights @ degrees + np.linspace(-0.01, 0.01, 201)
+    assert (np.diff(tails.log_chi_square_sum_tail(values, weights, degrees)) < 0).all()
