@@ -13,7 +13,7 @@ import numpy as np
 
 from fasthsic._kernels.columns.comparisons import target_factor
 from fasthsic._kernels.columns.targets import Target, scale_quantity
-from fasthsic._kernels.coordinates import encode, rescale
+from fasthsic._kernels.coordinates import encode, encode_numbers
 from fasthsic._kernels.resources import require_memory
 from fasthsic._kernels.smoothing import Conditions, Smoother
 from fasthsic._kernels.tables import Table, check_same_length, class_codes, read_table
@@ -100,7 +100,7 @@ def _single(left: np.ndarray, regression: _Regression) -> Adjusted:
 
 
 def _adjust_quantity(values: np.ndarray, regression: _Regression, n_basis: int) -> Adjusted:
-    rows = rescale(np.ascontiguousarray(values.T))
+    rows = encode_numbers(np.ascontiguousarray(values.T), values.T[:0]).scaled  # outliers pulled in
     regression.tune(rows)
     left = regression.residuals(rows)
     _check_left(left, np.vdot(rows, rows))

@@ -160,7 +160,7 @@ def hsic_lasso(
         entering = np.where(exact > 0, relevance, 0)
         if in_blocks:  # whose noise is on another scale, so the full kernel says how many
             full = solve(source, exact, KernelComparison(), most, noise, progress)
-            most = max(np.count_nonzero(full.coef[-1]), 1)
+            most = int(np.count_nonzero(full.coef[-1])) or 1
         else:
             least = max(least, noise)
     path = solve(source, entering, estimator, most, least, progress)
