@@ -97,10 +97,10 @@ def _compute(tasks: list[Any], sizes: list[int], advance: Advance) -> list[Any]:
     client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
     if not is_instance(client, "distributed", "Client"):
         report = Callback(posttask=lambda key, *_: advance(size_of.get(key, 0)))
-        return list(dask.compute(*tasks, callbacks=[report._callback], optimize_graph=False))
+        return list(dask.compute(*tasks, callbacks=[report._callback]))
     from distributed import as_completed
 
-    futures, results = client.compute(tasks, optimize_graph=False), {}
+    futures, results = client.compute(tasks), {}
     try:
         for future in as_completed(futures):
             results[future.key] = future.result()

@@ -52,10 +52,19 @@ class WorkingSet:
         return gain
 
 
-def _closeness(
-    comparison: Comparison, path: LassoPath, block: Any, places: np.ndarray, relevance: np.ndarray
-) -> np.ndarray:
-    """The largest ratio of each column's score to the penalty, or a bound on it below 1."""
+def _closest(
+    comparison: Comparison,
+    path: LassoPath,
+    count: int,
+    block: Any,
+    places: np.ndarray,
+    columns: np.ndarray,
+    relevance: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` columns whose scores get highest against the penalty, and those ratios.
+
+    Ratios over 1 are exact, and the others are upper bounds.
+    """
     limits = path.penalties + RIDGE + STALLED * (path.penalties[0] - path.penalties)
     known, ratios = np.zeros((len(places), len(comparison))), np.full(len(places), np.inf)
     depth = np.zeros((comparison.tiers, len(places)), np.intp)
@@ -69,7 +78,8 @@ def _closeness(
         depth[tier, unsure] = reached
         scores = relevance[unsure, None] - known[unsure] @ path.coef.T
         ratios[unsure] = (scores / limits).max(axis=1)
-    return ratios
+    closest = _largest(ratios, count)
+    return columns[closest], ratios[closest]
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
@@ -107,10 +117,9 @@ def solve(
         if not len(suspects := np.flatnonzero(suspect)):
             return path
         with progress_bar(progress, len(suspects), "feature") as advance:
-            check = partial(_closeness, comparison, path)
-            ratios = np.concatenate(
-                source.map(check, suspects, relevance[suspects], advance=advance)
-            )
+            check = partial(_closest, comparison, path, capacity // 2)
+            parts = source.map(check, suspects, suspects, relevance[suspects], advance=advance)
+        suspects, ratios = map(np.concatenate, zip(*parts, strict=True))
         if ratios.max() <= 1:
             return path
         # Whatever has entered or should have stays, so the rounds end. Near misses fill the rest.
