@@ -206,7 +206,8 @@ class HSICLasso:
             column = int(source.categorical.argmax())
             raise ValueError(
                 f"column {source.label(column)!r} of {self.input_file} holds text such as "
-                f"{self.X_in[column, 0]!r}; make it numbers, or pass discrete_x=True"
+                f"{self.X_in[column, 0]!r}; make it numbers, pass discrete_x=True if it holds "
+                "classes, or leave it out with input's row_names"
             )
         return source
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -217,6 +218,16 @@ class _Sheet:
                     "it out, or row_names=False if it is a feature"
                 )
 
+    def _refuse_misspelt_classes(self, labels: list[str]) -> None:
+        spellings: dict[str, str] = {}
+        for line, label in zip(self.lines, labels, strict=True):
+            key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            if (earlier := spellings.setdefault(key, label)) != label:
+                self._refuse(
+                    f"the class {label!a} in line {line} is also spelt {earlier!a}; spell one "
+                    "class one way, and give two classes more distinct names"
+                )
+
     def read(self) -> Data:
         numeric, values, texts = self._read_rows()
         self._drop_row_names(texts)
@@ -228,7 +239,10 @@ class _Sheet:
                 f"the comma of {self.comma}{beside} could mark decimals or thousands; save numbers "
                 "with one decimal mark and no thousands separator"
             )
-        Y = np.array([typed.pop(self.header.index(name)) for name in self.outputs])
+        outputs = [typed.pop(self.header.index(name)) for name in self.outputs]
+        for output in outputs:
+            if output.dtype == object:
+                self._refuse_misspelt_classes(output.tolist())
         features = sorted([*numeric, *typed])
         if not features:
             self._refuse("there are no features beside the outputs")
@@ -236,4 +250,4 @@ class _Sheet:
         if typed:
             columns = dict(zip(numeric, X, strict=True)) | typed
             X = np.array([columns[column] for column in features])
-        return Data(X, Y, [self.header[column] for column in features])
+        return Data(X, np.array(outputs), [self.header[column] for column in features])

@@ -1,10 +1,10 @@
-"""scikit-learn estimators."""
+"""scikit-learn estimators, and a score function."""
 
 from fasthsic._kernels.extras import require
 
 require("sklearn", "sklearn")
 
 from fasthsic.sklearn._regressor import HSICRegressor  # noqa: E402
-from fasthsic.sklearn._selector import HSICLassoSelector  # noqa: E402
+from fasthsic.sklearn._selector import HSICLassoSelector, hsic_scores  # noqa: E402
 
-__all__ = ["HSICLassoSelector", "HSICRegressor"]
+__all__ = ["HSICLassoSelector", "HSICRegressor", "hsic_scores"]

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fasthsic._kernels.extras import is_instance
 from fasthsic._methods.selection.lasso import hsic_lasso
+from fasthsic._methods.selection.screen import hsic_screen
 
 # Only shapes are checked here. Values are checked as they are read, with their row and column.
 SHAPE_ONLY = {
@@ -124,3 +125,32 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         tags.target_tags.required = tags.target_tags.multi_output = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def hsic_scores(X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`fasthsic.hsic_screen` as a score function for `SelectKBest`, `SelectFdr` and their kin.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n, d)
+    y : array_like of shape (n,) or (n, q)
+        Class labels, or one or several quantities.
+    **options
+        Those of `fasthsic.hsic_screen`, such as `task`; bind them with `functools.partial`.
+
+    Returns
+    -------
+    scores, pvalues : ndarray of shape (d,)
+        Each column's NHSIC with y, and the p-value of its independence of y.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.feature_selection import SelectKBest
+    >>> from fasthsic.sklearn import hsic_scores
+    >>> X = np.random.default_rng(0).normal(size=(200, 50))
+    >>> SelectKBest(hsic_scores, k=1).fit(X, X[:, 3] ** 2).get_support(indices=True)
+    array([3])
+    """
+    screen = hsic_screen(X, y, **options)
+    return screen.statistic, screen.pvalue

@@ -108,6 +108,7 @@ REFUSED = {
     r"column 'n' seems to number": FRAME.assign(n=range(1, 21)).to_csv(index=False),
     r"no column is named 'class'.*'Class'.*output_list": CLEAN.replace("class", "Class"),
     r"2 columns are named 'class'": CLEAN.replace("a,", "class,", 1),
+    r"'Ill.' in line 4 is also spelt 'ill'": "class,a\nill,1\nwell,5\nIll.,2\n",
     r"no rows below the header": LINES[0],
     r"no features": "class\n1\n2\n",
     r"the header starts \[\]": "",

@@ -14,6 +14,7 @@ from matplotlib.image import imread
 from numpy.testing import assert_allclose, assert_equal
 from selection_oracle import design
 
+import fasthsic
 from fasthsic.compat import HSICLasso
 
 rng = np.random.default_rng(0)
@@ -233,3 +234,11 @@ def test_state_threads_and_pickling(B):
     serial = fit(*data, B=B, n_jobs=1)
     assert_equal((model.beta, model.A_neighbors), (serial.beta, serial.A_neighbors))
     assert_equal((np.random.get_state(), data), (state, (X, Y)))
+
+
+def test_the_native_calls_that_the_manual_gives():
+    for task, y in ("regression", Y), ("classification", np.digitize(Y, [0, 2])):
+        model, result = fit(X, y, task=task, B=0), fasthsic.hsic_lasso(X, y, 3, task=task)
+        assert result.selected.tolist() == model.A
+        assert_allclose(model.get_index_score(), result.coef, atol=1e-6)
+        assert model.get_index_neighbors(1, 10) == result.neighbors[1].tolist()

@@ -2,6 +2,7 @@
 
 import pickle
 import weakref
+from functools import partial
 
 import dask.array
 import numpy as np
@@ -9,13 +10,14 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_equal
+from sklearn.feature_selection import SelectFdr, SelectKBest
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fasthsic
-from fasthsic.sklearn import HSICLassoSelector
+from fasthsic.sklearn import HSICLassoSelector, hsic_scores
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(240, 60))
@@ -88,3 +90,27 @@ def test_random_states():
 def test_a_missing_value_is_located(spoil):
     with pytest.raises(ValueError, match="row 5, column 9"):
         HSICLassoSelector().fit(spoil(X, X[5, 9]), Y)
+
+
+def test_covariates_pass_through_a_pipeline():
+    pipeline = make_pipeline(HSICLassoSelector("auto"), KNeighborsRegressor())
+    assert_equal(pipeline.fit(X, Y)[0].get_support(indices=True), [7, 42])
+    pipeline.fit(X, Y, hsiclassoselector__covariates=X[:, 42])
+    assert_equal(pipeline[0].get_support(indices=True), [7])
+
+
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("y", [Y, np.where(Y > 1, "high", "low")], ids=["quantity", "classes"])
+def test_the_score_function(container, y):
+    data = container(np.column_stack([X, np.full(240, 5.0)]))
+    for selector in SelectKBest(hsic_scores, k=2), SelectFdr(hsic_scores, alpha=0.01):
+        assert_equal(selector.fit(data, y).get_support(indices=True), [7, 42])
+        assert (selector.scores_[-1], selector.pvalues_[-1]) == (0, 1)
+
+
+def test_the_score_function_takes_options():
+    counts = np.round(3 * Y)
+    with pytest.raises(ValueError, match="pass task="):
+        SelectKBest(hsic_scores).fit(X, counts)
+    selector = SelectKBest(partial(hsic_scores, task="regression")).fit(X, counts)
+    assert_equal(selector.pvalues_, fasthsic.hsic_screen(X, counts, task="regression").pvalue)

@@ -21,7 +21,7 @@ from fasthsic._kernels.options import check_count, check_flag, check_positive
 from fasthsic._kernels.resources import serial_blas
 from fasthsic._methods.independence.tails import LEAST_SKEWNESS
 from fasthsic._methods.selection.neighbors import NeighborSearch
-from fasthsic._methods.selection.result import HSICLassoResult
+from fasthsic._methods.selection.result import HSICLassoResult, final_selection
 from fasthsic._methods.selection.significance import significance_of
 from fasthsic._methods.selection.working_set import solve
 
@@ -164,9 +164,7 @@ def hsic_lasso(
         else:
             least = max(least, noise)
     path = solve(source, entering, estimator, most, least, progress)
-    weights, stop = path.coef[-1], float(path.penalties[-1])
-    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 1e-12)]
-    selected = path.features[order]
+    (selected, weights), stop = final_selection(path), float(path.penalties[-1])
     counted = n_features is not None and not automatic
     if counted and len(selected) < most and (penalty is None or stop > least):
         warnings.warn(
@@ -176,4 +174,4 @@ def hsic_lasso(
         )
     names = [f"x{k}" if source.labels is None else source.label(k) for k in selected]
     search = NeighborSearch(source, estimator, target.parts[0], scores[:, 0], selected)
-    return HSICLassoResult(selected, names, weights[order], relevance, stop, path, task, search)
+    return HSICLassoResult(selected, names, weights, relevance, stop, path, task, search)

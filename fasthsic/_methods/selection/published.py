@@ -20,7 +20,7 @@ from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._methods.measures import nhsic
 from fasthsic._methods.selection.neighbors import TOLERANCE, NeighborSearch
-from fasthsic._methods.selection.result import HSICLassoResult
+from fasthsic._methods.selection.result import HSICLassoResult, final_selection
 from fasthsic._methods.selection.working_set import solve
 
 CALLER = 5  # the stack level of the code that called compat.HSICLasso
@@ -120,9 +120,7 @@ def published_lasso(
     scores = comparison.stream(source)
     relevance = scores[:, 0] - slope * scores[:, 1] if len(targets) > 1 else scores[:, 0]
     path = solve(source, relevance, estimator, n_features, 0.0, False)
-    weights = path.coef[-1]
-    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 1e-12)]
-    selected = path.features[order]
+    selected, weights = final_selection(path)
     if len(selected) < n_features:
         warnings.warn(
             f"num_feat is {n_features}, but the path ends with {len(selected)}: no other column "
@@ -131,9 +129,7 @@ def published_lasso(
         )
     search = NeighborSearch(source, estimator, targets[0], scores[:, 0], selected, n_neighbors)
     names, penalty = [source.label(k) for k in selected], float(path.penalties[-1])
-    result = HSICLassoResult(
-        selected, names, weights[order], relevance, penalty, path, task, search
-    )
+    result = HSICLassoResult(selected, names, weights, relevance, penalty, path, task, search)
     return result, estimator
 
 

@@ -66,3 +66,10 @@ class HSICLassoResult:
         ]
         header = f"rank    column  {'name':<{width}}     weight  relevance"
         return "\n".join([title, header, *rows] if rows else [title])
+
+
+def final_selection(path: LassoPath) -> tuple[np.ndarray, np.ndarray]:
+    """The features with a positive weight at the path's end, largest first, and those weights."""
+    weights = path.coef[-1]
+    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 1e-12)]
+    return path.features[order], weights[order]
