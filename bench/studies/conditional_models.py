@@ -35,6 +35,12 @@ def wave(rng, n, d):
     return np.sin(2 * s) + 0.3 * a, np.sin(2 * s) + 0.3 * b, Z
 
 
+def rings(rng, n, d):
+    Z, _, a, b = _draw(rng, n, d)
+    signal = np.cos(2 * np.linalg.norm(Z, axis=1))
+    return signal + 0.3 * a, signal + 0.3 * b, Z
+
+
 def product(rng, n, d, effect=0.0):
     Z, _, x, noise = _draw(rng, n, d)
     return x, 0.5 * effect * x * Z[:, 0] + noise, Z
@@ -60,5 +66,5 @@ def nonlinear_graph(rng, n, variables=8, edge_count=8):
     return data.T, edges
 
 
-CONFOUNDED = [index, columnwise, post_nonlinear, spread, wave]
+CONFOUNDED = [index, columnwise, post_nonlinear, spread, wave, rings]
 WITH_EFFECT = [index, product, xor]

@@ -30,7 +30,6 @@ def data():
 def test_pc_orients_a_nonlinear_graph(data):
     found = pc(data, 0.01, "fasthsic", show_progress=False)
     assert sorted(found.find_fully_directed()) == EDGES and found.G.get_num_edges() == 4
-    assert found.test.tests.residuals.cache_info().hits > 0
 
 
 def test_fci_finds_the_skeleton(data):
@@ -42,6 +41,7 @@ def test_the_registered_test_is_the_public_one_and_pickles(data):
     test = pickle.loads(pickle.dumps(CIT(data, "fasthsic")))
     expected = fasthsic.conditional_hsic_test(data[:, 0], data[:, 4], data[:, 1:3])
     assert test(4, 0, [2, 1]) == expected.pvalue
+    assert test(0, 3, [1, 2]) < 1 and test.tests.residuals.cache_info().hits == 1
     assert test(0, 1) == fasthsic.hsic_test(data[:, 0], data[:, 1]).pvalue
 
 
