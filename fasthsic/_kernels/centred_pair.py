@@ -24,7 +24,7 @@ from fasthsic._kernels.terms import (
 )
 from fasthsic._native.centred_sums import tile_powers
 from fasthsic._native.permuted_sums import draw_orders
-from fasthsic._native.small_matrices import SmallMatrix, of_features, of_gram
+from fasthsic._native.small_matrices import SmallMatrix, of_features, of_gram, u_centred_pair
 
 MOST_ROWS_WHOLE = 256
 MOST_ROWS_EXACT = 50_000
@@ -91,8 +91,8 @@ def centre_pair(
     x: Kernel, y: Kernel, n_basis: int | None = None, most_rows: int = MOST_ROWS_EXACT
 ) -> CentredPair:
     if n_basis is None and x.n <= MOST_ROWS_WHOLE:
-        left, right = _whole(x), _whole(y)
-        return CentredPair(left.block.dot(right.block), left, right, None)
+        A, sums_x, B, sums_y = u_centred_pair(x.gram, y.gram)
+        return CentredPair(A.dot(B), _whole(x, A, sums_x), _whole(y, B, sums_y), None)
     terms, n_basis = affordable_terms(x, y, n_basis, most_rows)
     left, right = _sampled(x, terms, FIRST), _sampled(y, terms, SECOND)
     if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
@@ -102,17 +102,15 @@ def centre_pair(
     return CentredPair(terms.u_centred(FIRST, SECOND), left, right, n_basis)
 
 
-def _whole(kernel: Kernel) -> Centred:
-    block = of_gram(kernel.gram)
-    noise = NOISE**2 * block.u_centre()
-    powers = Powers(*block.powers())
-    return Centred(kernel, powers if powers.squares > noise else NO_POWERS, block)
+def _whole(kernel: Kernel, block: SmallMatrix, sums: list[float]) -> Centred:
+    removed = sums.pop()
+    return Centred(kernel, Powers._make(sums) if sums[0] > NOISE**2 * removed else NO_POWERS, block)
 
 
 def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
     n, squares, diagonal = kernel.n, terms.u_centred(side, side), terms.diagonals[side]
     if squares <= 0:
-        return Centred(kernel, NO_POWERS, SmallMatrix(1))
+        return Centred(kernel, NO_POWERS, of_features(np.zeros((1, 1))))
     # The off-diagonal row sums of HKH are minus its diagonal, so U-centring it subtracts this.
     extra = (diagonal.sum() / (2 * (n - 1)) - diagonal) / (n - 2)
     centring = (kernel.gram.diagonal() - diagonal) / 2 + extra

@@ -37,7 +37,7 @@ class PermutedProducts:
     def __init__(self, pair: CentredPair, expected_count: int) -> None:
         self.n, self.n_basis = pair.x.kernel.n, pair.n_basis
         left, right, rows, self.drawn = _arrange(pair)
-        self.cost_ns = PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn
+        self.cost_ns = PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn + self.n
         self._sums: Callable[[np.ndarray], np.ndarray]
         if factors := self._factors(left, right, expected_count):
             self._sums = _FactorSums(factors[0], factors[1], rows, self.drawn)

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from fasthsic._native.runtime cimport run_tasks
-from fasthsic._native.simd cimport LANES, dot, load, prefetch, store, vec
+from fasthsic._native.simd cimport LANES, dot, load, store, vec
 
 cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
@@ -18,7 +18,7 @@ cdef extern from *:
 cdef enum:
     ORDERS_A_TASK = 16
     CHUNK = 64  # rows of two factors that stay in the first cache
-    GROUP = 4  # orders that share each load from the first matrix
+    GROUP = 16  # orders that share each load from the second matrix
 
 # A block of F'G that fills the registers. Factors are padded to multiples of its sides.
 LEFT_UNIT, RIGHT_UNIT = 4, 3 * LANES
@@ -161,23 +161,30 @@ cdef inline double gathered_dot(const double* left, const double* right, const i
 
 
 cdef void strip_sum(void* data, Py_ssize_t task, int thread, double* scratch) noexcept nogil:
+    # The right row is read at random, so it stays in the first cache for a whole group of orders,
+    # while the left rows that meet it stream by.
     cdef Strips* job = <Strips*>data
-    cdef Py_ssize_t first = task * GROUP, i, index, j
-    cdef const int* order
-    cdef const double* row
-    cdef double[GROUP] totals = [0, 0, 0, 0]
-    for i in range(job.left_start, job.left_stop):
-        for index in range(first, min(first + GROUP, job.count)):
-            order = job.orders + index * job.m
-            if job.right_start <= order[i] < job.right_stop:
-                row = job.right + (order[i] - job.right_start) * job.n
-                if job.n > 256 and 8 * (job.m - i) > job.n:  # most of the row will be read
-                    for j from 0 <= j < job.n by 8:
-                        prefetch(row + j)
-                totals[index - first] += gathered_dot(job.left + (i - job.left_start) * job.m, row,
-                                                      order, i + 1, job.m)
-    for index in range(first, min(first + GROUP, job.count)):
-        job.out[index] += 2 * totals[index - first]
+    cdef Py_ssize_t count = min(<Py_ssize_t>GROUP, job.count - task * GROUP), i, index, row
+    cdef Py_ssize_t rows = job.right_stop - job.right_start
+    cdef const int* orders = job.orders + task * GROUP * job.m
+    cdef int* partners = <int*>scratch  # (rows, GROUP): the left row that each right row meets
+    cdef double[GROUP] totals
+    memset(partners, -1, 4 * rows * GROUP)
+    for index in range(count):
+        totals[index] = 0
+        for i in range(job.left_start, job.left_stop):
+            row = orders[index * job.m + i] - job.right_start
+            if 0 <= row < rows:
+                partners[row * GROUP + index] = i
+    for row in range(rows):
+        for index in range(count):
+            i = partners[row * GROUP + index]
+            if i >= 0:
+                totals[index] += gathered_dot(job.left + (i - job.left_start) * job.m,
+                                              job.right + row * job.n, orders + index * job.m,
+                                              i + 1, job.m)
+    for index in range(count):
+        job.out[task * GROUP + index] += 2 * totals[index]
 
 
 def add_strip_sums(const double[:, ::1] left, Py_ssize_t left_start, const double[:, ::1] right,
@@ -188,4 +195,5 @@ def add_strip_sums(const double[:, ::1] left, Py_ssize_t left_start, const doubl
         left_start, left_start + left.shape[0], right_start, right_start + right.shape[0],
         orders.shape[0])
     run_tasks(strip_sum, &job, (job.count + GROUP - 1) // GROUP,
-              GROUP * left.shape[0] * (2 + 0.3 * job.m * right.shape[0] / job.n), 0)
+              GROUP * left.shape[0] * (2 + 0.3 * job.m * right.shape[0] / job.n),
+              right.shape[0] * GROUP // 2)

@@ -6,15 +6,17 @@ every loop runs over whole vectors.
 
 import numpy as np
 
+cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsterf
 
 from fasthsic._native.blas cimport matmul
+from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles cimport (
-    TILE, TILE_SIZE, Gram, Points, block_rows, entry_ns, pair_tile, visit_tiles,
+    TILE, TILE_SIZE, Gram, Points, block_count, block_rows, entry_ns, pair_tile, visit_tiles,
 )
 
 cdef enum:
@@ -25,8 +27,9 @@ cdef enum:
 cdef list spare_memory = []
 
 
+@cython.final
 cdef class SmallMatrix:
-    """A symmetric matrix of zeros. Fill one with a function of this module."""
+    """A symmetric matrix. Make one with a function of this module."""
 
     cdef Py_ssize_t n, size
     cdef bytearray memory
@@ -42,11 +45,13 @@ cdef class SmallMatrix:
             self.memory = PyByteArray_FromStringAndSize(NULL, length + 64)
         self.upper = <double*>((<size_t>PyByteArray_AS_STRING(self.memory) + 63) & ~<size_t>63)
         self.spare = self.upper + self.size * self.size
-        memset(self.upper, 0, length)
 
     def __dealloc__(self):
         if self.memory is not None and spare_memory is not None and len(spare_memory) < 2:
             spare_memory.append(self.memory)
+
+    cdef void clear(self) noexcept nogil:
+        memset(self.upper, 0, 8 * self.size * (self.size + SPARE_ROWS))
 
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
         """out = A @ vector, four rows of the triangle at a time."""
@@ -80,7 +85,7 @@ cdef class SmallMatrix:
         """Subtract centring[i] + centring[j] from each entry."""
         self.subtract(&centring[0])
 
-    def u_centre(self):
+    cdef double u_centre(self) noexcept nogil:
         """Make each row sum to 0, and return about the sum of squares that this removed."""
         cdef Py_ssize_t n = self.n, i
         cdef double* ones = self.spare
@@ -94,34 +99,37 @@ cdef class SmallMatrix:
         self.subtract(centring)
         return 2 * n * dot(centring, centring, n)
 
-    def powers(self, const double[::1] weights=None):
+    cdef void sum_powers(self, const double* weights, double* out) noexcept nogil:
+        cdef Py_ssize_t n = self.n, i, j
+        cdef double* root = self.spare
+        cdef double* row
+        cdef double own
+        cdef vec a, weighted, squares = splat(0), cubes = splat(0), fourths = splat(0)
+        for i in range(n):
+            root[i] = sqrt(weights[i]) if weights else 1
+        for i in range(n):
+            row, own = self.upper + i * self.size, root[i]
+            for j from i // LANES * LANES <= j < n by LANES:
+                a = load(row + j)
+                weighted = a * load(root + j) * own
+                store(row + j, weighted)
+                weighted *= weighted
+                squares += weighted
+                cubes += weighted * a
+                fourths += weighted * (a * a)
+        out[0], out[1], out[2] = 2 * lane_sum(squares), 2 * lane_sum(cubes), 2 * lane_sum(fourths)
+        out[3] = triangle_sum(self.upper, n, self.size)
+
+    def powers(self, const double[::1] weights):
         """The sums of A^2, A^3 and A^4, and tr(AAA), where row i stands for weights[i] rows.
 
         The matrix is left as sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those
         of the matrix that it is a sample of.
         """
-        cdef Py_ssize_t n = self.n, i, j
-        cdef double* root = self.spare
-        cdef double* row
-        cdef double own, triangles
-        cdef vec a, weighted, squares = splat(0), cubes = splat(0), fourths = splat(0)
-        for i in range(n):
-            root[i] = 1 if weights is None else sqrt(weights[i])
+        cdef double[4] sums
         with nogil:
-            for i in range(n):
-                row, own = self.upper + i * self.size, root[i]
-                for j from i // LANES * LANES <= j < n by LANES:
-                    a = load(row + j)
-                    weighted = a * load(root + j) * own
-                    store(row + j, weighted)
-                    weighted *= weighted
-                    squares += weighted
-                    cubes += weighted * a
-                    fourths += weighted * (a * a)
-        sums = 2 * lane_sum(squares), 2 * lane_sum(cubes), 2 * lane_sum(fourths)
-        with nogil:
-            triangles = triangle_sum(self.upper, n, self.size)
-        return (*sums, triangles)
+            self.sum_powers(&weights[0], sums)
+        return sums
 
     def dot(self, SmallMatrix other):
         """sum(A * B)."""
@@ -233,6 +241,7 @@ def of_gram(Gram gram):
     """K - shift."""
     cdef SmallMatrix matrix = SmallMatrix(gram.points.n)
     cdef Filling job = Filling(&gram.points, matrix.upper, matrix.size)
+    matrix.clear()
     visit_tiles(copy_tile, &job, matrix.n, entry_ns(job.points), TILE_SIZE)
     return matrix
 
@@ -241,8 +250,37 @@ def of_features(const double[:, ::1] features):
     """features @ features.T."""
     cdef Py_ssize_t n = features.shape[0], rank = features.shape[1], i
     cdef SmallMatrix matrix = SmallMatrix(n)
+    matrix.clear()
     matmul(False, True, n, n, rank, 1, &features[0, 0], rank, &features[0, 0], rank, 0,
            matrix.upper, matrix.size)
     for i in range(n):
         memset(matrix.upper + i * matrix.size, 0, 8 * (i + 1))
     return matrix
+
+
+cdef struct Whole:
+    Filling filling
+    void* matrix
+    double[5] sums
+
+
+cdef void reduce_whole(void* data, Py_ssize_t side, int thread, double* tile) noexcept nogil:
+    cdef Whole* job = <Whole*>data + side
+    cdef Py_ssize_t first, second
+    (<SmallMatrix>job.matrix).clear()
+    for second in range(block_count(job.filling.points.n)):
+        for first in range(second + 1):
+            copy_tile(&job.filling, first, second, thread, tile)
+    job.sums[4] = (<SmallMatrix>job.matrix).u_centre()
+    (<SmallMatrix>job.matrix).sum_powers(NULL, job.sums)
+
+
+def u_centred_pair(Gram x, Gram y):
+    """Both U-centred matrices, each with its `powers` and the squares that centring removed."""
+    cdef Py_ssize_t n = x.points.n
+    cdef SmallMatrix left = SmallMatrix(n), right = SmallMatrix(n)
+    cdef Whole[2] jobs
+    jobs[0].filling, jobs[0].matrix = Filling(&x.points, left.upper, left.size), <void*>left
+    jobs[1].filling, jobs[1].matrix = Filling(&y.points, right.upper, right.size), <void*>right
+    run_tasks(reduce_whole, jobs, 2, n * n * (1.5 + entry_ns(&x.points) + 0.01 * n), TILE_SIZE)
+    return left, jobs[0].sums, right, jobs[1].sums
