@@ -20,7 +20,7 @@ from fasthsic._native.tiles import Gram, Kind
 LEAST_ROWS_FOR_FACTORS = 400
 PAIR_NS = 2.0  # a gradient from tiles, at its cheapest
 # Each column of a gradient takes two more products of the factors, so less rank is affordable.
-RANK_SHARE_FOR_COLUMNS = 0.6
+RANK_SHARE_FOR_COLUMNS = 0.5
 # A dense factor's error is multiplied by the distance between rows, in bandwidths.
 WIDEST_DENSE_SPREAD = 1e6
 
