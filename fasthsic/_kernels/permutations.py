@@ -16,8 +16,8 @@ from fasthsic._native import permuted_sums
 
 MOST_ROWS_FOR_STRIPS = 20_000
 STRIP_ENTRIES = 4 << 20
-BATCH_ENTRIES = 8 << 20
-BATCH_NS = 2e9
+BATCH_ENTRIES = 16 << 20
+BATCH_NS = 5e8
 FACTOR_TOLERANCE = 1e-11
 # One core's time for a pair of rows from strips, a product of two features, and two factors.
 PAIR_NS, FEATURE_NS, FACTORING_NS = 0.5, 0.05, 2e6
@@ -44,7 +44,9 @@ class PermutedProducts:
             self.cost_ns = self.drawn * (3 + FEATURE_NS * factors[0].shape[1] * factors[1].shape[1])
         else:
             self._sums = _StripSums(left, right, rows, self.drawn)
-        self.batch = max(64, int(min(BATCH_ENTRIES / self.drawn, BATCH_NS / self.cost_ns)))
+        self.batch = max(64, BATCH_ENTRIES // self.drawn)
+        if factors or self.n**2 <= STRIP_ENTRIES:  # nothing is made anew, so let progress show
+            self.batch = min(self.batch, max(64, int(BATCH_NS / self.cost_ns)))
 
     def __call__(self, seed: int | None, first: int, count: int) -> np.ndarray:
         """Permutations `first` to `first + count - 1`; with no seed, all of them come in turn."""
@@ -118,19 +120,22 @@ class _StripSums:
     """Strips of rows of both matrices are made once for a whole batch of permutations."""
 
     def __init__(self, left: Centred, right: Centred, rows: np.ndarray, drawn: int) -> None:
-        self._left, self._right, self._rows, self._drawn = left, right, rows, drawn
+        self._rows, self._drawn = rows, drawn
+        self._left = _strip_maker(left, rows[: drawn + 1], centred=True)
+        # Against a U-centred matrix, the other's centring adds nothing to the sum.
+        self._right = _strip_maker(right, rows, centred=drawn < len(rows))
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
         if len(rows) ** 2 <= STRIP_ENTRIES:
-            self._kept = self._left_strip(rows[:drawn]), _entries(right, rows, rows)
+            self._kept = self._left_strip(rows[:drawn]), self._right(rows)
 
     def _left_strip(self, rows: np.ndarray) -> np.ndarray:
         if self._drawn == len(self._rows):
-            return _entries(self._left, rows, self._rows)
-        # Two different common rows, since the diagonal of a U-centred matrix is 0.
-        rows = np.concatenate((rows, self._rows[-1:]))
-        strip = _entries(self._left, rows, self._rows[: self._drawn + 1])
+            return self._left(rows)
+        # The last row and the last column are different common rows, to stay off the diagonal.
+        strip = self._left(np.concatenate((rows, self._rows[-1:])))
         strip = strip[:, :-1] - strip[:, -1:]
-        return strip[:-1] - strip[-1]
+        strip[:-1] -= strip[-1]
+        return strip[:-1]
 
     def __call__(self, orders: np.ndarray) -> np.ndarray:
         sums, rows, n = np.zeros(len(orders)), self._rows, len(self._rows)
@@ -138,20 +143,29 @@ class _StripSums:
             permuted_sums.add_strip_sums(self._kept[0], 0, self._kept[1], 0, orders, sums)
             return sums
         # Each left strip costs all of the right matrix, so it gets the larger share of memory.
-        tall, short = 4 * STRIP_ENTRIES // self._drawn, max(STRIP_ENTRIES // (2 * n), 1)
+        tall, short = 2 * STRIP_ENTRIES // self._drawn, max(STRIP_ENTRIES // (2 * n), 1)
         for top in range(0, self._drawn, tall):
             left = self._left_strip(rows[top : min(top + tall, self._drawn)])
             for start in range(0, n, short):
-                right = _entries(self._right, rows[start : start + short], rows)
+                right = self._right(rows[start : start + short])
                 permuted_sums.add_strip_sums(left, top, right, start, orders, sums)
         return sums
 
 
-def _entries(side: Centred, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Part of the U-centred matrix, but for its diagonal."""
-    if side.centring is None:
-        return side.block.entries(rows, columns)
-    entries = side.kernel.gram.take(rows).against(side.kernel.gram.take(columns))
-    entries -= side.centring[columns]
-    entries -= side.centring[rows, None]
-    return entries
+def _strip_maker(
+    side: Centred, columns: np.ndarray, centred: bool
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from rows to their entries in these columns, but for those on the diagonal."""
+    centring, gram = side.centring, side.kernel.gram
+    if centring is None:
+        return lambda rows: side.block.entries(rows, columns)
+    column_gram, column_centring = gram.take(columns), centring[columns]
+
+    def strip(rows: np.ndarray) -> np.ndarray:
+        entries = gram.take(rows).against(column_gram)
+        if centred:
+            entries -= column_centring
+            entries -= centring[rows, None]
+        return entries
+
+    return strip
