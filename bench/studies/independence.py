@@ -63,8 +63,8 @@ def shuffled_pvalues(X, Y, rng):
     return [hsic_test(X, rng.permutation(Y)).pvalue for _ in range(300)]
 
 
-def default_ratios(draw, n, samples=100):
-    rng = np.random.default_rng(n)
+def default_ratios(draw, n):
+    rng, samples = np.random.default_rng(n), 100 if n < 1000 else 30
     each = [rates(shuffled_pvalues(draw(rng, n), draw(rng, n), rng)) for _ in range(samples)]
     return np.mean(each, axis=0) / LEVELS
 
@@ -99,21 +99,20 @@ def beside():
 
     tests = {
         "default": default_ratios,
-        "gamma": partial(plain_ratios, ours("gamma"), 10_000),
-        "hyppo": partial(plain_ratios, hyppo, 4000),
+        "gamma": partial(plain_ratios, ours("gamma"), 5000),
+        "hyppo": partial(plain_ratios, hyppo, 2000),
     }
     figure = Figure(figsize=(9, 2.9), layout="constrained")
     names = ["normal", "log-normal", "500 columns", "90% zeros"]
     panels = dict(zip(names, figure.subplots(1, len(names), sharey=True), strict=True))
     print_head("X and Y", *tests)
-    for name, draw in DATA.items():
-        ratios = {test: measure(draw, 100) for test, measure in tests.items()}
+    for name, panel in panels.items():
+        ratios = {test: measure(DATA[name], 100) for test, measure in tests.items()}
         print_row(name, *map(both_levels, ratios.values()))
-        if panel := panels.get(name):
-            panel.axhline(1, color="0.6", linewidth=1)
-            for (test, values), marker in zip(ratios.items(), "os^", strict=True):
-                panel.semilogx(LEVELS, values, marker=marker, markersize=4, label=test)
-            panel.set(title=name, xlabel="level", xlim=(0.14, 0.0007), ylim=(-0.3, 7))
+        panel.axhline(1, color="0.6", linewidth=1)
+        for (test, values), marker in zip(ratios.items(), "os^", strict=True):
+            panel.semilogx(LEVELS, values, marker=marker, markersize=4, label=test)
+        panel.set(title=name, xlabel="level", xlim=(0.14, 0.0007), ylim=(-0.3, 7))
     panels["normal"].set_ylabel("rejection rate / level")
     panels["normal"].legend(frameon=False)
     figure.savefig(Path(__file__).parents[2] / "docs" / "independence-level.png", dpi=110)
