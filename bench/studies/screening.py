@@ -39,9 +39,13 @@ def exact():
         ("38 + 2 carriers of one and two copies, 200 cases", [38, 2], 200),
         ("a gene that is 1 in 5% of cells, a 2% cluster", [100], 40),
         ("the same with counts of 1, 2 and 3 (70, 22 and 8 cells)", [70, 22, 8], 40),
+        ("the same with log-normal values", [100], 40),
         ("a common variant (640 + 80), 1,000 cases", [640, 80], 1000),
     ]:
         X, y, chances = every_table(np.array(counts), marked, 2000)
+        if "log-normal" in name:  # 100 draws of the values for each table
+            X, chances = np.tile(X[:, :25], 100), np.tile(chances[:25], 100) / 100
+            X = X * np.random.default_rng(0).lognormal(size=X.shape)
         pvalue = fasthsic.hsic_screen(X, y).pvalue
         row(name, *(chances[pvalue <= level].sum() / level for level in levels))
 
@@ -68,8 +72,8 @@ TARGETS = {
 }
 
 
-def levels(n=500, d=20_000, runs=10):
-    cuts = np.array([0.05, 1e-3, 1e-4])
+def levels(n=500, d=20_000, runs=5):
+    cuts = np.array([0.05, 0.005, 0.0005])
     print(f"| n = {n}, {d * runs:,} columns; at {cuts.tolist()} |", " | ".join(TARGETS), "|")
     rng = np.random.default_rng(0)
     for name, make in COLUMNS.items():
@@ -98,6 +102,13 @@ def stratified(rng, n=2000, d=300):
     return X, y, pd.DataFrame({"site": stratum.astype(str), "age": rng.normal(size=n)})
 
 
+def graded(rng, n=2000, d=300):
+    """The risk, and the frequency of carriers in columns 1 to 50, both climb with covariate 0."""
+    C, X = rng.normal(size=(n, 3)), (rng.random((n, d)) < 0.2).astype(np.int8)
+    X[:, 1:51] = rng.random((n, 50)) < special.expit(C[:, :1] - 4)
+    return X, rng.random(n) < special.expit(2 * C[:, 0] + 1.5 * X[:, 0] - 5), C
+
+
 EFFECTS = {
     "none": lambda rng, C, x, e: x + e,
     "linear": lambda rng, C, x, e: 2 * C[:, 0] + x + e,
@@ -114,7 +125,8 @@ def covariates(runs=40):
     print("| effect of the covariate | true first, without | with | the 50 at 0.05 | at 0.001 "
           "| the rest at 0.05 |")  # fmt: skip
     cases = {name: lambda rng, f=f: confounded(rng, f) for name, f in EFFECTS.items()}
-    for name, make in {**cases, "a stratum at high risk": stratified}.items():
+    cases |= {"a stratum at high risk": stratified, "a gradient of risk": graded}
+    for name, make in cases.items():
         outcomes = []
         for seed in range(runs):
             X, y, C = make(np.random.default_rng(seed))
@@ -129,7 +141,7 @@ def three_features(rng, X):
     return X[:, 0] * np.exp(X[:, 1]) + X[:, 2] + 0.1 * rng.normal(size=len(X))
 
 
-def auto(runs=100, n=500, d=5000):
+def auto(runs=50, n=500, d=5000):
     print("| columns | nothing from noise | all three found | others selected |")
     for name in ("normal", "neighbours correlated 0.8", "genotypes", "1% non-zero"):
         outcomes = []

@@ -21,7 +21,7 @@ class NullTarget:
         block: Columns,
         selection: ndarray,
         least: ndarray,
+        wanted: ndarray,
         orders: ndarray,
-        resamples: int,
-        enough: int,
+        draws: range,
     ) -> ndarray: ...

@@ -6,9 +6,9 @@ sum(A * B) = tr(KL) - n / (n - 2) * d'(e - mean e) - tr(K) tr(L) / (n - 1).
 
 import numpy as np
 
-from libc.math cimport INFINITY, NAN, log
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fasthsic._native.column_design cimport (
     BAND, CATEGORICAL, CONSTANT, INVALID, POWERS, Design, Group, band_polynomials, build_design,
@@ -50,14 +50,15 @@ cdef struct Job:
     Py_ssize_t marked
     const double* log_factorials
     const int32_t* orders
-    Py_ssize_t order_pairs, resamples, enough
+    Py_ssize_t order_pairs, first_draw, last_draw
+    const Py_ssize_t* wanted  # for each place, how many extreme draws end its resampling
 
 cdef struct Column:
     Design design
     double* of_rows  # d, for the cells' rows in the design's order
     double* of_points  # d, for each point group
     double trace, squares  # the sums of d and d^2
-    double* spare
+    double* spare  # for the nodes, or for the unshuffled rows and then merged classes
 
 
 cdef inline Py_ssize_t column_size(Py_ssize_t n) noexcept nogil:
@@ -162,13 +163,39 @@ cdef double diagonal_product(const Column* column, const double* centred) noexce
     return total
 
 
+cdef double sparse_class_product(const Column* column, const Target* target) noexcept nogil:
+    """Classes that lie wholly in the rest group are all alike, so they can be merged into one."""
+    cdef const Design* design = &column.design
+    cdef double* sizes = column.spare + column_size(design.n)
+    cdef int32_t* slots = <int32_t*>(sizes + target.classes + 1)
+    cdef int32_t* codes = slots + target.classes
+    cdef Target merged = Target(NULL, 0, codes, sizes, 1)
+    cdef Py_ssize_t g, i, row, code
+    memset(slots, 0, 4 * target.classes)
+    sizes[0] = design.n
+    for g in range(design.group_count):
+        for i in range(0 if g == design.rest else design.groups[g].count):
+            row = design.order[design.groups[g].first + i]
+            code = target.codes[row]
+            if not slots[code]:
+                slots[code], sizes[merged.classes] = merged.classes, target.class_sizes[code]
+                sizes[0] -= target.class_sizes[code]
+                merged.classes += 1
+            codes[row] = slots[code]
+    return target_product(design, &merged, 0, ALL_PANELS) * sqrt(
+        (merged.classes - 1.0) / (target.classes - 1))
+
+
 cdef double relevance(const Job* job, const Column* column) noexcept nogil:
-    cdef double total = 0
+    cdef const Design* design = &column.design
+    cdef Py_ssize_t listed = design.n - (design.groups[design.rest].count if design.rest >= 0 else 0)
     cdef Py_ssize_t t
+    cdef double total = 0
     for t in range(job.part_count):
         total += job.weights[t] * (
-            target_product(&column.design, job.parts + t, 0, ALL_PANELS) / column.design.norm)
-    return total
+            sparse_class_product(column, job.parts + t) if listed < job.parts[t].classes
+            else target_product(design, job.parts + t, 0, ALL_PANELS))
+    return total / design.norm
 
 
 cdef inline double u_product(const Job* job, const Column* column, double biased) noexcept nogil:
@@ -225,7 +252,7 @@ cdef void resample_column(void* data, Py_ssize_t place, Entries* entries,
     cdef const Group* group
     cdef Py_ssize_t n = design.n, reached = 0, draw, g, i
     memcpy(rows, design.order, 4 * design.stride)
-    for draw in range(job.resamples):
+    for draw in range(job.first_draw, job.last_draw):
         first = job.orders + 3 * n * (draw % job.order_pairs)
         second = first + n + draw // job.order_pairs
         for g in range(design.group_count):
@@ -233,10 +260,9 @@ cdef void resample_column(void* data, Py_ssize_t place, Entries* entries,
             for i in range(group.first, 0 if g == design.rest else group.first + group.count):
                 design.order[i] = second[first[rows[i]]]
         reached += u_product(job, &column, relevance(job, &column)) >= job.least[place]
-        if reached == job.enough:
-            job.out[place] = log(reached / (draw + 1.0))
+        job.out[2 * place], job.out[2 * place + 1] = reached, draw + 1
+        if reached == job.wanted[place]:
             return
-    job.out[place] = log((reached + 1.0) / (job.resamples + 1))
 
 
 cdef class NullTarget:
@@ -271,7 +297,7 @@ cdef class NullTarget:
         visit_columns(visit, job, block, selection, 8 + passes * (1 + 1.5 * panels),
                       column_ns + passes * (150 * panels + 20 * self.parts.most_classes),
                       design_size(n) + job.spare_size + column_size(n)
-                      + max(nodes_size(n), column_size(n)))
+                      + max(nodes_size(n), 2 * column_size(n) + n))
         return result
 
     def sums(self, Columns block, selection, Py_ssize_t marked):
@@ -289,12 +315,12 @@ cdef class NullTarget:
         return self.run(enumerate_column, &job, block, selection, 1, 0, 1e5)
 
     def resample(self, Columns block, selection, const double[::1] least,
-                 const int32_t[:, :, ::1] orders, Py_ssize_t resamples, Py_ssize_t enough):
-        """The same from permutations, stopping once `enough` reach it (Besag and Clifford 1991).
+                 const Py_ssize_t[::1] wanted, const int32_t[:, :, ::1] orders, draws):
+        """For each column: how many of a range of draws reach `least`, and where it stopped.
 
         Each of `orders` is (3, n): a permutation, and another one twice.
         """
         cdef Job job = self.job
         job.least, job.orders, job.order_pairs = &least[0], &orders[0, 0, 0], len(orders)
-        job.resamples, job.enough = resamples, enough
-        return self.run(resample_column, &job, block, selection, 1, resamples / 2.0, 0)
+        job.wanted, job.first_draw, job.last_draw = &wanted[0], draws.start, draws.stop
+        return self.run(resample_column, &job, block, selection, 2, len(draws), 0).reshape(-1, 2)

@@ -50,7 +50,9 @@ class _Regression:
                 self.factors[0] = joint
             else:
                 self.factors.append(codes)
-        self.conditions = Conditions(encode(table), self.factors[0] if columns else None)
+        self.conditions = Conditions(
+            encode(table), np.array(self.factors[:1], int).reshape(-1, n).T
+        )
 
     def tune(self, values: np.ndarray) -> None:
         for codes in self.factors[1:]:
@@ -100,7 +102,8 @@ def _single(left: np.ndarray, regression: _Regression) -> Adjusted:
 
 
 def _adjust_quantity(values: np.ndarray, regression: _Regression, n_basis: int) -> Adjusted:
-    rows = encode_numbers(np.ascontiguousarray(values.T), values.T[:0]).scaled  # outliers pulled in
+    variable = encode_numbers(np.ascontiguousarray(values.T), values.T[:0])
+    rows = regression.conditions.without_steep_lines(variable).scaled  # outliers are pulled in
     regression.tune(rows)
     left = regression.residuals(rows)
     _check_left(left, np.vdot(rows, rows))

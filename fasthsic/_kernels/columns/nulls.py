@@ -27,6 +27,9 @@ from fasthsic._native.columns import Columns
 LEADING = 3
 # A smaller |A|^2 is rounding error: all that the kernel sees is one row apart from the others.
 LEAST_SQUARES = 1e-9
+RESAMPLES = 999
+ENOUGH_EXTREMES = 30
+ENTRIES_AT_ONCE = 100_000_000  # of the target, for one column between checks for Ctrl-C
 
 
 class Side(NamedTuple):
@@ -111,8 +114,10 @@ class ColumnNulls:
         return gammaln(np.arange(1.0, self.n + 2))
 
     @cached_property
-    def _orders(self) -> dict[int, np.ndarray]:
-        return {}
+    def _orders(self) -> np.ndarray:
+        """Pairs of orders. Each gives a permutation for each shift, of which an eighth are used."""
+        rows = np.tile(np.arange(self.n, dtype=np.int32), (-(-8 * RESAMPLES // self.n), 2, 1))
+        return np.ascontiguousarray(np.random.default_rng(0).permuted(rows, axis=2)[:, [0, 1, 1]])
 
     def sums(self, block: Columns, places: np.ndarray) -> ColumnSums:
         fields = self._native.sums(block, places, self._marked)
@@ -125,13 +130,19 @@ class ColumnNulls:
         return self._native.enumerate(block, places, least, self._marked, self._log_factorials)
 
     def log_resampled_tail(
-        self, block: Columns, places: np.ndarray, least: np.ndarray, resamples: int, enough: int
+        self, block: Columns, places: np.ndarray, least: np.ndarray
     ) -> np.ndarray:
-        """The same from fixed permutations, which stop once `enough` of them reach `least`."""
-        if resamples not in self._orders:
-            # Each pair of orders gives a permutation for each shift, of which an eighth are used.
-            rows = np.tile(np.arange(self.n, dtype=np.int32), (-(-8 * resamples // self.n), 2, 1))
-            pairs = np.random.default_rng(0).permuted(rows, axis=2)
-            self._orders[resamples] = np.ascontiguousarray(pairs[:, [0, 1, 1]])
-        orders = self._orders[resamples]
-        return self._native.resample(block, places, least, orders, resamples, enough)
+        """The same from fixed permutations, stopping early as in Besag and Clifford (1991)."""
+        wanted, drawn = np.full(len(places), ENOUGH_EXTREMES, np.intp), np.zeros(len(places))
+        entries = sum(array.size for array in self._comparison.targets.arrays)
+        step = max(ENTRIES_AT_ONCE // entries, 4)
+        for start in range(0, RESAMPLES, step):
+            if not len(going := np.flatnonzero(wanted)):
+                break
+            draws = range(start, min(start + step, RESAMPLES))
+            reached, drawn[going] = self._native.resample(
+                block, places[going], least[going], wanted[going], self._orders, draws
+            ).T
+            wanted[going] -= reached.astype(np.intp)
+        unfinished = wanted > 0  # then the observed order counts as one more draw
+        return np.log((ENOUGH_EXTREMES - wanted + unfinished) / (drawn + unfinished))

@@ -19,10 +19,9 @@ from fasthsic._kernels.columns.targets import read_target
 from fasthsic._kernels.extras import progress_bar
 from fasthsic._kernels.options import check_count, check_flag, check_positive
 from fasthsic._kernels.resources import serial_blas
-from fasthsic._methods.independence.tails import LEAST_SKEWNESS
 from fasthsic._methods.selection.neighbors import NeighborSearch
 from fasthsic._methods.selection.result import HSICLassoResult, final_selection
-from fasthsic._methods.selection.significance import significance_of
+from fasthsic._methods.selection.significance import Significance, significance_of
 from fasthsic._methods.selection.working_set import solve
 
 DEFAULT_FEATURES = 10
@@ -54,22 +53,20 @@ def _compare(source: Source, target: Adjusted, estimator: Comparison, progress: 
         return comparison.stream(source, advance)
 
 
-def _above_noise(source: Source, target: Adjusted, progress: bool) -> tuple[np.ndarray, float]:
+def _entry_level(d: int) -> float:
+    return min(AUTO_FALSE_FEATURES / d, AUTO_LEVEL)
+
+
+def _above_noise(found: Significance) -> tuple[np.ndarray, float]:
     """The relevance of the columns that beat noise, 0 for others, and the penalty that noise has.
 
     That penalty is how far the relevance of the luckiest noise column is expected to pass its mean.
     """
-    from scipy.special import gammainccinv
-
-    found = significance_of(source, target, progress)
-    if found.log_pvalue.min() > math.log(AUTO_LEVEL / source.d):
-        return np.zeros(source.d), float(found.relevance.max())
-    level = min(AUTO_FALSE_FEATURES / source.d, AUTO_LEVEL)
-    eligible = found.log_pvalue <= math.log(level)
-    root = 2 / np.maximum(found.skewness[eligible], LEAST_SKEWNESS)
-    critical = found.deviation[eligible] * (gammainccinv(root * root, level) / root - root)
-    relevance = np.where(eligible, found.relevance, 0)
-    return relevance, min(float(np.median(critical)), 0.99 * float(relevance.max()))
+    d = len(found.relevance)
+    if found.log_pvalue.min() >= math.log(AUTO_LEVEL / d):
+        return np.zeros(d), float(found.relevance.max())
+    relevance = np.where(np.exp(found.log_pvalue) < _entry_level(d), found.relevance, 0)
+    return relevance, min(float(np.median(found.critical)), 0.99 * float(relevance.max()))
 
 
 @serial_blas
@@ -153,10 +150,14 @@ def hsic_lasso(
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
     in_blocks = isinstance(estimator, BlockComparison)
     target = adjust(plain, covariates, n_basis or 0, whole=in_blocks)
-    scores = _compare(source, target, estimator, progress)
+    found = significance_of(source, target, progress, _entry_level(source.d)) if automatic else None
+    if found and not in_blocks and n_basis is None and len(target.parts) == 1:
+        scores = found.relevance[:, None]
+    else:
+        scores = _compare(source, target, estimator, progress)
     entering = relevance = np.clip(scores @ target.weights, 0, 1)
-    if automatic:
-        exact, noise = _above_noise(source, target, progress)
+    if found:
+        exact, noise = _above_noise(found)
         entering = np.where(exact > 0, relevance, 0)
         if in_blocks:  # whose noise is on another scale, so the full kernel says how many
             full = solve(source, exact, KernelComparison(), most, noise, progress)

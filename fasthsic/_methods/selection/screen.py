@@ -107,6 +107,6 @@ def hsic_screen(
     check_flag(progress, "progress")
     source = open_source(X, "X", categorical, LEAST_ROWS)
     target, task = read_target(y, task, source.n)
-    relevance, log_pvalue, null, *_ = significance_of(source, adjust(target, covariates), progress)
+    relevance, log_pvalue, null, _ = significance_of(source, adjust(target, covariates), progress)
     names = None if source.labels is None else list(source.labels)
     return HSICScreenResult(relevance, np.exp(log_pvalue), log_pvalue, NULLS[null], task, names)

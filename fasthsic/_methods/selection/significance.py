@@ -8,21 +8,23 @@ import numpy as np
 
 from fasthsic._kernels.centred_pair import Powers
 from fasthsic._kernels.columns.covariates import Adjusted
-from fasthsic._kernels.columns.nulls import ColumnNulls, Side
+from fasthsic._kernels.columns.nulls import RESAMPLES, ColumnNulls, Side
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.extras import progress_bar
 from fasthsic._methods.independence import safety
 from fasthsic._methods.independence.moments import null_deviation, null_skewness
 from fasthsic._methods.independence.pairwise import LOG_FAR
-from fasthsic._methods.independence.tails import log_chi_square_sum_tail, log_pearson3_tail
+from fasthsic._methods.independence.tails import (
+    LEAST_SKEWNESS,
+    log_chi_square_sum_tail,
+    log_pearson3_tail,
+)
 
 NULLS = np.array(["pearson3", "spectral", "exact", "permutation"], object)
 PEARSON3, SPECTRAL, EXACT, PERMUTATION = range(4)
 # Above this p-value the analytic one stands, whatever the column is like.
 LOG_SMALL = math.log(0.1)
 MOST_TABLES = 200_000
-RESAMPLES = 999
-ENOUGH_RESAMPLES = 30
 TIE_SLACK = 1e-5  # of the statistic and its deviation: above the error of the kernels
 
 
@@ -30,8 +32,8 @@ class Significance(NamedTuple):
     relevance: np.ndarray
     log_pvalue: np.ndarray
     null: np.ndarray  # indices into NULLS
-    deviation: np.ndarray  # of the relevance under the null, or NaN where that is 0
-    skewness: np.ndarray
+    # Only for the columns that pass a level: about how far above its mean a relevance must be.
+    critical: np.ndarray
 
 
 def _take(side: Side, chosen: np.ndarray) -> Side:
@@ -52,19 +54,26 @@ def _log_spectral_tail(standardised: np.ndarray, x: Side, y: Side) -> np.ndarray
     return log_chi_square_sum_tail(value, weights, degrees)
 
 
+def _pearson3_quantile(tail: float, skewness: np.ndarray) -> np.ndarray:
+    from scipy.special import gammainccinv
+
+    root = 2 / np.maximum(skewness, LEAST_SKEWNESS)
+    return gammainccinv(root * root, tail) / root - root
+
+
 def _is_smooth(n: int, effective: np.ndarray, x: Side, y: Side) -> np.ndarray:
     values = (np.where(safety.nearly_two_valued(n, s.powers), 2, s.values) for s in (x, y))
     return safety.analytic_is_safe(effective, *values)
 
 
-def _test_chunk(nulls: ColumnNulls, block: Any, places: np.ndarray) -> Significance:
+def _test_chunk(nulls: ColumnNulls, level: float, block: Any, places: np.ndarray) -> Significance:
     n, y, sums = nulls.n, nulls.side, nulls.sums(block, places)
     log_p, null = np.zeros(len(places)), np.full(len(places), EXACT, np.int8)
     # Elsewhere the statistic is 0 under every permutation.
     live = np.flatnonzero(sums.side.powers.squares * y.powers.squares > 0)
     x, product = _take(sums.side, live), sums.product[live] / np.maximum(sums.inflation[live], 1)
-    moments = [moment(n, sums.side.powers, y.powers) for moment in (null_deviation, null_skewness)]
-    deviation, skewness = (moment[live] for moment in moments)
+    deviation = null_deviation(n, x.powers, y.powers)
+    skewness = null_skewness(n, x.powers, y.powers)
     standardised = product / deviation
     bulk = log_pearson3_tail(standardised, skewness)
     log_p[live], null[live] = bulk, PEARSON3
@@ -84,18 +93,26 @@ def _test_chunk(nulls: ColumnNulls, block: Any, places: np.ndarray) -> Significa
         null[live[far]] = SPECTRAL
     drawn = doubtful & ~listed & ~smooth & (log_p[live] > -math.log(RESAMPLES + 1))
     if drawn.any():
-        log_p[live[drawn]] = nulls.log_resampled_tail(
-            block, places[live[drawn]], least[drawn], RESAMPLES, ENOUGH_RESAMPLES
-        )
+        log_p[live[drawn]] = nulls.log_resampled_tail(block, places[live[drawn]], least[drawn])
         null[live[drawn]] = PERMUTATION
-    return Significance(sums.relevance, np.minimum(log_p, 0), null, *moments)
+    passing = np.exp(log_p[live]) < level
+    critical = deviation[passing] * _pearson3_quantile(level, skewness[passing])
+    return Significance(sums.relevance, np.minimum(log_p, 0), null, critical)
 
 
-def significance_of(source: Source, target: Adjusted, progress: bool) -> Significance:
+def significance_of(
+    source: Source, target: Adjusted, progress: bool, level: float = 0.0
+) -> Significance:
     """Test every column where it lies, in one pass, refusing invalid ones."""
-    nulls = ColumnNulls(target)
+    try:
+        nulls = ColumnNulls(target)
+    except MemoryError as error:
+        raise MemoryError(
+            "p-values need the whole kernel of y, whose factor does not fit in memory; "
+            "give y fewer columns"
+        ) from error
     with progress_bar(progress, source.d, "feature") as advance:
-        parts = source.map(partial(_test_chunk, nulls), np.arange(source.d), advance=advance)
+        parts = source.map(partial(_test_chunk, nulls, level), np.arange(source.d), advance=advance)
     result = Significance(*map(np.concatenate, zip(*parts, strict=True)))
     if (invalid := np.isnan(result.relevance)).any():
         source.refuse(int(invalid.argmax()))
