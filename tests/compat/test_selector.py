@@ -22,6 +22,7 @@ from fasthsic.sklearn import HSICLassoSelector, hsic_scores
 rng = np.random.default_rng(0)
 X = rng.normal(size=(240, 60))
 Y = X[:, 7] ** 2 + 2 * np.sin(2 * X[:, 42]) + 0.1 * rng.normal(size=240)
+LABELS = np.where(X[:, 7] ** 2 + X[:, 42] > 1, "high", "low")
 
 
 @pytest.mark.filterwarnings("ignore:.* features were asked for")
@@ -93,14 +94,14 @@ def test_a_missing_value_is_located(spoil):
 
 
 def test_covariates_pass_through_a_pipeline():
-    pipeline = make_pipeline(HSICLassoSelector("auto"), KNeighborsRegressor())
-    assert_equal(pipeline.fit(X, Y)[0].get_support(indices=True), [7, 42])
+    pipeline = make_pipeline(HSICLassoSelector(1), KNeighborsRegressor())
+    assert_equal(pipeline.fit(X, Y)[0].get_support(indices=True), [42])
     pipeline.fit(X, Y, hsiclassoselector__covariates=X[:, 42])
     assert_equal(pipeline[0].get_support(indices=True), [7])
 
 
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array, pd.DataFrame])
-@pytest.mark.parametrize("y", [Y, np.where(Y > 1, "high", "low")], ids=["quantity", "classes"])
+@pytest.mark.parametrize("y", [Y, LABELS], ids=["quantity", "classes"])
 def test_the_score_function(container, y):
     data = container(np.column_stack([X, np.full(240, 5.0)]))
     for selector in SelectKBest(hsic_scores, k=2), SelectFdr(hsic_scores, alpha=0.01):
