@@ -38,7 +38,7 @@ def gamma_job(n, columns, target):
 
 def causal_chain(link, n, variables=5):
     """Each variable is `link` of the one before, plus noise that is far from normal."""
-    data = np.random.default_rng(0).uniform(-1, 1, (variables, n)) ** 3
+    data = np.random.default_rng(0).normal(0, 0.5, (variables, n)) ** 3
     for k in range(1, variables):
         data[k] += link(data[k - 1])
     return (data.T,)
@@ -82,7 +82,7 @@ JOBS = [
     gamma_job(100, 5, target=2),
     lingam_job("RESIT", resit, lambda x: np.sin(3 * x), 2_000),
     lingam_job("RCD", rcd, lambda x: 0.8 * x, 1_000),
-    lingam_job("RCD(MLHSICR=True)", partial(rcd, MLHSICR=True), lambda x: 0.8 * x, 500),
+    lingam_job("RCD(MLHSICR=True)", partial(rcd, MLHSICR=True), lambda x: 0.8 * x, 300),
     Job(
         "HSICLassoSelector, 50 of 10,000, n = 1,000",
         data=partial(selection_problem, 1_000, 10_000),

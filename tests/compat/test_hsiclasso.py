@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_equal
 from selection_oracle import design
 
 import fasthsic
+from fasthsic._methods.selection import lookahead
 from fasthsic.compat import HSICLasso
 
 rng = np.random.default_rng(0)
@@ -242,3 +243,22 @@ def test_the_native_calls_that_the_manual_gives():
         assert result.selected.tolist() == model.A
         assert_allclose(model.get_index_score(), result.coef, atol=1e-6)
         assert model.get_index_neighbors(1, 10) == result.neighbors[1].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:num_feat is")
+@pytest.mark.parametrize("kind", ["plain", "noise", "factor", "copies", "covariate", "constant"])
+def test_guessing_the_features_leaves_the_path_as_it_was(kind, monkeypatch):
+    wide = np.random.default_rng(1).normal(size=(160, 600))
+    y = Y.repeat(2) if kind == "noise" else wide[:, 5] ** 2 + wide[:, 400] + wide[:, 77]
+    wide = {
+        "factor": wide + wide[:, [400]],
+        "copies": np.tile(wide[:, 200:500], 2),
+        "constant": np.ones_like(wide),
+    }.get(kind, wide)
+    options = {"num_feat": 8, "B": 5, "covars": wide[:, 77] if kind == "covariate" else None}
+    assert lookahead.pays_to_look_ahead(600, np.empty((96, 5)), 8)
+    model = fit(wide, y, **options)
+    monkeypatch.setattr(lookahead, "MOST_FEATURES", 0)
+    reference = fit(wide, y, **options)
+    assert (model.A, model.A_neighbors) == (reference.A, reference.A_neighbors)
+    assert_allclose(model.path, reference.path, atol=1e-6)

@@ -19,6 +19,7 @@ from fasthsic._kernels.columns.targets import Target, read_target
 from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._methods.measures import nhsic
+from fasthsic._methods.selection.lookahead import comparing, pays_to_look_ahead, solve_in_one_pass
 from fasthsic._methods.selection.neighbors import TOLERANCE, NeighborSearch
 from fasthsic._methods.selection.result import HSICLassoResult, final_selection
 from fasthsic._methods.selection.working_set import solve
@@ -107,19 +108,19 @@ def published_lasso(
     """
     target = read_target(y, task, source.n)[0]
     targets = [target if task == "classification" else _pooled(read_table(y, "y").numbers)]
+    signs = [1.0]
     if covariates is not None:
         table = read_table(covariates, "covars")
         check_same_length(X=source.n, covars=len(table))
         covariate = _covariate_target(table, covariates_are_classes)
         if slope := _slope(targets[0], covariate, blocks):
-            targets.append(covariate)
+            targets, signs = [*targets, covariate], [*signs, -slope]
     estimator = KernelComparison() if blocks.shape[1] == source.n else BlockComparison([blocks])
-    comparison = estimator.emptied()
-    for kernel in targets:
-        comparison.add_target(kernel)
-    scores = comparison.stream(source)
-    relevance = scores[:, 0] - slope * scores[:, 1] if len(targets) > 1 else scores[:, 0]
-    path = solve(source, relevance, estimator, n_features, 0.0, False)
+    if pays_to_look_ahead(source.d, blocks, n_features):
+        scores, path = solve_in_one_pass(source, blocks, targets, np.array(signs), n_features)
+    else:
+        scores = comparing(estimator, targets).stream(source)
+        path = solve(source, scores @ signs, estimator, n_features, 0.0, False)
     selected, weights = final_selection(path)
     if len(selected) < n_features:
         warnings.warn(
@@ -129,7 +130,7 @@ def published_lasso(
         )
     search = NeighborSearch(source, estimator, targets[0], scores[:, 0], selected, n_neighbors)
     names, penalty = [source.label(k) for k in selected], float(path.penalties[-1])
-    result = HSICLassoResult(selected, names, weights, relevance, penalty, path, task, search)
+    result = HSICLassoResult(selected, names, weights, scores @ signs, penalty, path, task, search)
     return result, estimator
 
 
