@@ -1,4 +1,4 @@
-"""A column's own centred, normalised factor, as panels, so that it can serve as a target."""
+"""A column made into a target: its centred, normalised factor, or its place on its grid."""
 
 import numpy as np
 
@@ -92,3 +92,33 @@ def column_panels(Columns block, Py_ssize_t column, Py_ssize_t n_basis, double t
     if not result:
         raise MemoryError(f"cannot allocate the factor of a column of {block.n:,} rows")
     return result[0]
+
+
+cdef void write_coordinates(void* data, Py_ssize_t place, Entries* entries,
+                            double* scratch) noexcept nogil:
+    cdef double* out = <double*>data
+    cdef const Group* group
+    cdef Design design
+    cdef Py_ssize_t index, g, i
+    build_design(entries, scratch, &design)
+    if design.form != NUMERIC:
+        return
+    measure(&design, 0)
+    out[design.n] = design.norm
+    for index in range(design.group_count):
+        g = (max(design.rest, 0) + index) % design.group_count  # the rest is written first
+        group = design.groups + g
+        for i in range(design.n if g == design.rest else group.count):
+            # Short of 1, so that rounding moves no row into the next cell.
+            out[i if g == design.rest else design.order[group.first + i]] = group.band // 2 + min(
+                (design.powers[group.first + i] if g < design.cells else group.position) / 2 + 0.5,
+                1 - 1e-12)
+
+
+def column_grid(Columns block, Py_ssize_t column):
+    """A numeric column as a target on its own grid: (coordinates, norm), with 0 for a constant."""
+    result = np.zeros(block.n + 1)
+    cdef double[::1] out = result
+    visit_columns(write_coordinates, &out[0], block, np.array([column], np.intp), 0, 0,
+                  design_size(block.n))
+    return result[:block.n], result[block.n]

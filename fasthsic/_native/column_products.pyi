@@ -1,3 +1,5 @@
+from typing import Any
+
 from numpy import ndarray
 
 from fasthsic._native.columns import Columns, Progress
@@ -5,9 +7,9 @@ from fasthsic._native.columns import Columns, Progress
 PANEL_WIDTH: int
 
 class Targets:
-    arrays: list[ndarray]
+    arrays: list[Any]
     def __len__(self) -> int: ...
-    def append(self, array: ndarray) -> None: ...
+    def append(self, array: ndarray | tuple[ndarray, float]) -> None: ...
     def compare(
         self,
         block: Columns,

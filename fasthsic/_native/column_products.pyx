@@ -1,8 +1,8 @@
 """NHSIC between columns and target kernels: the hot loop of selection and screening.
 
-A target is classes, or a centred factor G with |G'G|_F = 1, stored as panels of PANEL_WIDTH
-columns: (panels, n, PANEL_WIDTH). Each panel adds |F'G_panel|^2 >= 0, so leaving some out gives a
-lower bound.
+A target is classes, a long column (see `grid_products`), or a centred factor G with |G'G|_F = 1,
+stored as panels of PANEL_WIDTH columns: (panels, n, PANEL_WIDTH). Each panel adds
+|F'G_panel|^2 >= 0, so leaving some out gives a lower bound.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ from fasthsic._native.column_design cimport (
 )
 from fasthsic._native.column_spectrum cimport measure
 from fasthsic._native.columns cimport Columns, Entries, Progress, Quota, quota_met, visit_columns
+from fasthsic._native.grid_products cimport grid_product, grid_scratch, prepare_grid
 from fasthsic._native.simd cimport (
     LANES, dot, lane_sum, load, prefetch, splat, store, vec,
 )
@@ -247,11 +248,13 @@ cdef double class_product(const Design* design, const Target* target) noexcept n
 
 cdef double target_product(const Design* design, const Target* target, Py_ssize_t first_panel,
                            Py_ssize_t last_panel) noexcept nogil:
-    """NHSIC times the column's norm, over a range of panels. Classes count as panel 0."""
+    """NHSIC times the column's norm, over a range of panels. Other targets count as panel 0."""
     cdef double total = 0
     cdef Py_ssize_t stop = min(last_panel, target.panel_count), panel
     if target.codes != NULL and first_panel == 0:
         total = class_product(design, target) / sqrt(target.classes - 1)
+    if target.grid.coordinates != NULL and first_panel == 0:
+        total = grid_product(design, &target.grid)
     for panel from first_panel <= panel < stop by TOGETHER:
         total += panel_products(design, target.panels + panel * design.n * LANES,
                                 min(<Py_ssize_t>TOGETHER, stop - panel))
@@ -296,7 +299,7 @@ cdef class Targets:
     """A growing list of target kernels."""
 
     def __init__(self):
-        self.arrays, self.class_sizes, self.table = [], [], bytearray()
+        self.arrays, self.buffers, self.table = [], [], bytearray()
 
     def __len__(self):
         return len(self.arrays)
@@ -304,19 +307,24 @@ cdef class Targets:
     cdef Py_ssize_t spare_size(self, Py_ssize_t n):
         """The doubles past a design that `measure` and `target_product` use."""
         cdef Py_ssize_t rank = most_features(n)
-        return max((rank + 1) * (rank + TOGETHER * LANES), class_scratch(self.most_classes, rank))
+        return max((rank + 1) * (rank + TOGETHER * LANES), class_scratch(self.most_classes, rank),
+                   grid_scratch(self.most_cells, rank))
 
     def append(self, array):
-        """Add panels, or int32 codes of two or more classes."""
-        cdef Target target = Target(NULL, 0, NULL, NULL, 0)
+        """Add panels, int32 codes of two or more classes, or (grid coordinates, |G'HG|_F)."""
+        cdef Target target
         cdef const double[:, :, ::1] panels
         cdef const int32_t[::1] codes
         cdef const double[::1] sizes
-        if array.ndim == 1:
+        memset(&target, 0, sizeof(target))
+        if isinstance(array, tuple):
+            self.buffers.append(prepare_grid(&target.grid, array[0], array[1]))
+            self.most_cells = max(self.most_cells, target.grid.cells)
+        elif array.ndim == 1:
             codes, sizes = array, np.bincount(array).astype(np.float64)
             target.codes, target.class_sizes, target.classes = &codes[0], &sizes[0], len(sizes)
             self.most_classes = max(self.most_classes, target.classes)
-            self.class_sizes.append(sizes)
+            self.buffers.append(sizes)
         elif len(array):
             panels = array
             target.panels, target.panel_count = &panels[0, 0, 0], len(panels)
@@ -328,7 +336,7 @@ cdef class Targets:
                 Progress progress=None, double[::1] norms=None):
         """(selected columns, targets): the part of NHSIC in a range of panels.
 
-        Classes count as panel 0. Targets that `progress` skips get 0, and an invalid
+        Other targets count as panel 0. Targets that `progress` skips get 0, and an invalid
         column gets NaN for target 0. `norms` keeps work from one call to the next.
         """
         cdef Py_ssize_t count = len(self.arrays), places = selection.shape[0], t, first = 0
@@ -344,7 +352,7 @@ cdef class Targets:
         if norms is not None:
             job.norms = &norms[0]
         for t in range(first, count):
-            panels += 3 if job.targets[t].codes else max(
+            panels += 4 if job.targets[t].panels == NULL else max(
                 0, min(last_panel, job.targets[t].panel_count) - first_panel)
         visit_columns(compare_column, &job, block, selection, 6 + 1.5 * panels,
                       500 + 150 * panels + 20 * self.most_classes,

@@ -8,10 +8,11 @@ import selection_oracle as oracle
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import DRAWS, draw
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from fasthsic import hsic_lasso, nhsic_matrix
-from fasthsic._kernels.columns import sources
+from fasthsic import hsic_lasso, nhsic, nhsic_matrix
+from fasthsic._kernels.columns import comparisons, sources
 from fasthsic._kernels.columns.comparisons import random_blocks
 from fasthsic._methods.selection import neighbors
 
@@ -40,6 +41,27 @@ def test_solves_the_dense_problem(kind, target):
     X, y = problem(kind)
     y = TARGETS[target](y)
     oracle.assert_solves(hsic_lasso(X, y, 15), X, y)
+
+
+@pytest.mark.parametrize("target", ["quantity", "wild value", "heavy tails", "many classes"])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
+def test_long_columns_are_compared_on_their_grids(target, store, monkeypatch):
+    monkeypatch.setattr(comparisons, "LEAST_GRID_ROWS", 1)
+    monkeypatch.setattr(comparisons, "LEAST_GRID_FEATURE_ROWS", 1)
+    X, y = problem(d=3)
+    X = np.hstack([X, X[:, :2].round(), X > 1, *(draw(kind, 120, 4, 1) for kind in DRAWS)])
+    X, y = np.hstack([X, X + 1e-6 * draw("normal", 120, X.shape[1])]), TARGETS[target](y)
+    oracle.assert_solves(hsic_lasso(store(X), y, penalty=0, categorical=[3]), X, y, {3})
+
+
+@pytest.mark.parametrize("kind", ["normal", "cauchy", "ties"])
+def test_long_columns_agree_with_nhsic(kind):
+    X = draw(kind, 40_000, 3)
+    y = np.column_stack([np.sin(X[:, 0]), np.cos(X[:, 1])]) + draw("normal", 40_000, 2, 1) / 3
+    for Y in (y[:, :1], y):
+        scaled = Y / Y.std(axis=0)
+        expected = [nhsic(x, scaled, x.std(), np.sqrt(Y.shape[1])) for x in X.T]
+        np.testing.assert_allclose(hsic_lasso(X, Y, 1).relevance, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [10, 1e3, 1e9])

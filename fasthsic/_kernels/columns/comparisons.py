@@ -12,8 +12,9 @@ from fasthsic._kernels.kernel import distance_kernel
 from fasthsic._kernels.nystrom import cross_product, factorize
 from fasthsic._kernels.resources import memory_limit, require_memory
 from fasthsic._kernels.tables import class_codes
+from fasthsic._kernels.terms import pair_terms
 from fasthsic._native.block_products import Blocks
-from fasthsic._native.column_factors import column_panels
+from fasthsic._native.column_factors import column_grid, column_panels
 from fasthsic._native.column_products import PANEL_WIDTH, Targets
 from fasthsic._native.columns import Columns, Progress
 
@@ -23,6 +24,10 @@ FACTOR_TOLERANCE = 1e-6
 MOST_CLASSES_AS_PANELS = 9
 HEAD_PANELS = max(1, 4 // PANEL_WIDTH)  # four eigenvectors hold about 97% of a typical entry
 ALL_PANELS = 2**30
+# From these lengths on, a column on its own grid is quicker than its factor. A selected feature
+# holds out longer, since the head of its factor gives a cheap bound.
+LEAST_GRID_ROWS = 5_000
+LEAST_GRID_FEATURE_ROWS = 30_000
 
 
 class Comparison(ABC):
@@ -94,6 +99,16 @@ def target_factor(target: Target, n_basis: int = 0) -> np.ndarray:
     return matrix @ (vectors[:, ::-1][:, :rank] / math.sqrt(norm))
 
 
+def _grid_target(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """One scaled column as coordinates, with empty stretches closed up, and its features' norm."""
+    kernel = distance_kernel("gaussian", values, 1.0)
+    cells, inverse = np.unique(np.floor(values[:, 0]), return_inverse=True)
+    moves = np.cumsum(np.minimum(np.diff(cells, prepend=cells[0]), 8))  # 8 cells share no feature
+    coordinates = moves[inverse] + (values[:, 0] - cells[inverse])
+    # The features multiply out to sqrt(2 pi) times the kernel.
+    return coordinates, math.sqrt(2 * math.pi * pair_terms(kernel, kernel).centred(0, 0))
+
+
 def as_panels(factor: np.ndarray) -> np.ndarray:
     """A factor in the layout that the core reads."""
     panels = np.zeros((-(-factor.shape[1] // PANEL_WIDTH), len(factor), PANEL_WIDTH))
@@ -118,18 +133,34 @@ class KernelComparison(Comparison):
         return KernelComparison(self.n_basis)
 
     def add_target(self, target: Target) -> None:
+        n, single = len(target.values), target.values[0].size == 1
         if target.kernel == "delta" and target.values.max() >= MOST_CLASSES_AS_PANELS:
             self.targets.append(target.values.astype(np.int32))
+        elif target.kernel == "gaussian" and single and self._suits_grid(n, LEAST_GRID_ROWS):
+            self.targets.append(_grid_target(target.values))
         else:
             self.targets.append(as_panels(target_factor(target, self.n_basis)))
 
     def add_column(self, block: Columns, column: int, tolerance: float) -> float:
-        require_memory(128.0 * block.n * (len(self) + 1), f"holding {len(self) + 1} features")
+        require_memory(
+            (8.0 if self._suits_grid(block.n, LEAST_GRID_FEATURE_ROWS) else 128.0)
+            * block.n
+            * (len(self) + 1),
+            f"holding {len(self) + 1} features",
+        )
         if block.categorical[column] and (codes := class_codes(block.column(column))).any():
             self.add_target(Target("delta", codes))
+        elif (
+            self._suits_grid(block.n, LEAST_GRID_FEATURE_ROWS)
+            and (grid := column_grid(block, column))[1]
+        ):
+            self.targets.append(grid)
         else:
             self.targets.append(column_panels(block, column, self.n_basis, tolerance))
         return 1.0
+
+    def _suits_grid(self, n: int, least: int) -> bool:
+        return n >= least and not self.n_basis
 
     def __call__(
         self,
@@ -145,10 +176,16 @@ class KernelComparison(Comparison):
     def __reduce__(self) -> tuple[object, ...]:
         # A worker's CPU may have another panel width, so factors travel as plain matrices.
         arrays = [
-            a if a.ndim == 1 else a.transpose(1, 0, 2).reshape(a.shape[1], len(a) * PANEL_WIDTH)
+            a.transpose(1, 0, 2).reshape(a.shape[1], len(a) * PANEL_WIDTH)
+            if _dimensions(a) == 3
+            else a
             for a in self.targets.arrays
         ]
         return _rebuild_comparison, (self.n_basis, arrays)
+
+
+def _dimensions(target: object) -> int:
+    return getattr(target, "ndim", 0)
 
 
 def validator(n: int) -> KernelComparison:
@@ -159,7 +196,7 @@ def validator(n: int) -> KernelComparison:
 def _rebuild_comparison(n_basis: int, arrays: list[np.ndarray]) -> KernelComparison:
     comparison = KernelComparison(n_basis)
     for array in arrays:
-        comparison.targets.append(array if array.ndim == 1 else as_panels(array))
+        comparison.targets.append(as_panels(array) if _dimensions(array) == 2 else array)
     return comparison
 
 
