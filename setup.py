@@ -70,7 +70,8 @@ class BuildNative(build_ext):
     def links(self, call, compile_args, link_args):
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
-            probe.write_text(f"#include <omp.h>\nint main(void) {{ return {call}; }}\n")
+            header = "#include <omp.h>\n" if "omp" in call else ""
+            probe.write_text(f"{header}int main(void) {{ return {call}; }}\n")
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=compile_args)
                 self.compiler.link_executable(objects, "probe", folder, extra_postargs=link_args)
@@ -101,6 +102,10 @@ class BuildNative(build_ext):
             extension.sources = [str(alias)]
             extension.depends.append(translated[stem])
         self.add_openmp()
+        # In GCC 12 this pass reorders unaligned vector loads and stores that overlap.
+        if self.links("0", ["-Werror", "-fno-predictive-commoning"], []):
+            for extension in self.extensions:
+                extension.extra_compile_args.append("-fno-predictive-commoning")
         super().build_extensions()
 
     def copy_extensions_to_source(self):

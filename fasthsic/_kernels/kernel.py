@@ -89,7 +89,8 @@ def _precomputed_kernel(table: Table) -> Kernel:
 
 
 def _safe_unit(rows: np.ndarray) -> float:
-    if 1e-100 < abs(rows[0, 0] - rows[-1, -1]) < 1e100 and 1e-100 < abs(rows[0, 0]) < 1e100:
+    """A power of two near a typical gap, if squares of those would overflow or vanish; else 1."""
+    if 1e-100 < np.abs(rows[:: 1 + len(rows) // 16]).max() < 1e100:
         return 1.0
     gaps = np.abs(rows[1:] / 2 - rows[:-1] / 2).max(axis=1)
     typical = np.median(gaps[gaps > 0]) if gaps.any() else 1.0

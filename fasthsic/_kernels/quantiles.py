@@ -60,23 +60,24 @@ class RowDistances:
         if self._sorted is not None:
             following = min(rank + 1, self._pairs - 1)
             return math.sqrt(self._sorted[rank]), math.sqrt(self._sorted[following])
-        low, high = 0.0, math.inf
+        low, high, capacity = 0.0, math.inf, self._pairs
         if self._pairs > UNSAMPLED_PAIRS:
             size, share = len(self._sample), rank / self._pairs
             margin = 3 * math.sqrt(size * share * (1 - share)) + 2
             first, last = int(share * size - margin), int(share * size + margin)
+            capacity = int(min(6 * margin / size * self._pairs, MOST_GATHERED))
             # The sample subtracts directly, where tiles may round otherwise.
             low = self._sample[first] * (1 - 1e-12) if first > 0 else low
             high = self._sample[last] * (1 + 1e-12) if last < size else high
-        lower, upper = self._select([rank, min(rank + 1, self._pairs - 1)], low, high)
+        lower, upper = self._select([rank, min(rank + 1, self._pairs - 1)], low, high, capacity)
         return math.sqrt(lower), math.sqrt(upper)
 
-    def _select(self, ranks: list[int], low: float, high: float) -> list[float]:
+    def _select(self, ranks: list[int], low: float, high: float, capacity: int) -> list[float]:
         """The squared distances of two adjacent ranks, probably between `low` and `high`."""
-        below, values, bins = distances.scan(self._gram, low, high, min(self._pairs, MOST_GATHERED))
+        below, values, bins = distances.scan(self._gram, low, high, capacity)
         places = [rank - below for rank in ranks]
         if places[0] < 0:
-            return self._select(ranks, 0.0, high)
+            return self._select(ranks, 0.0, high, capacity)
         if values is not None and places[1] < len(values):
             values.partition(places[0])
             return [values[places[0]], values[places[1] :].min()]
@@ -85,7 +86,7 @@ class RowDistances:
             first, last = np.searchsorted(counts.cumsum(), places, side="right")
             if first != last or least[first] == greatest[first]:
                 return [greatest[first], least[last]]
-            return self._select(ranks, least[first], greatest[first])
+            return self._select(ranks, least[first], greatest[first], capacity)
         if high == math.inf:
             raise ValueError("the rows are so far apart that their squared distances overflow")
-        return self._select(ranks, low, math.inf)
+        return self._select(ranks, low, math.inf, capacity)

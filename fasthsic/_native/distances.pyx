@@ -51,7 +51,7 @@ cdef struct Bracket:
     int bin_shift
     Py_ssize_t capacity
     double* found  # (threads, capacity)
-    int64_t* tallies  # (threads, 16): how many lie below the bracket, and are held in `found`
+    int64_t* tallies  # (threads, 16): how many lie below, how many are in `found`, and if it spilled
     double* bins  # (threads, 3, BINS): count, least and greatest of the values that overflowed
 
 
@@ -69,10 +69,10 @@ cdef void spill(Bracket* job, int thread) noexcept nogil:
     for index in range(job.tallies[16 * thread + 1]):
         value = job.found[thread * job.capacity + index]
         slot = (bit_pattern(value) - bit_pattern(job.low)) >> job.bin_shift
+        bins[BINS + slot] = min(bins[BINS + slot], value) if bins[slot] else value
         bins[slot] += 1
-        bins[BINS + slot] = min(bins[BINS + slot], value)
         bins[2 * BINS + slot] = max(bins[2 * BINS + slot], value)
-    job.tallies[16 * thread + 1] = 0
+    job.tallies[16 * thread + 1], job.tallies[16 * thread + 2] = 0, 1
 
 
 cdef void scan_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
@@ -109,11 +109,11 @@ def scan(Gram gram, double low, double high, Py_ssize_t capacity):
     Returns the count, the values and None. Where they exceed `capacity` it returns the count, None
     and a (3, bins) histogram of them: each bin's count, least value and greatest value.
     """
-    cdef int threads = max_threads(), thread, bin_shift = 0
+    cdef int threads = max_threads() if gram.points.n > TILE else 1, thread, bin_shift = 0
+    cdef int64_t below = 0, spilled = 0
     found = np.empty((threads, capacity // threads + 2 * TILE_SIZE))
     tallies = np.zeros((threads, 16), np.int64)
     bins = np.zeros((threads, 3, BINS))
-    bins[:, 1] = INFINITY
     cdef double[:, ::1] found_view = found
     cdef int64_t[:, ::1] tally_view = tallies
     cdef double[:, :, ::1] bin_view = bins
@@ -122,9 +122,12 @@ def scan(Gram gram, double low, double high, Py_ssize_t capacity):
     cdef Bracket job = Bracket(&gram.points, low, high, bin_shift, found_view.shape[1],
                                &found_view[0, 0], &tally_view[0, 0], &bin_view[0, 0, 0])
     visit_tiles(scan_tile, &job, gram.points.n, entry_ns(job.points), TILE_SIZE)
-    below = int(tallies[:, 0].sum())
-    if not bins[:, 0].any():
+    for thread in range(threads):
+        below += tally_view[thread, 0]
+        spilled += tally_view[thread, 2]
+    if not spilled:
         return below, np.concatenate([found[t, :tally_view[t, 1]] for t in range(threads)]), None
     for thread in range(threads):
         spill(&job, thread)
-    return below, None, np.array([bins[:, 0].sum(0), bins[:, 1].min(0), bins[:, 2].max(0)])
+    least = bins[:, 1].min(0, where=bins[:, 0] > 0, initial=INFINITY)
+    return below, None, np.array([bins[:, 0].sum(0), least, bins[:, 2].max(0)])

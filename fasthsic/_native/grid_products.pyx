@@ -173,7 +173,8 @@ cdef double grid_product(const Design* design, const Grid* grid) noexcept nogil:
                     add_features(table + p * POWERS, half + p * BAND)
                 add_outer(POLYNOMIALS, POWERS, half, cross + group.band * width + 2 * cell, width)
             else:
-                memset(half, 0, sizeof(half) // POWERS)
+                for j in range(BAND):
+                    half[j] = 0
                 add_features(table, half)
                 add_outer(features, 1, half, cross + group.band * width + 2 * cell, width)
             memset(table, 0, 8 * TABLE if g < design.cells else 8 * POWERS)
