@@ -82,7 +82,7 @@ JOBS = [
     gamma_job(100, 5, target=2),
     lingam_job("RESIT", resit, lambda x: np.sin(3 * x), 2_000),
     lingam_job("RCD", rcd, lambda x: 0.8 * x, 1_000),
-    lingam_job("RCD(MLHSICR=True)", partial(rcd, MLHSICR=True), lambda x: 0.8 * x, 300),
+    lingam_job("RCD(MLHSICR=True)", partial(rcd, MLHSICR=True), lambda x: 0.8 * x, 1_000),
     Job(
         "HSICLassoSelector, 50 of 10,000, n = 1,000",
         data=partial(selection_problem, 1_000, 10_000),
