@@ -169,7 +169,8 @@ cdef double sparse_class_product(const Column* column, const Target* target) noe
     cdef double* sizes = column.spare + column_size(design.n)
     cdef int32_t* slots = <int32_t*>(sizes + target.classes + 1)
     cdef int32_t* codes = slots + target.classes
-    cdef Target merged = Target(NULL, 0, codes, sizes, 1)
+    cdef Target merged = target[0]
+    merged.codes, merged.class_sizes, merged.classes = codes, sizes, 1
     cdef Py_ssize_t g, i, row, code
     memset(slots, 0, 4 * target.classes)
     sizes[0] = design.n
