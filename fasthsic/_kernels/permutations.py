@@ -98,13 +98,17 @@ class _FactorSums:
         self._right = _padded(right, rows, permuted_sums.RIGHT_UNIT)
         self._left_own = np.einsum("ij,ij->i", self._left, self._left)
         self._right_own = np.einsum("ij,ij->i", self._right, self._right) * (n / (n - 2))
+        # The share of each trace from a column on. Products of two faint columns add nothing.
+        energies = (np.einsum("ij,ij->j", f, f) for f in (left, self._right))
+        shares = [np.cumsum(energy[::-1])[::-1] / energy.sum() for energy in energies]
+        self._reach = (np.outer(*shares) > FACTOR_TOLERANCE).sum(axis=0, dtype=np.intp)
         if drawn < n:
             self._left[:, : len(common)] -= common
             self._left_own -= common @ common
 
     def __call__(self, orders: np.ndarray) -> np.ndarray:
         return permuted_sums.factor_sums(
-            self._left, self._right, self._left_own, self._right_own, orders
+            self._left, self._right, self._left_own, self._right_own, self._reach, orders
         )
 
 
