@@ -189,9 +189,10 @@ cdef double sparse_class_product(const Column* column, const Target* target) noe
 
 cdef double relevance(const Job* job, const Column* column) noexcept nogil:
     cdef const Design* design = &column.design
-    cdef Py_ssize_t listed = design.n - (design.groups[design.rest].count if design.rest >= 0 else 0)
-    cdef Py_ssize_t t
+    cdef Py_ssize_t listed = design.n, t
     cdef double total = 0
+    if design.rest >= 0:
+        listed -= design.groups[design.rest].count
     for t in range(job.part_count):
         total += job.weights[t] * (
             sparse_class_product(column, job.parts + t) if listed < job.parts[t].classes
