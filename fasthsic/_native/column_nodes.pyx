@@ -167,9 +167,12 @@ cdef void find_nodes(const Design* design, double* scratch, Nodes* nodes) noexce
                                      + total) * scale
 
 
-cdef void leading_eigenvalues(double* matrix, double* square, Py_ssize_t count, double* work,
-                              double* out) noexcept nogil:
-    """By power steps on the square, and deflation. Negative ones are given as 0."""
+cdef void leading_eigenvalues(double* matrix, double* square, Py_ssize_t count, double least,
+                              double* work, double* out) noexcept nogil:
+    """By power steps on the square, and deflation.
+
+    One that is negative, or whose square is under `least`, is given as 0.
+    """
     cdef double* vector = work
     cdef double* image = work + count
     cdef Py_ssize_t k, g, h, best, _
@@ -182,7 +185,7 @@ cdef void leading_eigenvalues(double* matrix, double* square, Py_ssize_t count, 
         memcpy(image, square + best * count, 8 * count)
         for _ in range(POWER_STEPS):
             length = sqrt(dot(image, image, count))
-            if not length > 1e-14:
+            if not length > least:
                 return
             for g in range(count):
                 vector[g] = image[g] * (1 / length)
@@ -222,7 +225,7 @@ cdef void node_shape(const Nodes* nodes, Shape* shape) noexcept nogil:
             square[g * count + h] = square[h * count + g] = dot(acting + g * count,
                                                                 acting + h * count, count)
     shape.triangles += dot(square, acting, count * count)
-    leading_eigenvalues(acting, square, count, roots, shape.leading)
+    leading_eigenvalues(acting, square, count, 1e-14 * shape.squares, roots, shape.leading)
 
 
 cdef void delta_shape(const Py_ssize_t* sizes, Py_ssize_t stride, Py_ssize_t count, double n,

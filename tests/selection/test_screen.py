@@ -197,6 +197,16 @@ def test_columns_and_targets_without_evidence():
     assert hsic_screen(np.column_stack([lone, y]), lone).pvalue.tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("wild", [-9999, 999_999])
+def test_one_wild_value_in_each_column(wild):
+    rng = np.random.default_rng(9)
+    X, y = rng.normal(size=(400, 2000)), rng.normal(size=400)
+    X[:, 0] += y
+    X[0] = wild
+    pvalue = hsic_screen(X, y).pvalue
+    assert pvalue[0] < 1e-15 and 0.03 < (pvalue < 0.05).mean() < 0.065
+
+
 def test_data_frame_result_prints_and_pickles(capsys):
     rng = np.random.default_rng(8)
     frame = pd.DataFrame({"age": rng.normal(size=90), "site": rng.choice(list("abc"), 90)})

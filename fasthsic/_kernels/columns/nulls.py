@@ -25,8 +25,10 @@ from fasthsic._native.column_nulls import NullTarget
 from fasthsic._native.columns import Columns
 
 LEADING = 3
-# A smaller |A|^2 is rounding error: all that the kernel sees is one row apart from the others.
+# Where one row lies far from all others, |A|^2 is a small difference, lost below LEAST_SQUARES.
+# A column's nodes still have it, until A's entries are themselves rounding error.
 LEAST_SQUARES = 1e-9
+LEAST_ENTRY = 1e-12
 RESAMPLES = 999
 ENOUGH_EXTREMES = 30
 ENTRIES_AT_ONCE = 100_000_000  # of the target, for one column between checks for Ctrl-C
@@ -51,7 +53,7 @@ class ColumnSums(NamedTuple):
 def _side(squares: Any, shape: np.ndarray, values: Any) -> Side:
     """The side with this |A|^2, and in other ways like a sample or a quadrature of it."""
     sampled, cubes, fourths, triangles = shape.T[:4]
-    sampled = np.where((squares > LEAST_SQUARES) & (sampled > 0), sampled, np.nan)
+    sampled = np.where((squares > 0) & (sampled > 0), sampled, np.nan)
     ratio = squares / sampled
     fourths = np.maximum(fourths, cubes * cubes / sampled)  # as Cauchy-Schwarz demands
     powers = Powers(sampled * ratio, cubes * ratio**1.5, fourths * ratio**2, triangles * ratio**1.5)
@@ -89,7 +91,7 @@ class ColumnNulls:
         self._marked = int(sizes.min()) if len(sizes) == 2 else 0
         squares = 1 - (n * (diagonal @ diagonal) - diagonal.sum() ** 2 / (n - 1)) / (n - 2)
         values = len(sizes) or max(len(np.unique(column)) for column in first.values.T[:LEADING])
-        self.side = _side(squares, _target_shape(first), values)
+        self.side = _side(squares * (squares > LEAST_SQUARES), _target_shape(first), values)
 
     def _add(self, part: Target) -> np.ndarray:
         """Compare columns with this part too, and return its diagonal."""
@@ -122,7 +124,8 @@ class ColumnNulls:
     def sums(self, block: Columns, places: np.ndarray) -> ColumnSums:
         fields = self._native.sums(block, places, self._marked)
         relevance, product, squares, inflation, values, tables = fields.T[:6]
-        side = _side(squares, fields[:, 6:], values)
+        of_nodes = fields[:, 6] * (fields[:, 6] > (LEAST_ENTRY * self.n) ** 2)
+        side = _side(np.where(squares > LEAST_SQUARES, squares, of_nodes), fields[:, 6:], values)
         return ColumnSums(np.clip(relevance, 0, 1), product, inflation, tables, side)
 
     def log_exact_tail(self, block: Columns, places: np.ndarray, least: np.ndarray) -> np.ndarray:
