@@ -12,6 +12,7 @@ from fasthsic._kernels.options import check_choice, check_positive
 from fasthsic._kernels.quantiles import Ranked, RowDistances
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._native.differences import Differences
+from fasthsic._native.repeats import largest_magnitude
 from fasthsic._native.tiles import Gram, Kind
 
 KINDS = {
@@ -49,7 +50,8 @@ class Kernel:
         if name == "precomputed" and table is not None:
             self.constant = bool(np.ptp(table) == 0)
         elif name in ("gaussian", "laplacian") and rows.shape[1] == 1:
-            self.ordered = np.sort(rows[:, 0])
+            self.ordered = rows.flatten()
+            self.ordered.sort()
             self.constant = bool(self.ordered[0] == self.ordered[-1])
         else:
             self.constant = bool((rows[0] == rows[-1]).all() and (rows == rows[0]).all())
@@ -90,7 +92,7 @@ def _precomputed_kernel(table: Table) -> Kernel:
 
 def _safe_unit(rows: np.ndarray) -> float:
     """A power of two near a typical gap, if squares of those would overflow or vanish; else 1."""
-    if 1e-100 < np.abs(rows[:: 1 + len(rows) // 16]).max() < 1e100:
+    if 1e-100 < largest_magnitude(rows) < 1e100:
         return 1.0
     gaps = np.abs(rows[1:] / 2 - rows[:-1] / 2).max(axis=1)
     typical = np.median(gaps[gaps > 0]) if gaps.any() else 1.0

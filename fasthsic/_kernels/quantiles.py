@@ -53,7 +53,7 @@ class RowDistances:
     @cached_property
     def _sample(self) -> np.ndarray:
         # The sample costs its size, and the bracket that it leaves costs pairs / sqrt(size).
-        size = min(MOST_SAMPLED, int(self._pairs ** (2 / 3) / (2 + self._gram.rows.shape[1] / 16)))
+        size = min(MOST_SAMPLED, int(self._pairs ** (2 / 3) / (1 + self._gram.rows.shape[1] / 16)))
         return np.sort(distances.sample(self._gram, max(size, 256)))
 
     def neighbours(self, rank: int) -> tuple[float, float]:

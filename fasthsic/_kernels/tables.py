@@ -1,5 +1,6 @@
 """Users' arrays, lists and data frames, read into checked numbers and class codes."""
 
+import math
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Complex, Real
@@ -9,6 +10,7 @@ import numpy as np
 
 from fasthsic._kernels.extras import is_instance
 from fasthsic._kernels.resources import require_memory
+from fasthsic._native.repeats import largest_magnitude
 
 
 @dataclass(slots=True)
@@ -45,8 +47,9 @@ def describe_non_finite(value: float) -> str:
 
 
 def check_finite(numbers: np.ndarray, name: str, labels: Any = None) -> None:
-    finite = np.isfinite(numbers)
-    if not finite.all():
+    """Refuse NaN and infinity in a 2-D float64 array in C order."""
+    if math.isnan(largest_magnitude(numbers)):
+        finite = np.isfinite(numbers)
         row, column = map(int, np.unravel_index(finite.argmin(), finite.shape))
         label = column if labels is None else labels[column]
         refuse_entry(name, row, label, describe_non_finite(numbers[row, column]))
@@ -140,11 +143,12 @@ def _read_objects(items: list[Any], name: str, label: object) -> tuple[np.ndarra
 def read_table(values: Any, name: str, least_rows: int = 2) -> Table:
     """Check one argument. Text and pandas categoricals are classes; all else must be numbers."""
     labels = None
-    if is_instance(values, "pandas", "Series", "Index", "Categorical"):
+    plain = type(values) is np.ndarray
+    if not plain and is_instance(values, "pandas", "Series", "Index", "Categorical"):
         import pandas
 
         values = pandas.Series(values).to_frame()
-    if is_instance(values, "pandas", "DataFrame"):
+    if not plain and is_instance(values, "pandas", "DataFrame"):
         check_shape(values.shape, name, least_rows)
         labels = values.columns
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in values.dtypes):

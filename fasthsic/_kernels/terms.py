@@ -11,7 +11,7 @@ from fasthsic._kernels.nystrom import EXACT, cross_product, exact_factor, factor
 from fasthsic._kernels.resources import memory_limit
 from fasthsic._native import banded_factors
 from fasthsic._native.banded_factors import Banded
-from fasthsic._native.pair_sums import off_diagonal_sums
+from fasthsic._native.pair_sums import centred_product, off_diagonal_sums
 
 LEAST_ROWS_FOR_BANDS = 350
 LEAST_ROWS_FOR_DENSE_FACTORS = 2000
@@ -43,11 +43,8 @@ class TileTerms:
         return list(own - 2 * means + means.mean(axis=1, keepdims=True))
 
     def centred(self, a: int, b: int) -> float:
-        diagonals = np.array([kernel.gram.diagonal() for kernel in self.kernels])
-        rows = self.row_sums + diagonals
-        n, totals = rows.shape[1], rows.sum(axis=1)
-        whole = self.products[a][b] + diagonals[a] @ diagonals[b]
-        return float(whole - 2 * (rows[a] @ rows[b]) / n + totals[a] * totals[b] / n**2)
+        left, right, sums = self.kernels[a].gram, self.kernels[b].gram, self.row_sums
+        return centred_product(self.products[a][b], sums[a], sums[b], left, right)
 
     def u_centred(self, a: int, b: int) -> float:
         product = self.products[a][b]

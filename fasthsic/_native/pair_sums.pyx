@@ -6,7 +6,8 @@ from libc.string cimport memset
 
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec
 from fasthsic._native.tiles cimport (
-    TILE, TILE_SIZE, Gram, Points, block_count, block_rows, entry_ns, pair_tile, visit_tiles,
+    TILE, TILE_SIZE, Gram, Points, block_count, block_rows, diagonal_entry, entry_ns, pair_tile,
+    visit_tiles,
 )
 
 
@@ -76,3 +77,18 @@ def off_diagonal_sums(Gram x, Gram y):
         xx += 2 * sums[i, PRODUCTS + 1]
         yy += 2 * sums[i, PRODUCTS + 2]
     return xy, xx, yy, row_sums
+
+
+def centred_product(double product, const double[::1] left_rows, const double[::1] right_rows,
+                    Gram left, Gram right):
+    """tr(KHLH), from the off-diagonal sum of K * L and the two off-diagonal row sums."""
+    cdef Py_ssize_t n = left.points.n, i
+    cdef long double diagonal = 0, rows = 0, left_total = 0, right_total = 0, a, b
+    for i in range(n):
+        a, b = diagonal_entry(&left.points, i), diagonal_entry(&right.points, i)
+        diagonal += a * b
+        a, b = a + left_rows[i], b + right_rows[i]
+        rows += a * b
+        left_total += a
+        right_total += b
+    return product + diagonal - 2 * rows / n + left_total / n * right_total / n

@@ -1,6 +1,8 @@
-"""Rows that repeat, found in one pass with no sorting."""
+"""Quick looks at a table, in one pass with no sorting: rows that repeat, and its magnitude."""
 
 import numpy as np
+
+from fasthsic._native.simd cimport LANES, lane, lane_sum, load, splat, vec, vector_max
 
 
 cdef inline bint same(const double[:, ::1] rows, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
@@ -44,3 +46,21 @@ def minority(const double[:, ::1] rows):
     for i in range(n):
         out[i] = not same(rows, i, leader)
     return result.view(bool)
+
+
+def largest_magnitude(const double[:, ::1] rows):
+    """The largest absolute value, or NaN if any value is not finite."""
+    cdef const double* values = &rows[0, 0] if rows.shape[1] else NULL
+    cdef Py_ssize_t count = rows.shape[0] * rows.shape[1], whole = count - count % LANES, i
+    cdef vec largest = splat(0), poison = splat(0), value
+    cdef double result = 0, zero
+    for i from 0 <= i < whole by LANES:
+        value = load(values + i)
+        largest = vector_max(largest, vector_max(value, -value))
+        poison += value - value
+    zero = lane_sum(poison)
+    for i in range(LANES):
+        result = max(result, lane(largest, i))
+    for i in range(whole, count):
+        result, zero = max(result, values[i], -values[i]), zero + (values[i] - values[i])
+    return result + zero

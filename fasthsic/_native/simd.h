@@ -40,7 +40,9 @@ typedef unsigned long long vec_bits __attribute__((vector_size(VECTOR_BYTES)));
 #define vector_min INTRINSIC(min)
 #define vector_sqrt INTRINSIC(sqrt)
 #define less_bits LESS_BITS
+#define keep_in_register(value) __asm__("" : "+v"(value)) /* or GCC loads it again for each use */
 #else
+#define keep_in_register(value) ((void)0)
 #define EACH_LANE(statement) for (int i = 0; i < LANES; i++) statement
 static inline vec vector_max(vec a, vec b) { EACH_LANE(a[i] = a[i] > b[i] ? a[i] : b[i]); return a; }
 static inline vec vector_min(vec a, vec b) { EACH_LANE(a[i] = a[i] < b[i] ? a[i] : b[i]); return a; }

@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
     vec load(const double* address)
     void store(double* address, vec value)
     vec splat(double value)
+    void keep_in_register(vec value)
     double lane(vec value, int index)
     vec vector_max(vec a, vec b)
     vec vector_min(vec a, vec b)
@@ -48,10 +49,11 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
     return lane_sum(even + odd) + rest
 
 
-cdef inline void horner_step(vec* poly, const vec* r, double coefficient) noexcept nogil:
+cdef inline void horner_step(vec* poly, const vec* r, double odd, double even) noexcept nogil:
+    # Two terms a step halve the chain of dependent operations.
     cdef int u
     for u in range(4):
-        poly[u] = poly[u] * r[u] + coefficient
+        poly[u] = poly[u] * (r[u] * r[u]) + (r[u] * odd + even)
 
 
 cdef inline void exp_minus(const double* source, double* target, Py_ssize_t count, double scale,
@@ -73,13 +75,14 @@ cdef inline void exp_minus(const double* source, double* target, Py_ssize_t coun
             r[u] = exponent - (rounded - rounder)
             power[u] = low_bits_to_exponent(rounded)
             poly[u] = r[u] * 7.070977866508138e-09 + 1.0205905413765595e-07
-        horner_step(poly, r, 1.3215451633221434e-06)
-        horner_step(poly, r, 1.5252672924850737e-05)
-        horner_step(poly, r, 0.00015403530424776529)
-        horner_step(poly, r, 0.0013333558200794592)
-        horner_step(poly, r, 0.009618129107618665)
-        horner_step(poly, r, 0.05550410866465167)
-        horner_step(poly, r, 0.24022650695910075)
-        horner_step(poly, r, 0.6931471805599462)
+        horner_step(poly, r, 1.3215451633221434e-06, 1.5252672924850737e-05)
+        horner_step(poly, r, 0.00015403530424776529, 0.0013333558200794592)
+        horner_step(poly, r, 0.009618129107618665, 0.05550410866465167)
+        horner_step(poly, r, 0.24022650695910075, 0.6931471805599462)
         for u in range(4):
             store(target + i + u * LANES, (power[u] * r[u]) * poly[u] + (power[u] - shift))
+
+
+cdef inline double* aligned(double* address) noexcept nogil:
+    """The next start of a cache line, at most 7 doubles on: no vector read there spans two."""
+    return <double*>((<size_t>address + 63) & ~<size_t>63)

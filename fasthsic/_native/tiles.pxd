@@ -36,6 +36,7 @@ cdef class Gram:
 cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
                      Py_ssize_t scratch_size) except -1
 cdef double entry_ns(const Points* points) noexcept nogil
+cdef double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil
 cdef double squared_distance(const double* a, const double* b, Py_ssize_t d) noexcept nogil
 cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
                       double* out) noexcept nogil

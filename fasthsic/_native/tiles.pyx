@@ -14,8 +14,8 @@ from libc.string cimport memcpy
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport (
-    LANES, STEP, dot, exp_minus, keep_if_equal, lane_sum, less_bits, load, round_up, splat, store,
-    vec, vector_sqrt,
+    LANES, STEP, aligned, dot, exp_minus, keep_if_equal, keep_in_register, lane_sum, less_bits,
+    load, round_up, splat, store, vec, vector_sqrt,
 )
 
 cdef enum:
@@ -34,6 +34,7 @@ cdef class Gram:
         cdef const double[:, ::1] row_view = rows, table_view
         cdef double[:, ::1] panels
         cdef double[::1] norms = None
+        cdef double* packed
         cdef Py_ssize_t n = row_view.shape[0], d = row_view.shape[1], i, k
         self.rows, self.table = rows, table
         self.points.kind, self.points.n, self.points.d = kind, n, d
@@ -49,13 +50,13 @@ cdef class Gram:
             norms = np.zeros(round_up(n, TILE))
             for i in range(n):
                 norms[i] = dot(&panels[i, 0], &panels[i, 0], d)
-            self.points.norms = &norms[0]
+            self.points.norms, self.points.panels = &norms[0], &panels[0, 0]
         else:
-            panels = np.zeros((block_count(n) * d, TILE))
+            panels = np.zeros((1, block_count(n) * d * TILE + 8))
+            self.points.panels = packed = aligned(&panels[0, 0])
             for i in range(n):
                 for k in range(d):
-                    panels[i // TILE * d + k, i % TILE] = row_view[i, k]
-        self.points.panels = &panels[0, 0]
+                    packed[(i // TILE * d + k) * TILE + i % TILE] = row_view[i, k]
         self.buffers = [panels, norms]
 
     @property
@@ -102,9 +103,8 @@ cdef class Gram:
         result = np.empty(self.points.n)
         cdef double[::1] out = result
         cdef Py_ssize_t i
-        cdef bint unit = self.points.kind in (GAUSSIAN, LAPLACIAN)
         for i in range(self.points.n):
-            out[i] = (1 if unit else entry(&self.points, i, i)) - self.points.shift
+            out[i] = diagonal_entry(&self.points, i)
         return result
 
     def against(self, Gram other):
@@ -161,6 +161,11 @@ cdef double entry(const Points* points, Py_ssize_t i, Py_ssize_t j) noexcept nog
     return exp(points.scale * (squared if points.kind == GAUSSIAN else sqrt(squared)))
 
 
+cdef double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil:
+    cdef bint unit = points.kind == GAUSSIAN or points.kind == LAPLACIAN
+    return (1 if unit else entry(points, i, i)) - points.shift
+
+
 cdef inline void direct_distances(const double* upper, const double* lower, const double* panel,
                                   Py_ssize_t d, double* out) noexcept nogil:
     """Squared distances from two rows to STEP columns of a panel."""
@@ -173,6 +178,7 @@ cdef inline void direct_distances(const double* upper, const double* lower, cons
     for k in range(d):
         for u in range(4):
             column = load(panel + k * TILE + u * LANES)
+            keep_in_register(column)
             gap = column - upper[k]
             above[u] += gap * gap
             gap = column - lower[k]
