@@ -76,11 +76,11 @@ class _Regression:
         return left - left.mean(axis=1, keepdims=True)
 
     def spread(self, diagonal: np.ndarray) -> np.ndarray:
-        """A leave-one-out fit, shrunk by as much as it fails to predict."""
+        """A leave-one-out fit, shrunk only if it is mostly noise: too flat a one is unsafe."""
         diagonal = diagonal / diagonal.mean()
         fit = np.maximum(diagonal - self.residuals(diagonal[None])[0] / self.freedom, 0)
         fit -= fit.mean()
-        return 1 + fit * np.clip(fit @ diagonal / (fit @ fit or 1), 0, 2)
+        return 1 + fit * np.clip(2 * (fit @ diagonal) / (fit @ fit or 1), 0, 1)
 
 
 def _class_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
