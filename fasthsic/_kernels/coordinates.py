@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fasthsic._kernels.resources import require_memory
 from fasthsic._kernels.rows import row_keys
 from fasthsic._kernels.tables import Table
 from fasthsic._native import scales
 
+WORKING_COPIES = 6
 MOST_INDICATORS = 16
 MOST_DISCRETE_VALUES = 5
 # How many widths of its densest quarter a column spans: 7 if normal, 16 if exponential.
@@ -57,6 +59,7 @@ def _indicators(codes: np.ndarray) -> np.ndarray:
 
 
 def encode(table: Table) -> Coordinates:
+    require_memory(WORKING_COPIES * table.numbers.nbytes, f"the regression with {table.name}")
     raw = np.ascontiguousarray(table.numbers.T)
     varies = (raw != raw[:, :1]).any(axis=1)
     indicators = np.concatenate([raw[:0], *map(_indicators, table.codes.T)])
