@@ -97,7 +97,7 @@ def _grow(
     features, rank = np.empty((0, n)), 0
     while left > tolerance * trace and rank < max_rank:
         candidates, weights = _sample_candidates(residual, order)
-        part, known = gram.take(candidates), features[:, candidates]
+        part, known = gram.take(candidates), features[:rank].take(candidates, axis=1)
         block = part.against(part) - anchor[candidates] - anchor[candidates, None] - known.T @ known
         pivots, cholesky, estimate = dense_factors.choose_pivots(
             block,
@@ -114,13 +114,17 @@ def _grow(
         hopeless = estimate > trace * tolerance ** (new_rank / max_rank)
         if insist and hopeless and new_rank > max_rank / 8:
             return None
-        features.resize((new_rank, n), refcheck=False)
+        if new_rank > len(features):  # rows that are never written take no memory
+            filled, features = features[:rank], np.empty((min(max_rank, 4 * new_rank), n))
+            features[:rank] = filled
+            del filled
         dense_factors.extend(gram, candidates[pivots], anchor, cholesky, features, rank, residual)
         landmarks, rank = np.append(landmarks, candidates[pivots]), new_rank
         residual *= residual > noise
         left = residual.sum()
     if insist and left > tolerance * trace:
         return None
+    features = features[:rank]
     features -= features.mean(axis=1, keepdims=True)
     return Factor(features.T, float(left / trace) if trace else 0.0, landmarks)
 
