@@ -1,6 +1,6 @@
 """The level of hsic_screen, with and without covariates, and what n_features="auto" selects.
 
-Run `python bench/studies/screening.py [exact] [levels] [covariates] [auto]`; with no argument, all.
+Run `python bench/studies/screening.py [exact] [levels] [covariates] [cost] [auto]`; by default all.
 Rates are divided by the level, so 1 is exact and less is conservative.
 """
 
@@ -137,6 +137,18 @@ def covariates(runs=40):
         row(name, *np.mean(outcomes, axis=0))
 
 
+def cost(runs=30):
+    print("| idle covariates: share of a true column's log p that is kept | one | ten |")
+    for n in (500, 2000):
+        depths = np.zeros(3)
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            (x, noise), C = rng.normal(size=(2, n)), rng.normal(size=(n, 10))
+            for k, given in enumerate((None, C[:, 0], C)):
+                depths[k] += fasthsic.hsic_screen(x, x / 2 + noise, covariates=given).log_pvalue[0]
+        row(f"n = {n:,}", *depths[1:] / depths[0])
+
+
 def three_features(rng, X):
     return X[:, 0] * np.exp(X[:, 1]) + X[:, 2] + 0.1 * rng.normal(size=len(X))
 
@@ -160,6 +172,6 @@ def auto(runs=50, n=500, d=5000):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (exact, levels, covariates, auto)}
+    studies = {study.__name__: study for study in (exact, levels, covariates, cost, auto)}
     for name in sys.argv[1:] or studies:
         studies[name]()
