@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from fasthsic._kernels.quantiles import Ranked
-from fasthsic._native.scaling import standardised
+from fasthsic._native.scaling import squeezed_columns, standardised
+
+FARTHEST = 1e60  # in typical gaps: as good as infinite, with squares that stay in range
 
 
 def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:
@@ -43,3 +45,17 @@ def fitting_bandwidth(ranked: Ranked, n: int, variance: float = math.inf) -> flo
 def standardise(numbers: np.ndarray) -> np.ndarray:
     """Columns with mean 0 and standard deviation 1 (ddof 0); a constant column becomes 0."""
     return standardised(np.ascontiguousarray(numbers, np.float64))
+
+
+def scale_for_distances(numbers: np.ndarray) -> np.ndarray:
+    """As `standardise`, for checked numbers, but centred on the median beside a wild value.
+
+    A fill value such as 1e36 drags the mean so far that the other rows would round to one number.
+    """
+    scores = standardised(numbers)
+    for k in squeezed_columns(numbers, scores):
+        gaps = numbers[:, k] / 2 - np.median(numbers[:, k] / 2)
+        typical = float(np.median(np.abs(gaps[gaps != 0])))
+        gaps = np.clip(gaps, -FARTHEST * typical, FARTHEST * typical) / typical
+        scores[:, k] = gaps / gaps.std()
+    return scores

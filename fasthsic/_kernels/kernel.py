@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.bandwidths import fitting_bandwidth, measure_bandwidth, standardise
+from fasthsic._kernels.bandwidths import fitting_bandwidth, measure_bandwidth, scale_for_distances
 from fasthsic._kernels.options import check_choice, check_positive
 from fasthsic._kernels.quantiles import Ranked, RowDistances
 from fasthsic._kernels.tables import Table, check_same_length, read_table
@@ -104,10 +104,9 @@ def distance_kernel(
     rows: np.ndarray,
     sigma: float | BandwidthRule,
     codes: np.ndarray | None = None,
-    standardised: bool = False,
 ) -> Kernel:
     """A Gaussian or Laplacian kernel on checked rows, times 0 between rows of different `codes`."""
-    unit = 1.0 if standardised else _safe_unit(rows)
+    unit = _safe_unit(rows)
     kernel = Kernel(name, rows if unit == 1 else rows / unit)
     if callable(sigma):
         sigma = 1.0 if kernel.constant else unit * sigma(kernel.distances(), kernel.n)
@@ -136,10 +135,10 @@ def make_kernel(
         sigma = check_positive(sigma, f"sigma{suffix}")
     if name in ("gaussian", "laplacian") and table.numbers.shape[1]:
         scaled = fitting and sigma is None
-        rows = standardise(table.numbers) if scaled else table.numbers
+        rows = scale_for_distances(table.numbers) if scaled else table.numbers
         rule = partial(fitting_bandwidth, variance=rows.shape[1]) if fitting else measure_bandwidth
         codes = Table(table.name, rows[:, :0], table.codes).joint_classes() if has_classes else None
-        return distance_kernel(name, rows, rule if sigma is None else sigma, codes, scaled)
+        return distance_kernel(name, rows, rule if sigma is None else sigma, codes)
     if has_classes and name != "delta":
         raise TypeError(f"the {name} kernel needs numbers, but {table.name} holds class labels")
     if sigma is not None:

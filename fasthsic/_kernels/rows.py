@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.bandwidths import fitting_bandwidth, standardise
+from fasthsic._kernels.bandwidths import fitting_bandwidth, scale_for_distances
 from fasthsic._kernels.kernel import Kernel, distance_kernel, make_kernel
 from fasthsic._kernels.tables import Table
 from fasthsic._native import repeats
@@ -57,13 +57,13 @@ def kernel_for_test(
     n, columns = table.numbers.shape
     quadratic = columns > 1 and n > MOST_ROWS_FOR_BANDWIDTH and sigma is None
     if quadratic and isinstance(name, str) and name in ("auto", "gaussian", "laplacian"):
-        rows = standardise(table.numbers)
+        rows = scale_for_distances(table.numbers)
         # Spread along the rows' norms, which neither their order nor a column's units change.
         order = np.argsort(np.einsum("ij,ij->i", rows, rows))
         sample = order[np.linspace(0, n - 1, MOST_ROWS_FOR_BANDWIDTH).astype(np.intp)]
         part = rows[sample]
         rule = partial(fitting_bandwidth, variance=np.vdot(part, part) / len(part))
-        sigma = distance_kernel("gaussian", part, rule, standardised=True).sigma
+        sigma = distance_kernel("gaussian", part, rule).sigma
         table = Table(table.name, rows, table.codes)
     kernel = make_kernel(table, sigma, name, fitting=True, suffix=suffix)
     if kernel.name in ("linear", "precomputed") and not kernel.constant:

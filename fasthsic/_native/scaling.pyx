@@ -4,6 +4,8 @@ import numpy as np
 
 from libc.math cimport fabs, sqrt
 
+cdef double FEW_DIGITS = 1e-6  # in deviations: a gap that has lost a third of its digits
+
 
 cdef inline void scale_columns(const double* source, double* out, Py_ssize_t n, Py_ssize_t d,
                                double* work) noexcept nogil:
@@ -47,3 +49,19 @@ def standardised(const double[:, ::1] numbers):
         with nogil:
             scale_columns(&numbers[0, 0], &out[0, 0], n, d, &work[0])
     return result
+
+
+def squeezed_columns(const double[:, ::1] numbers, const double[:, ::1] scores):
+    """The columns in which a wild value has pressed most different neighbours almost together."""
+    cdef Py_ssize_t n = numbers.shape[0], d = numbers.shape[1], i, k, votes
+    squeezed = []
+    for k in range(d):
+        votes = 0
+        for i in range(1, n):
+            if numbers[i, k] != numbers[i - 1, k]:
+                votes += 1 if fabs(scores[i, k] - scores[i - 1, k]) < FEW_DIGITS else -1
+                if abs(votes) > 8:
+                    break
+        if votes > 0:
+            squeezed.append(k)
+    return squeezed

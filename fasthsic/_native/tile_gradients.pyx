@@ -17,8 +17,8 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles cimport (
-    GAUSSIAN, TILE, TILE_SIZE, Gram, Kind, Points, block_count, block_rows, entry_ns, pair_tile,
-    visit_tiles,
+    GAUSSIAN, TILE, TILE_SIZE, Gram, Kind, Points, block_count, block_rows, central_point, entry_ns,
+    pair_tile, visit_tiles,
 )
 
 cdef enum:
@@ -82,8 +82,7 @@ cdef class Centring:
                 for k in range(d):
                     variable.coordinates[panel_place(i, k, d)] = variable.points.rows[i * d + k]
             return 0
-        few = self.gram.rows[::1 + n // 7]
-        centre = np.sort(few, axis=0)[len(few) // 2]  # a median, which no outlier moves
+        centre = central_point(self.gram.rows)
         for i in range(n):
             for k in range(d):
                 variable.coordinates[i * (d + 1) + k] = variable.points.rows[i * d + k] - centre[k]

@@ -33,6 +33,7 @@ cdef class Gram:
     cdef readonly object rows, table, centre
     cdef object buffers
 
+cdef central_point(array)
 cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
                      Py_ssize_t scratch_size) except -1
 cdef double entry_ns(const Points* points) noexcept nogil

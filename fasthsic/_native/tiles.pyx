@@ -11,7 +11,7 @@ import numpy as np
 from libc.math cimport INFINITY, exp, sqrt
 from libc.string cimport memcpy
 
-from fasthsic._native.blas cimport matmul
+from fasthsic._native.blas cimport matmul, upper_products
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport (
     LANES, STEP, aligned, dot, exp_minus, keep_if_equal, keep_in_register, lane_sum, less_bits,
@@ -27,13 +27,32 @@ cdef enum:
 cdef double TRUSTED_SHARE = 1.0 / 256
 
 
+cdef inline double middle(double a, double b, double c) noexcept nogil:
+    return max(min(a, b), min(max(a, b), c))
+
+
+cdef central_point(array):
+    """For each column, a median of medians of nine rows, which no single outlier moves."""
+    cdef const double[:, ::1] rows = array
+    cdef Py_ssize_t n = rows.shape[0], k, g
+    cdef double[3] medians
+    result = np.empty(rows.shape[1])
+    cdef double[::1] out = result
+    for k in range(rows.shape[1]):
+        for g in range(3):
+            medians[g] = middle(rows[g * n // 9, k], rows[(g + 3) * n // 9, k],
+                                rows[(g + 6) * n // 9, k])
+        out[k] = middle(medians[0], medians[1], medians[2])
+    return result
+
+
 cdef class Gram:
     """The Gram matrix of `rows` (n, d), never formed. Linear kernels take centred rows."""
 
     def __init__(self, Kind kind, rows, table=None, centre=None):
         cdef const double[:, ::1] row_view = rows, table_view
         cdef double[:, ::1] panels
-        cdef double[::1] norms = None
+        cdef double[::1] norms = None, origin
         cdef double* packed
         cdef Py_ssize_t n = row_view.shape[0], d = row_view.shape[1], i, k
         self.rows, self.table = rows, table
@@ -45,11 +64,13 @@ cdef class Gram:
         if kind == LINEAR:
             return
         if d > MOST_DIRECT_COLUMNS:
-            self.centre = np.median(rows[::1 + n // 16], axis=0) if centre is None else centre
-            panels = rows - self.centre
-            norms = np.zeros(round_up(n, TILE))
+            origin = self.centre = central_point(rows) if centre is None else centre
+            panels, norms = np.empty((n, d)), np.zeros(round_up(n, TILE))
             for i in range(n):
-                norms[i] = dot(&panels[i, 0], &panels[i, 0], d)
+                packed = &panels[i, 0]
+                for k in range(d):
+                    packed[k] = self.points.rows[i * d + k] - origin[k]
+                norms[i] = dot(packed, packed, d)
             self.points.norms, self.points.panels = &norms[0], &panels[0, 0]
         else:
             panels = np.zeros((1, block_count(n) * d * TILE + 8))
@@ -189,18 +210,18 @@ cdef inline void direct_distances(const double* upper, const double* lower, cons
 
 
 cdef void expand_distances(const Points* a, Py_ssize_t i, const Points* b, Py_ssize_t second,
-                           double* out) noexcept nogil:
-    """Turn one row of -2ab into squared distances."""
+                           Py_ssize_t start, double* out) noexcept nogil:
+    """Turn one row of -2ab into squared distances, from column `start` on."""
     cdef Py_ssize_t j, k, columns = block_rows(b.n, second)
     cdef vec norms, squared
     cdef int trusted
-    for j from 0 <= j < columns by LANES:
+    for j from start - start % LANES <= j < columns by LANES:
         norms = load(b.norms + second * TILE + j) + a.norms[i]
         squared = norms + load(out + j)
         store(out + j, squared)
         trusted = less_bits(norms * TRUSTED_SHARE, squared)
         if trusted != (1 << LANES) - 1:
-            for k in range(j, min(j + LANES, columns)):
+            for k in range(max(j, start), min(j + LANES, columns)):
                 if not trusted >> (k - j) & 1:
                     out[k] = squared_distance(a.rows + i * a.d, b.rows + (second * TILE + k) * a.d,
                                               a.d)
@@ -245,7 +266,10 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
             slot = slot * blocks + first
             distances, known = a.cache + slot * TILE_SIZE, a.cached[slot]
             a.cached[slot] = True
-    if (a.kind == LINEAR or a.norms) and not known:
+    if (a.kind == LINEAR or a.norms) and not known and triangle:
+        upper_products(rows, d, 1 if a.kind == LINEAR else -2, a.panels + first * TILE * d,
+                       distances, TILE)
+    elif (a.kind == LINEAR or a.norms) and not known:
         matmul(False, True, rows, columns, d, 1 if a.kind == LINEAR else -2,
                a.panels + first * TILE * d, d, b.panels + second * TILE * d, d, 0, distances, TILE)
     for i in range(rows):
@@ -257,7 +281,8 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
                 direct_distances(row, row + d * (i + 1 < rows), b.panels + second * TILE * d + j,
                                  d, out + i * TILE + j)
         elif a.norms and not known:
-            expand_distances(a, first * TILE + i, b, second, distances + i * TILE)
+            expand_distances(a, first * TILE + i, b, second, (i + 1) * triangle,
+                             distances + i * TILE)
         if not distances_only:
             finish_row(a, first * TILE + i, b, second, start, stop, distances + i * TILE,
                        out + i * TILE)

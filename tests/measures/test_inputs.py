@@ -4,7 +4,7 @@ import pytest
 from samples import draw
 from scipy import sparse
 
-from fasthsic import hsic, median_sigma, nhsic, nystrom_factor
+from fasthsic import hsic, hsic_lasso, hsic_test, median_sigma, nhsic, nystrom_factor
 
 x = draw("normal", 40)[:, 0]
 y = x**2
@@ -40,6 +40,20 @@ def test_mostly_tied_values_use_the_nonzero_median():
 def test_units_do_not_matter(scale, n, columns):
     X = draw("normal", n, columns)
     assert hsic(X * scale, X**2 / scale) == pytest.approx(hsic(X, X**2), rel=1e-12)
+
+
+@pytest.mark.parametrize("wild", [-9999e6, 9.97e36, -1.7e308])
+@pytest.mark.parametrize("row", [0, 7])
+def test_a_fill_value_is_one_far_row(wild, row):
+    X = draw("normal", 400, 2)
+    target, far, filled = X[:, 0] ** 2, X.copy(), X.copy()
+    far[row], filled[row] = 1e4, wild
+    for columns in (1, 2):
+        near_enough = hsic(far[:, :columns], target)
+        assert hsic(filled[:, :columns], target) == pytest.approx(near_enough, rel=1e-9)
+        assert hsic_test(filled[:, :columns], target).pvalue < 1e-9
+    expected = hsic_lasso(X, far[:, 0], 1).relevance
+    np.testing.assert_allclose(hsic_lasso(X, filled[:, 0], 1).relevance, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, bool, np.float32, np.float16, ">f8", object])

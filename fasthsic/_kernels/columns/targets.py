@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fasthsic._kernels.bandwidths import nonzero_quantile, standardise
+from fasthsic._kernels.bandwidths import nonzero_quantile, scale_for_distances
 from fasthsic._kernels.options import check_choice
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._native.differences import Differences
@@ -27,7 +27,7 @@ def scale_quantity(numbers: np.ndarray) -> np.ndarray:
 
     A scale is capped at three median non-zero distances, or one wild value would squeeze the rest.
     """
-    scaled = standardise(numbers)
+    scaled = scale_for_distances(np.ascontiguousarray(numbers, np.float64))
     for column in scaled.T:
         if column.any():
             column /= min(1, 3 * nonzero_quantile(Differences(np.sort(column)), len(column), 0.5))
