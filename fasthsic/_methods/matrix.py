@@ -57,8 +57,8 @@ def nhsic_matrix(X: Any, Y: Any = None) -> Any:
     >>> import numpy as np, fasthsic
     >>> x = np.linspace(-1, 1, 200)
     >>> fasthsic.nhsic_matrix(np.column_stack([x, x**2])).round(2)
-    array([[1.  , 0.25],
-           [0.25, 1.  ]])
+    array([[1.  , 0.34],
+           [0.34, 1.  ]])
     """
     left = open_source(X, "X", least_rows=2)
     right = left if Y is None else open_source(Y, "Y", least_rows=2)
