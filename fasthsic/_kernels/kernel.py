@@ -9,10 +9,12 @@ import numpy as np
 
 from fasthsic._kernels.bandwidths import fitting_bandwidth, measure_bandwidth, scale_for_distances
 from fasthsic._kernels.options import check_choice, check_positive
-from fasthsic._kernels.quantiles import Ranked, RowDistances
+from fasthsic._kernels.quantiles import MOST_LISTED_ROWS, ListedDistances, Ranked, RowDistances
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._native.differences import Differences
-from fasthsic._native.repeats import largest_magnitude
+from fasthsic._native.repeats import distinct_rows, largest_magnitude
+from fasthsic._native.scaling import centred
+from fasthsic._native.symmetry import range_and_asymmetry
 from fasthsic._native.tiles import Gram, Kind
 
 KINDS = {
@@ -47,14 +49,12 @@ class Kernel:
         self.sigma: float | None = None
         self.unit = 1.0
         self.ordered: np.ndarray | None = None  # a single column, sorted
-        if name == "precomputed" and table is not None:
-            self.constant = bool(np.ptp(table) == 0)
-        elif name in ("gaussian", "laplacian") and rows.shape[1] == 1:
+        if name in ("gaussian", "laplacian") and rows.shape[1] == 1:
             self.ordered = rows.flatten()
             self.ordered.sort()
             self.constant = bool(self.ordered[0] == self.ordered[-1])
         else:
-            self.constant = bool((rows[0] == rows[-1]).all() and (rows == rows[0]).all())
+            self.constant = distinct_rows(rows, 1) is not None
         self.gram = Gram(KINDS[name], rows, table)
 
     @property
@@ -64,7 +64,9 @@ class Kernel:
 
     def distances(self) -> Ranked:
         """The distances between rows, in multiples of `unit`."""
-        return RowDistances(self.gram) if self.ordered is None else Differences(self.ordered)
+        if self.ordered is not None:
+            return Differences(self.ordered)
+        return (ListedDistances if self.n <= MOST_LISTED_ROWS else RowDistances)(self.gram)
 
 
 def delta_kernel(codes: np.ndarray) -> Kernel:
@@ -82,12 +84,12 @@ def _precomputed_kernel(table: Table) -> Kernel:
     matrix, n = table.numbers, len(table)
     if matrix.shape != (n, n):
         raise ValueError(f"a precomputed {table.name} must be square; its shape is {matrix.shape}")
-    slack = 1e-6 * max(matrix.max(), -matrix.min())
-    for start in range(0, n, 64):
-        band = slice(start, start + 64)
-        if np.abs(matrix[start:, band] - matrix[band, start:].T).max() > slack:
-            raise ValueError(f"a precomputed {table.name} must be symmetric")
-    return _without_bandwidth("precomputed", np.arange(n), matrix)
+    least, greatest, gap = range_and_asymmetry(matrix)
+    if gap > 1e-6 * max(greatest, -least):
+        raise ValueError(f"a precomputed {table.name} must be symmetric")
+    kernel = _without_bandwidth("precomputed", np.arange(n), matrix)
+    kernel.constant = least == greatest
+    return kernel
 
 
 def _safe_unit(rows: np.ndarray) -> float:
@@ -147,8 +149,7 @@ def make_kernel(
         return delta_kernel(table.joint_classes())
     if name == "precomputed":
         return _precomputed_kernel(table)
-    rows = table.numbers - table.numbers[0]
-    return _without_bandwidth("linear", rows - rows.mean(axis=0))
+    return _without_bandwidth("linear", centred(table.numbers))
 
 
 def make_kernel_pair(

@@ -11,7 +11,8 @@ from fasthsic._native.tiles import Gram
 
 MOST_GATHERED = 1 << 22
 MOST_SAMPLED = 1 << 20
-UNSAMPLED_PAIRS = 20_000
+MOST_LISTED_ROWS = 256
+OVERFLOW = "the rows are so far apart that their squared distances overflow"
 
 
 class Ranked(Protocol):
@@ -25,6 +26,23 @@ class Ranked(Protocol):
         """Those of this rank (from 0) and of the next."""
 
 
+class ListedDistances:
+    """Distances in several columns, between rows so few that all can be listed."""
+
+    def __init__(self, gram: Gram) -> None:
+        gram.keep_distances()
+        self._squares = distances.listed(gram)
+        self.zeros = len(self._squares) - int(np.count_nonzero(self._squares > 0))
+
+    def neighbours(self, rank: int) -> tuple[float, float]:
+        squares = self._squares
+        squares.partition(rank)
+        upper = np.minimum.reduce(squares[min(rank + 1, len(squares) - 1) :])
+        if upper == math.inf:
+            raise ValueError(OVERFLOW)
+        return math.sqrt(squares[rank]), math.sqrt(upper)
+
+
 class RowDistances:
     """Distances in several columns: a sample brackets a rank, and one tile pass finds it."""
 
@@ -32,16 +50,9 @@ class RowDistances:
         gram.keep_distances()
         self._gram = gram
         self._pairs = len(gram.rows) * (len(gram.rows) - 1) // 2
-        self._sorted = None
-        if self._pairs <= UNSAMPLED_PAIRS:  # one pass then serves every rank
-            values = distances.scan(gram, 0.0, math.inf, self._pairs)[1]
-            if values is not None and len(values) == self._pairs:
-                self._sorted = np.sort(values)
 
     @cached_property
     def zeros(self) -> int:
-        if self._sorted is not None:
-            return int(self._sorted.searchsorted(0.0, "right"))
         rows = self._gram.rows
         first = np.sort(rows[:, 0])
         if (first[1:] != first[:-1]).all():
@@ -57,18 +68,13 @@ class RowDistances:
         return np.sort(distances.sample(self._gram, max(size, 256)))
 
     def neighbours(self, rank: int) -> tuple[float, float]:
-        if self._sorted is not None:
-            following = min(rank + 1, self._pairs - 1)
-            return math.sqrt(self._sorted[rank]), math.sqrt(self._sorted[following])
-        low, high, capacity = 0.0, math.inf, self._pairs
-        if self._pairs > UNSAMPLED_PAIRS:
-            size, share = len(self._sample), rank / self._pairs
-            margin = 3 * math.sqrt(size * share * (1 - share)) + 2
-            first, last = int(share * size - margin), int(share * size + margin)
-            capacity = int(min(6 * margin / size * self._pairs, MOST_GATHERED))
-            # The sample subtracts directly, where tiles may round otherwise.
-            low = self._sample[first] * (1 - 1e-12) if first > 0 else low
-            high = self._sample[last] * (1 + 1e-12) if last < size else high
+        size, share = len(self._sample), rank / self._pairs
+        margin = 3 * math.sqrt(size * share * (1 - share)) + 2
+        first, last = int(share * size - margin), int(share * size + margin)
+        capacity = int(min(6 * margin / size * self._pairs, MOST_GATHERED))
+        # The sample subtracts directly, where tiles may round otherwise.
+        low = self._sample[first] * (1 - 1e-12) if first > 0 else 0.0
+        high = self._sample[last] * (1 + 1e-12) if last < size else math.inf
         lower, upper = self._select([rank, min(rank + 1, self._pairs - 1)], low, high, capacity)
         return math.sqrt(lower), math.sqrt(upper)
 
@@ -88,5 +94,5 @@ class RowDistances:
                 return [greatest[first], least[last]]
             return self._select(ranks, least[first], greatest[first], capacity)
         if high == math.inf:
-            raise ValueError("the rows are so far apart that their squared distances overflow")
+            raise ValueError(OVERFLOW)
         return self._select(ranks, low, math.inf, capacity)

@@ -34,6 +34,10 @@ class Table:
 
 def class_codes(values: np.ndarray) -> np.ndarray:
     """0, 1, ... for the distinct values of a 1-D array, in sorted order."""
+    ordered = np.sort(values)
+    rises = ordered[1:][ordered[1:] != ordered[:-1]]
+    if len(rises) < 256:  # then searching is quicker than sorting with indices
+        return rises.searchsorted(values, "right")
     return np.unique(values, return_inverse=True)[1]
 
 
@@ -151,7 +155,8 @@ def read_table(values: Any, name: str, least_rows: int = 2) -> Table:
     if not plain and is_instance(values, "pandas", "DataFrame"):
         check_shape(values.shape, name, least_rows)
         labels = values.columns
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in values.dtypes):
+        dtypes = set(values.dtypes.tolist())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return _read_columns(list(values.items()), name)
         values = values.to_numpy(np.float64)
     array = as_array(values, name)

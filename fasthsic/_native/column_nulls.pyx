@@ -6,7 +6,7 @@ sum(A * B) = tr(KL) - n / (n - 2) * d'(e - mean e) - tr(K) tr(L) / (n - 1).
 
 import numpy as np
 
-from libc.math cimport INFINITY, NAN, sqrt
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -163,40 +163,12 @@ cdef double diagonal_product(const Column* column, const double* centred) noexce
     return total
 
 
-cdef double sparse_class_product(const Column* column, const Target* target) noexcept nogil:
-    """Classes that lie wholly in the rest group are all alike, so they can be merged into one."""
-    cdef const Design* design = &column.design
-    cdef double* sizes = column.spare + column_size(design.n)
-    cdef int32_t* slots = <int32_t*>(sizes + target.classes + 1)
-    cdef int32_t* codes = slots + target.classes
-    cdef Target merged = target[0]
-    merged.codes, merged.class_sizes, merged.classes = codes, sizes, 1
-    cdef Py_ssize_t g, i, row, code
-    memset(slots, 0, 4 * target.classes)
-    sizes[0] = design.n
-    for g in range(design.group_count):
-        for i in range(0 if g == design.rest else design.groups[g].count):
-            row = design.order[design.groups[g].first + i]
-            code = target.codes[row]
-            if not slots[code]:
-                slots[code], sizes[merged.classes] = merged.classes, target.class_sizes[code]
-                sizes[0] -= target.class_sizes[code]
-                merged.classes += 1
-            codes[row] = slots[code]
-    return target_product(design, &merged, 0, ALL_PANELS) * sqrt(
-        (merged.classes - 1.0) / (target.classes - 1))
-
-
 cdef double relevance(const Job* job, const Column* column) noexcept nogil:
     cdef const Design* design = &column.design
-    cdef Py_ssize_t listed = design.n, t
+    cdef Py_ssize_t t
     cdef double total = 0
-    if design.rest >= 0:
-        listed -= design.groups[design.rest].count
     for t in range(job.part_count):
-        total += job.weights[t] * (
-            sparse_class_product(column, job.parts + t) if listed < job.parts[t].classes
-            else target_product(design, job.parts + t, 0, ALL_PANELS))
+        total += job.weights[t] * target_product(design, job.parts + t, 0, ALL_PANELS)
     return total / design.norm
 
 

@@ -246,13 +246,38 @@ cdef double class_product(const Design* design, const Target* target) noexcept n
     return max(total, 0.0)
 
 
+cdef double merged_class_product(const Design* design, const Target* target) noexcept nogil:
+    """The same, where classes that lie wholly in the rest group, being all alike, count as one."""
+    cdef double* sizes = design.spare + class_scratch(target.classes, design.rank)
+    cdef int32_t* slots = <int32_t*>(sizes + target.classes + 1)
+    cdef int32_t* codes = slots + target.classes
+    cdef Target merged = target[0]
+    cdef Py_ssize_t g, i, row, code
+    merged.codes, merged.class_sizes, merged.classes = codes, sizes, 1
+    memset(slots, 0, 4 * target.classes)
+    sizes[0] = design.n
+    for g in range(design.group_count):
+        for i in range(0 if g == design.rest else design.groups[g].count):
+            row = design.order[design.groups[g].first + i]
+            code = target.codes[row]
+            if not slots[code]:
+                slots[code], sizes[merged.classes] = merged.classes, target.class_sizes[code]
+                sizes[0] -= target.class_sizes[code]
+                merged.classes += 1
+            codes[row] = slots[code]
+    return class_product(design, &merged)
+
+
 cdef double target_product(const Design* design, const Target* target, Py_ssize_t first_panel,
                            Py_ssize_t last_panel) noexcept nogil:
     """NHSIC times the column's norm, over a range of panels. Other targets count as panel 0."""
     cdef double total = 0
     cdef Py_ssize_t stop = min(last_panel, target.panel_count), panel
     if target.codes != NULL and first_panel == 0:
-        total = class_product(design, target) / sqrt(target.classes - 1)
+        if design.rest >= 0 and design.n - design.groups[design.rest].count < target.classes:
+            total = merged_class_product(design, target) / sqrt(target.classes - 1)
+        else:
+            total = class_product(design, target) / sqrt(target.classes - 1)
     if target.grid.coordinates != NULL and first_panel == 0:
         total = grid_product(design, &target.grid)
     for panel from first_panel <= panel < stop by TOGETHER:
@@ -307,8 +332,8 @@ cdef class Targets:
     cdef Py_ssize_t spare_size(self, Py_ssize_t n):
         """The doubles past a design that `measure` and `target_product` use."""
         cdef Py_ssize_t rank = most_features(n)
-        return max((rank + 1) * (rank + TOGETHER * LANES), class_scratch(self.most_classes, rank),
-                   grid_scratch(self.most_cells, rank))
+        return max((rank + 1) * (rank + TOGETHER * LANES), grid_scratch(self.most_cells, rank),
+                   class_scratch(self.most_classes, rank) + 2 * self.most_classes + n // 2 + 2)
 
     def append(self, array):
         """Add panels, int32 codes of two or more classes, or (grid coordinates, |G'HG|_F)."""

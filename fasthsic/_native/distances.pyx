@@ -51,7 +51,7 @@ cdef struct Bracket:
     int bin_shift
     Py_ssize_t capacity
     double* found  # (threads, capacity)
-    int64_t* tallies  # (threads, 16): how many lie below, how many are in `found`, and if it spilled
+    int64_t* tallies  # (threads, 16): how many lie below, how many `found` holds, if it spilled
     double* bins  # (threads, 3, BINS): count, least and greatest of the values that overflowed
 
 
@@ -131,3 +131,30 @@ def scan(Gram gram, double low, double high, Py_ssize_t capacity):
         spill(&job, thread)
     least = bins[:, 1].min(0, where=bins[:, 0] > 0, initial=INFINITY)
     return below, None, np.array([bins[:, 0].sum(0), least, bins[:, 2].max(0)])
+
+
+cdef struct Listing:
+    const Points* points
+    double* out
+
+
+cdef void list_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
+                    double* tile) noexcept nogil:
+    # Two blocks come with `first` <= `second`, so each row's later rows are a run of the output.
+    cdef Listing* job = <Listing*>data
+    cdef Py_ssize_t n = job.points.n, columns = block_rows(n, second), i, start, row
+    distance_tile(job.points, first, second, tile)
+    for i in range(block_rows(n, first)):
+        row, start = first * TILE + i, (i + 1) * (first == second)
+        memcpy(job.out + row * (2 * n - row - 3) // 2 + second * TILE + start - 1,
+               tile + i * TILE + start, 8 * (columns - start))
+
+
+def listed(Gram gram):
+    """All the squared distances between up to two blocks of rows."""
+    cdef Py_ssize_t n = gram.points.n
+    result = np.empty(n * (n - 1) // 2)
+    cdef double[::1] out = result
+    cdef Listing job = Listing(&gram.points, &out[0])
+    visit_tiles(list_tile, &job, n, entry_ns(job.points), TILE_SIZE)
+    return result

@@ -65,3 +65,21 @@ def squeezed_columns(const double[:, ::1] numbers, const double[:, ::1] scores):
         if votes > 0:
             squeezed.append(k)
     return squeezed
+
+
+def centred(const double[:, ::1] numbers):
+    """Columns with mean 0. Going by way of the first row is exact for offsets and constants."""
+    cdef Py_ssize_t n = numbers.shape[0], d = numbers.shape[1], i, k
+    result = np.empty((n, d))
+    cdef double[:, ::1] out = result
+    cdef double[::1] total = np.zeros(d)
+    with nogil:
+        for i in range(n):
+            for k in range(d):
+                total[k] += numbers[i, k] - numbers[0, k]
+        for k in range(d):
+            total[k] /= n
+        for i in range(n):
+            for k in range(d):
+                out[i, k] = (numbers[i, k] - numbers[0, k]) - total[k]
+    return result

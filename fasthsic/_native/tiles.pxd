@@ -17,6 +17,7 @@ cdef struct Points:
     const double* norms  # squared norms of the panels' rows, or NULL on the direct route
     const double* table  # DELTA: the weight of each class; PRECOMPUTED: the matrix
     Py_ssize_t table_stride
+    bint in_order  # PRECOMPUTED: row i is the matrix's row i
     double scale  # K = exp(scale * distance), the distance squared for GAUSSIAN
     double shift  # tiles hold K - shift
     double* cache  # squared-distance tiles kept from the bandwidth search, or NULL

@@ -63,6 +63,9 @@ cdef class Gram:
             self.points.table, self.points.table_stride = &table_view[0, 0], table_view.shape[1]
         if kind == LINEAR:
             return
+        self.points.in_order = kind == PRECOMPUTED
+        for i in range(n if kind == PRECOMPUTED else 0):
+            self.points.in_order &= row_view[i, 0] == i
         if d > MOST_DIRECT_COLUMNS:
             origin = self.centre = central_point(rows) if centre is None else centre
             panels, norms = np.empty((n, d)), np.zeros(round_up(n, TILE))
@@ -246,8 +249,12 @@ cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_s
                                          splat(a.table[<Py_ssize_t>a.rows[i]])) - a.shift)
     elif a.kind == PRECOMPUTED:
         source = a.table + <Py_ssize_t>a.rows[i] * a.table_stride
-        for j in range(start, stop):
-            out[j] = source[<Py_ssize_t>labels[j]] - a.shift
+        if b.in_order:
+            for j in range(start, block_rows(b.n, second)):
+                out[j] = source[second * TILE + j] - a.shift
+        else:
+            for j in range(start, stop):
+                out[j] = source[<Py_ssize_t>labels[j]] - a.shift
 
 
 cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,

@@ -313,3 +313,10 @@ def test_nhsic_matrix_of_a_frame():
     np.testing.assert_allclose(matrix, kernels @ kernels.T, atol=1e-5)
     with pytest.raises(ValueError, match=r"Y has NaN.* row 89, column 1"):
         nhsic_matrix(frame, np.column_stack([x, np.append(x[1:], np.nan)]))
+
+
+def test_more_classes_than_a_sparse_column_has_entries():
+    X = draw("zeros", 120, 20)
+    y = np.arange(120) % 50
+    result = hsic_lasso(sparse.csc_array(X), y, 5, task="classification")
+    oracle.assert_solves(result, X, y)

@@ -21,6 +21,7 @@ from fasthsic._native.columns import Columns, Progress
 # A target loses eigenvalues with this much norm in all, which bounds the change in any relevance.
 DROPPED_NORM = 6e-6
 FACTOR_TOLERANCE = 1e-6
+MOST_TO_DIAGONALISE = 1200  # beyond, dropping a few columns saves less than finding them costs
 MOST_CLASSES_AS_PANELS = 9
 HEAD_PANELS = max(1, 4 // PANEL_WIDTH)  # four eigenvectors hold about 97% of a typical entry
 ALL_PANELS = 2**30
@@ -76,7 +77,7 @@ class Comparison(ABC):
 
 
 def target_factor(target: Target, n_basis: int = 0) -> np.ndarray:
-    """G, with orthogonal columns, largest first, and GG' the centred, normalised kernel."""
+    """G, with its largest columns first, and GG' the centred, normalised kernel."""
     values, n = target.values, len(target.values)
     if target.kernel == "delta":
         values = (np.eye(values.max() + 1) / np.sqrt(np.bincount(values)))[values]
@@ -91,7 +92,10 @@ def target_factor(target: Target, n_basis: int = 0) -> np.ndarray:
         matrix = factor.matrix
     else:
         matrix = values - values.mean(axis=0)
-    eigenvalues, vectors = np.linalg.eigh(cross_product(matrix, matrix))
+    inner = cross_product(matrix, matrix)
+    if len(inner) > MOST_TO_DIAGONALISE:
+        return matrix / math.sqrt(np.linalg.norm(inner))
+    eigenvalues, vectors = np.linalg.eigh(inner)
     norm = np.linalg.norm(eigenvalues)
     rank = np.count_nonzero(np.cumsum(eigenvalues**2) > (DROPPED_NORM * norm) ** 2)
     rank += -rank % 4  # the core works on four or more columns at once

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def range_and_asymmetry(matrix: ndarray) -> tuple[float, float, float]: ...
