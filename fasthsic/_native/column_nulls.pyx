@@ -8,7 +8,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from fasthsic._native.column_design cimport (
     BAND, CATEGORICAL, CONSTANT, INVALID, POWERS, Design, Group, band_polynomials, build_design,
