@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from fasthsic._kernels import pilot
+from fasthsic._kernels import pilot, shells
 from fasthsic._kernels.bandwidths import standardise
 from fasthsic._kernels.coordinates import Coordinates, encode_numbers, evenly, sample_order
 from fasthsic._kernels.resources import require_memory
@@ -143,15 +143,23 @@ class Smoother:
     def _regress(self, values: np.ndarray) -> None:
         conditions, n, targets = self._conditions, values.shape[1], _few(values)
         versions, numeric, linear = conditions.versions, conditions.numeric, conditions.inputs
-        if screened := len(versions[0]) > min(MOST_CURVED, n // 3):
+        if derived := len(versions[0]) > min(MOST_CURVED, n // 3):
             linear, inputs = _screen(conditions, targets[0])
             versions, numeric = [inputs], len(inputs)
         order = sample_order(np.concatenate([versions[0], targets]))
         inputs, metric, strength = versions[-1], None, LARGEST_RIDGE
         if n >= LEAST_ROWS_TO_TUNE:
             rows = evenly(order, max(400, int(14 * math.sqrt(n))))
-            samples = [version.take(rows, axis=1) for version in versions]
-            version, fit = pilot.tune(samples, numeric, targets.take(rows, axis=1))
+            version, fit = _tune(versions, numeric, targets, rows)
+            if numeric >= shells.LEAST_COLUMNS and shells.has_shells(
+                fit.inputs[:numeric], fit.residual()
+            ):
+                radius = shells.shell_radius(versions[version][:numeric], targets[0])
+                widened = [np.concatenate([[radius], versions[version]])]
+                if (better := _tune(widened, numeric + 1, targets, rows)[1]).noises[0] < fit.noises[
+                    0
+                ]:
+                    versions, numeric, version, fit, derived = widened, numeric + 1, 0, better, True
             inputs, metric = versions[version], fit.metric
             strength = min(fit.ridges.min() / UNDERSMOOTHING, strength)
         points = (pilot.round_metric(len(inputs)) if metric is None else metric) @ inputs
@@ -164,7 +172,7 @@ class Smoother:
             )
             if n < LEAST_ROWS_TO_TUNE or not rounds_left:
                 break
-            orders = curved.argsort() if screened else conditions.orders
+            orders = curved.argsort() if derived else conditions.orders
             if not (steps := _steps(_few(self.left)[0], curved, orders)):
                 break
             linear = np.concatenate([linear, steps])
@@ -196,6 +204,13 @@ class Smoother:
         if self._design is not None:
             values -= self._design.predict(self._solve(self._design.products(values)[0]))
         return values
+
+
+def _tune(
+    versions: list[np.ndarray], numeric: int, targets: np.ndarray, rows: np.ndarray
+) -> tuple[int, pilot.Pilot]:
+    samples = [version.take(rows, axis=1) for version in versions]
+    return pilot.tune(samples, numeric, targets.take(rows, axis=1))
 
 
 def _few(values: np.ndarray) -> np.ndarray:

@@ -194,3 +194,12 @@ def test_column_tests_reuse_regressions_within_their_budget():
     info = tests.residuals.cache_info()
     assert (info.hits, info.currsize) == (1, 3)
     assert copy.deepcopy(tests).test(0, 1, (2, 3)) == expected
+
+
+def test_level_under_confounding_by_the_distance_from_a_centre():
+    rng, rejections = np.random.default_rng(0), 0
+    for _ in range(30):
+        Z = rng.normal(size=(300, 5))
+        x, y = np.cos(2 * np.linalg.norm(Z, axis=1)) + 0.3 * rng.normal(size=(2, 300))
+        rejections += conditional_hsic_test(x, y, Z * [1, 10, 100, 1, 1] + 5).pvalue < 0.05
+    assert rejections <= 4
