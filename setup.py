@@ -61,6 +61,7 @@ def translate(workers):
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "binding": False,
         },
     )
     return {module.name.rpartition(".")[2]: module.sources[0] for module in translated}

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from fasthsic import hsic_test
-from fasthsic._kernels.centred_pair import centre_pair
-from fasthsic._kernels.rows import kernel_for_test
+from fasthsic._kernels.independence.centred_pair import centre_pair
+from fasthsic._kernels.independence.rows import kernel_for_test
 from fasthsic._kernels.tables import read_table
 from fasthsic._methods.independence.pairwise import FarTail, Nulls, Resampling
 

@@ -12,9 +12,8 @@ from fasthsic._kernels.options import check_choice, check_positive
 from fasthsic._kernels.quantiles import MOST_LISTED_ROWS, ListedDistances, Ranked, RowDistances
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._native.differences import Differences
-from fasthsic._native.repeats import distinct_rows, largest_magnitude
+from fasthsic._native.inspection import distinct_rows, largest_magnitude, range_and_asymmetry
 from fasthsic._native.scaling import centred
-from fasthsic._native.symmetry import range_and_asymmetry
 from fasthsic._native.tiles import Gram, Kind
 
 KINDS = {
@@ -29,6 +28,13 @@ KERNEL_NAMES = ("auto", *KINDS)
 CLASS_GAP = 1000
 
 BandwidthRule = Callable[[Ranked, int], float]
+
+
+def row_keys(rows: np.ndarray) -> np.ndarray:
+    """A number for each row, the same for equal rows and all but surely not for others."""
+    if rows.shape[1] == 1:
+        return rows[:, 0]
+    return np.einsum("ij,j", rows, np.cos(np.arange(rows.shape[1])))
 
 
 class Kernel:
@@ -61,6 +67,10 @@ class Kernel:
     def codes(self) -> np.ndarray:
         """Each row's class, for the delta kernel."""
         return self.gram.rows[:, 0].astype(np.intp)
+
+    def canonical_order(self) -> np.ndarray:
+        """An order of the rows that does not depend on the order in which they came."""
+        return np.argsort(row_keys(self.gram.rows))
 
     def distances(self) -> Ranked:
         """The distances between rows, in multiples of `unit`."""

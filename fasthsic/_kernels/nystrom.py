@@ -6,7 +6,6 @@ K(a, b) - K(a, z) - K(z, b) + K(z, z) for a central row z. Centred, that is the 
 but it is as small as the centred kernel, so the tolerance holds at any bandwidth.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,9 +39,7 @@ def factorize(kernel: Kernel, max_rank: int, tolerance: float = EXACT) -> Factor
     require_memory(
         8.0 * kernel.n * max_rank, f"a factor of {kernel.n:,} rows and rank {max_rank:,}"
     )
-    rows = kernel.gram.rows
-    key = rows[:, 0] if rows.shape[1] == 1 else np.einsum("ij,j", rows, _mixer(rows.shape[1]))
-    factor = _grow(kernel, max_rank, tolerance, np.argsort(key), insist=False)
+    factor = _grow(kernel, max_rank, tolerance, kernel.canonical_order(), insist=False)
     assert factor is not None
     return factor
 
@@ -50,10 +47,6 @@ def factorize(kernel: Kernel, max_rank: int, tolerance: float = EXACT) -> Factor
 def exact_factor(kernel: Kernel, max_rank: int, tolerance: float = EXACT) -> Factor | None:
     """A factor within `tolerance`, or None as soon as that looks to need over `max_rank`."""
     return _grow(kernel, max_rank, tolerance, np.arange(kernel.n), insist=True)
-
-
-def _mixer(columns: int) -> np.ndarray:
-    return np.sqrt(np.arange(columns) + math.pi)
 
 
 def _central_row(gram: Gram, order: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fasthsic._kernels.extras import is_instance
 from fasthsic._kernels.resources import require_memory
-from fasthsic._native.repeats import largest_magnitude
+from fasthsic._native.inspection import largest_magnitude
 
 
 @dataclass(slots=True)

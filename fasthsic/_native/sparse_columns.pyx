@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 from fasthsic._native.runtime cimport max_threads, run_tasks
@@ -16,7 +16,7 @@ cdef struct Job:
     const int64_t* row_starts
     const char* indices
     const char* data
-    Py_ssize_t index_size, itemsize
+    Py_ssize_t n, index_size, itemsize
     bint is_sorted
     int64_t* hints  # where each row's last scan ended, which is where the next chunk starts
     const int64_t* stripe_starts  # rows
@@ -62,6 +62,8 @@ cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* ind
     cdef Py_ssize_t low = job.low, width = job.width, last_row = job.stripe_starts[stripe + 1] - 1
     cdef Py_ssize_t row, column
     cdef int64_t start, stop, entry, place, hint, total = job.total
+    # With few entries wanted, a branch that skips the others is predictable.
+    cdef int64_t skipped = total if 20 * total < job.row_starts[job.n] else INT64_MAX
     cdef int32_t* out_rows = job.out_rows
     cdef char* out_data = job.out_data
     cdef const char* data = job.data
@@ -85,6 +87,8 @@ cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* ind
                     break
                 continue
             place = cursors[column]
+            if place >= skipped:
+                continue
             cursors[column] = place + (place < total)
             # A store that misses the cache holds up all later ones, so lines are fetched ahead.
             prefetch(out_rows + place + 8)
@@ -131,8 +135,8 @@ cdef class RowMajor:
         cdef int64_t[::1] hints = np.zeros(len(indptr), np.int64)
         self.arrays = data, indices, row_starts, stripe_starts, hints
         self.job = Job(&row_starts[0], <char*><size_t>indices.ctypes.data,
-                       <char*><size_t>data.ctypes.data, indices.itemsize, data.itemsize, True,
-                       &hints[0], &stripe_starts[0], NULL, 0, 0, 0, NULL, NULL)
+                       <char*><size_t>data.ctypes.data, len(indptr) - 1, indices.itemsize,
+                       data.itemsize, True, &hints[0], &stripe_starts[0], NULL, 0, 0, 0, NULL, NULL)
         self.counts = np.zeros((stripes, d), np.int64)
         self.run(self.counts, 0, 0, NULL, NULL)
         self.column_counts = self.counts.sum(axis=0)

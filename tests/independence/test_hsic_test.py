@@ -11,7 +11,7 @@ import pytest
 from samples import DRAWS, draw
 
 from fasthsic import hsic, hsic_test
-from fasthsic._kernels import centred_pair
+from fasthsic._kernels.independence import centred_pair
 from fasthsic._kernels.resources import thread_limit
 
 NULLS = ["auto", "pearson3", "spectral", "gamma", "permutation"]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from samples import DRAWS, draw
 
 from fasthsic import joint_hsic_test
-from fasthsic._kernels import joint_terms
-from fasthsic._kernels.rows import kernel_for_test
+from fasthsic._kernels.independence import joint_terms
+from fasthsic._kernels.independence.rows import kernel_for_test
 from fasthsic._kernels.tables import read_table
 
 

@@ -12,9 +12,9 @@ from samples import DRAWS, draw
 from scipy import stats
 
 from fasthsic import hsic, hsic_test
-from fasthsic._kernels import permutations
-from fasthsic._kernels.centred_pair import Powers, centre_pair
-from fasthsic._kernels.rows import kernel_for_test
+from fasthsic._kernels.independence import permutations
+from fasthsic._kernels.independence.centred_pair import Powers, centre_pair
+from fasthsic._kernels.independence.rows import kernel_for_test
 from fasthsic._kernels.tables import read_table
 from fasthsic._methods.independence import moments, two_by_two
 from fasthsic._native.permuted_sums import draw_orders

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from fasthsic._kernels.pilot import gaussian_factor
-from fasthsic._native import ridge, scales
+from fasthsic._kernels.conditioning.pilot import gaussian_factor
+from fasthsic._native import ridge, sorted_scans
 from fasthsic._native.designs import Basis, Design
 
 
@@ -64,6 +64,6 @@ def test_the_ridge_maximises_the_gaussian_process_likelihood():
 def test_the_sharpest_jump_is_found():
     position, noise = np.random.default_rng(0).normal(size=(2, 500))
     residual = np.sign(position - 0.7) * np.exp(-np.abs(position - 0.7)) + 0.2 * noise
-    score, place = scales.sharpest_jump(residual, position, position.argsort())
+    score, place = sorted_scans.sharpest_jump(residual, position, position.argsort())
     assert score > 8 and place == pytest.approx(0.7, abs=0.02)
-    assert scales.sharpest_jump(noise, position, position.argsort())[0] < 4
+    assert sorted_scans.sharpest_jump(noise, position, position.argsort())[0] < 4

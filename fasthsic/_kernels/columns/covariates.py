@@ -13,9 +13,9 @@ import numpy as np
 
 from fasthsic._kernels.columns.comparisons import target_factor
 from fasthsic._kernels.columns.targets import Target, scale_quantity
-from fasthsic._kernels.coordinates import encode, encode_numbers
+from fasthsic._kernels.conditioning.coordinates import encode, encode_numbers
+from fasthsic._kernels.conditioning.smoothing import Conditions, Smoother
 from fasthsic._kernels.resources import require_memory
-from fasthsic._kernels.smoothing import Conditions, Smoother
 from fasthsic._kernels.tables import Table, check_same_length, class_codes, read_table
 
 LEAST_ROWS = 10

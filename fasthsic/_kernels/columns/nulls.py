@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.centred_pair import Powers, centre_pair
 from fasthsic._kernels.columns.comparisons import (
     MOST_CLASSES_AS_PANELS,
     KernelComparison,
@@ -18,6 +17,7 @@ from fasthsic._kernels.columns.comparisons import (
 )
 from fasthsic._kernels.columns.covariates import Adjusted
 from fasthsic._kernels.columns.targets import Target
+from fasthsic._kernels.independence.centred_pair import Powers, centre_pair
 from fasthsic._kernels.kernel import distance_kernel, make_kernel
 from fasthsic._kernels.tables import Table
 from fasthsic._native.column_nodes import class_shape

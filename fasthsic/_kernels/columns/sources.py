@@ -64,7 +64,7 @@ class Source:
     ----------
     labels : the columns' labels, or None.
     categorical : a mask of the columns that hold categories.
-    cheap_fetch : whether a few columns can be had without reading the rest.
+    cheap_fetch : whether a few columns cost much less to fetch than many.
     """
 
     cheap_fetch = True
@@ -213,7 +213,6 @@ class SparseSource(Source):
             values, indices = np.ascontiguousarray(values), np.ascontiguousarray(data.indices)
             self.row_major = RowMajor(values, indices, data.indptr, self.d)
             inside = self.row_major.column_counts.sum() == data.nnz
-            self.cheap_fetch = False
         else:
             inside = (
                 data.indices[: data.nnz].view(f"u{data.indices.itemsize}").max(initial=0) < self.n

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from fasthsic._kernels.coordinates import (
+from fasthsic._kernels.conditioning.coordinates import (
     Coordinates,
     encode,
 )
-from fasthsic._kernels.pilot import gaussian_factor
+from fasthsic._kernels.conditioning.pilot import gaussian_factor
+from fasthsic._kernels.conditioning.smoothing import Conditions, Smoother
 from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.smoothing import Conditions, Smoother
 from fasthsic._kernels.tables import Table, check_same_length, check_shape, read_table
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import ChiSquareSum, HSICTestResult, Resampled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasthsic._kernels.centred_pair import gretton_sums
+from fasthsic._kernels.independence.centred_pair import gretton_sums
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._methods.independence.result import Gamma, HSICTestResult, Resampled
 

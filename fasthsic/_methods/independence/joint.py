@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.centred_pair import Powers, centre_pair
-from fasthsic._kernels.joint_terms import JointTerms
+from fasthsic._kernels.independence.centred_pair import Powers, centre_pair
+from fasthsic._kernels.independence.joint_terms import JointTerms
+from fasthsic._kernels.independence.rows import kernel_for_test
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._kernels.options import check_choice, check_count
 from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.rows import kernel_for_test
 from fasthsic._kernels.tables import check_same_length, read_table
 from fasthsic._methods.independence.resampling import draw_seed
 from fasthsic._methods.independence.result import Distribution, Gamma, HSICTestResult, Resampled

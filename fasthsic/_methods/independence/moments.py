@@ -6,7 +6,7 @@ The functions of `Powers` take numbers, or arrays with one entry per test.
 import math
 from typing import Any
 
-from fasthsic._kernels.centred_pair import Powers
+from fasthsic._kernels.independence.centred_pair import Powers
 from fasthsic._methods.independence.result import ChiSquareSum
 
 LEADING = 2

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.centred_pair import Centred, CentredPair, centre_pair
+from fasthsic._kernels.independence.centred_pair import Centred, CentredPair, centre_pair
+from fasthsic._kernels.independence.permutations import MOST_ROWS_FOR_STRIPS
+from fasthsic._kernels.independence.rows import distinct_rows, kernel_for_test, two_valued
 from fasthsic._kernels.kernel import Kernel
 from fasthsic._kernels.options import check_choice, check_count, check_flag
-from fasthsic._kernels.permutations import MOST_ROWS_FOR_STRIPS
 from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.rows import distinct_rows, kernel_for_test, two_valued
 from fasthsic._kernels.tables import check_same_length, read_table
 from fasthsic._methods.independence import gamma, safety
 from fasthsic._methods.independence.moments import null_deviation, null_skewness, spectral_null

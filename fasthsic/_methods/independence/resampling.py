@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.centred_pair import CentredPair
 from fasthsic._kernels.extras import progress_bar
-from fasthsic._kernels.permutations import PermutedProducts
+from fasthsic._kernels.independence.centred_pair import CentredPair
+from fasthsic._kernels.independence.permutations import PermutedProducts
 from fasthsic._kernels.resources import require_memory
 from fasthsic._methods.independence.moments import null_deviation
 from fasthsic._methods.independence.tails import TIE_SLACK

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.centred_pair import Powers
+from fasthsic._kernels.independence.centred_pair import Powers
 
 LEAST_EFFECTIVE_ROWS = 4
 LEAST_EFFECTIVE_ROWS_TWO_BY_TWO = 400

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.distributions import chi_square_sum_score
+from fasthsic._kernels.independence.distributions import chi_square_sum_score
 
 # Below this skewness a Pearson III is a normal. A negative one would end the upper tail.
 LEAST_SKEWNESS = 1e-4

@@ -7,7 +7,7 @@ k, whatever the kernels, and k is hypergeometric. Takes numbers, or arrays with 
 from dataclasses import dataclass
 from typing import Any
 
-from fasthsic._kernels.distributions import log_overlap_outside
+from fasthsic._kernels.independence.distributions import log_overlap_outside
 
 
 def _vertex(n: int, a: Any, b: Any) -> Any:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.gradients import (
+from fasthsic._kernels.kernel import make_kernel
+from fasthsic._kernels.learning.gradients import (
     Gradient,
     Prepared,
     hsic_and_gradients,
     small_batch_gradients,
 )
-from fasthsic._kernels.kernel import make_kernel
 from fasthsic._kernels.options import check_count
 from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.tables import Table, check_same_length, read_table

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fasthsic._kernels.bandwidths import fitting_bandwidth, standardise
-from fasthsic._kernels.expansion import Expansion
-from fasthsic._kernels.gradients import Prepared, hsic_and_gradients
+from fasthsic._kernels.independence.rows import kernel_for_test
 from fasthsic._kernels.kernel import distance_kernel
+from fasthsic._kernels.learning.expansion import Expansion
+from fasthsic._kernels.learning.gradients import Prepared, hsic_and_gradients
 from fasthsic._kernels.options import check_choice, check_count, check_positive
 from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.rows import kernel_for_test
 from fasthsic._kernels.tables import Table
 from fasthsic._methods.learning.least_squares import Ridge
 

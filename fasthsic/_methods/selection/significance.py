@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.centred_pair import Powers
 from fasthsic._kernels.columns.covariates import Adjusted
 from fasthsic._kernels.columns.nulls import RESAMPLES, ColumnNulls, Side
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.extras import progress_bar
+from fasthsic._kernels.independence.centred_pair import Powers
 from fasthsic._methods.independence import safety
 from fasthsic._methods.independence.moments import null_deviation, null_skewness
 from fasthsic._methods.independence.pairwise import LOG_FAR

@@ -12,7 +12,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from fasthsic._kernels.coordinates import sample_order
+from fasthsic._kernels.conditioning.coordinates import sample_order
 from fasthsic._native import ridge
 from fasthsic._native.designs import Basis, Design
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._kernels.kernel import Kernel
-from fasthsic._kernels.rows import canonical_order
 from fasthsic._kernels.terms import (
     FIRST,
     NOISE,
@@ -141,7 +140,7 @@ def _sample_rows(
     if n <= LEAST_SAMPLE_ROWS:
         return np.arange(n), np.ones(n)
     order, count = (
-        canonical_order(kernel),
+        kernel.canonical_order(),
         min(max(8 * math.isqrt(n), LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS),
     )
     # Along one sorted column the sample is a quadrature rule, far better than a random one, unless

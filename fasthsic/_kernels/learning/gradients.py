@@ -5,8 +5,8 @@ from contextlib import nullcontext
 import numpy as np
 
 from fasthsic._kernels.bandwidths import measure_bandwidth
-from fasthsic._kernels.factor_gradients import dense_gradient, grid_gradient, product_ns
 from fasthsic._kernels.kernel import Kernel
+from fasthsic._kernels.learning.factor_gradients import dense_gradient, grid_gradient, product_ns
 from fasthsic._kernels.nystrom import factorize
 from fasthsic._kernels.quantiles import RowDistances
 from fasthsic._kernels.resources import serial_blas

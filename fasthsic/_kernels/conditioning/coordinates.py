@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fasthsic._kernels.kernel import row_keys
 from fasthsic._kernels.resources import require_memory
-from fasthsic._kernels.rows import row_keys
 from fasthsic._kernels.tables import Table
-from fasthsic._native import scales
+from fasthsic._native import sorted_scans
 
 WORKING_COPIES = 6
 MOST_INDICATORS = 16
@@ -37,7 +37,7 @@ class Coordinates:
 
 
 def encode_numbers(raw: np.ndarray, indicators: np.ndarray) -> Coordinates:
-    scaled, facts = scales.rescale(raw, np.sort(raw))
+    scaled, facts = sorted_scans.rescale(raw, np.sort(raw))
     distinct, centres, widths, spans = facts.T
     irregular = ((spans > LEAST_IRREGULAR_SPAN) & (distinct > 30)).nonzero()[0]
     logarithmic = raw[:0]
@@ -45,7 +45,7 @@ def encode_numbers(raw: np.ndarray, indicators: np.ndarray) -> Coordinates:
         with np.errstate(over="ignore"):
             near = (raw[irregular] / 2 - centres[irregular, None] / 2) / widths[irregular, None]
         logarithms = np.arcsinh(near.clip(-1e300, 1e300))
-        logarithmic = scales.rescale(logarithms, np.sort(logarithms))[0]
+        logarithmic = sorted_scans.rescale(logarithms, np.sort(logarithms))[0]
     continuous = distinct > MOST_DISCRETE_VALUES
     return Coordinates(raw, scaled, continuous, irregular, logarithmic, indicators)
 

@@ -8,31 +8,19 @@ import numpy as np
 from fasthsic._kernels.bandwidths import fitting_bandwidth, scale_for_distances
 from fasthsic._kernels.kernel import Kernel, distance_kernel, make_kernel
 from fasthsic._kernels.tables import Table
-from fasthsic._native import repeats
+from fasthsic._native import inspection
 
 MOST_ROWS_FOR_BANDWIDTH = 2000
 
 
-def row_keys(rows: np.ndarray) -> np.ndarray:
-    """A number for each row, the same for equal rows and all but surely not for others."""
-    if rows.shape[1] == 1:
-        return rows[:, 0]
-    return np.einsum("ij,j", rows, np.cos(np.arange(rows.shape[1])))
-
-
-def canonical_order(kernel: Kernel) -> np.ndarray:
-    """An order of the rows that does not depend on the order in which they came."""
-    return np.argsort(row_keys(kernel.gram.rows))
-
-
 def distinct_rows(kernel: Kernel, most: int) -> list[int] | None:
     """Where each distinct row first appears, or None if there are over `most`."""
-    return repeats.distinct_rows(kernel.gram.rows, most)
+    return inspection.distinct_rows(kernel.gram.rows, most)
 
 
 def minority(kernel: Kernel) -> np.ndarray | None:
     """Where over half the rows are one and the same, a mask of the others."""
-    return repeats.minority(kernel.gram.rows)
+    return inspection.minority(kernel.gram.rows)
 
 
 class TwoValued(NamedTuple):

@@ -11,12 +11,17 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from fasthsic._kernels import pilot, shells
 from fasthsic._kernels.bandwidths import standardise
-from fasthsic._kernels.coordinates import Coordinates, encode_numbers, evenly, sample_order
+from fasthsic._kernels.conditioning import pilot, shells
+from fasthsic._kernels.conditioning.coordinates import (
+    Coordinates,
+    encode_numbers,
+    evenly,
+    sample_order,
+)
 from fasthsic._kernels.resources import require_memory
 from fasthsic._kernels.tables import Table
-from fasthsic._native import ridge, scales
+from fasthsic._native import ridge, sorted_scans
 from fasthsic._native.designs import Basis, Design
 
 UNDERSMOOTHING = 10
@@ -225,7 +230,7 @@ def _steps(residual: np.ndarray, positions: np.ndarray, orders: np.ndarray) -> l
     chance = math.sqrt(2 * math.log(positions.size)) + JUMP_MARGIN
     steps = []
     for position, order in zip(positions, orders, strict=True):
-        score, place = scales.sharpest_jump(residual, position, order)
+        score, place = sorted_scans.sharpest_jump(residual, position, order)
         if score > chance:
             steps.append(position > place)
     return steps

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fasthsic._kernels.coordinates import evenly
-from fasthsic._kernels.kernel import Kernel
-from fasthsic._kernels.rows import row_keys
+from fasthsic._kernels.conditioning.coordinates import evenly
+from fasthsic._kernels.kernel import Kernel, row_keys
 from fasthsic._native import joint_sums
 from fasthsic._native.permuted_sums import draw_orders
 

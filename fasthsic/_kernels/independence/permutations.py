@@ -9,9 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fasthsic._kernels.centred_pair import NYSTROM_RANK, Centred, CentredPair
+from fasthsic._kernels.independence.centred_pair import NYSTROM_RANK, Centred, CentredPair
+from fasthsic._kernels.independence.rows import minority
+from fasthsic._kernels.kernel import row_keys
 from fasthsic._kernels.nystrom import exact_factor, factorize
-from fasthsic._kernels.rows import minority, row_keys
 from fasthsic._native import permuted_sums
 
 MOST_ROWS_FOR_STRIPS = 20_000

@@ -1,0 +1,1 @@
+"""Regression on conditioning columns or covariates, in time linear in n."""

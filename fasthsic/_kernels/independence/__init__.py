@@ -1,0 +1,1 @@
+"""The sums, permutations and tails that the tests of independence need."""

@@ -1,0 +1,1 @@
+"""Gradients of HSIC, and kernel expansions to fit."""

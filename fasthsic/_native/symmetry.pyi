@@ -1,3 +1,0 @@
-from numpy import ndarray
-
-def range_and_asymmetry(matrix: ndarray) -> tuple[float, float, float]: ...
