@@ -25,8 +25,8 @@ FLAGS = ["-fno-wrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=f
 FLAGS += ["-O1", "-g1"] if BOUNDSCHECK else ["-O3", "-g0"]
 LEVELS = {"baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
-    LEVELS["avx2"] = ["-mavx2", "-mfma"]
-    LEVELS["avx512"] = ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+    LEVELS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]  # the last is a no-op where it is missing
+    LEVELS["avx512"] = [*LEVELS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 if chosen := os.environ.get("FASTHSIC_BUILD_LEVELS"):
     LEVELS = {level: LEVELS[level] for level in chosen.split(",")}
 # The same at every level: the thread pool with CPU detection, and Cython's memoryview code.

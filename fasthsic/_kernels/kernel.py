@@ -58,7 +58,7 @@ class Kernel:
         if name in ("gaussian", "laplacian") and rows.shape[1] == 1:
             self.ordered = rows.flatten()
             self.ordered.sort()
-            self.constant = bool(self.ordered[0] == self.ordered[-1])
+            self.constant = self.ordered.item(0) == self.ordered.item(-1)
         else:
             self.constant = distinct_rows(rows, 1) is not None
         self.gram = Gram(KINDS[name], rows, table)

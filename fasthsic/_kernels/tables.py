@@ -83,8 +83,6 @@ def check_same_length(**lengths: int) -> None:
 
 def as_array(values: Any, name: str) -> np.ndarray:
     """Anything but a data frame as an array, without masked entries."""
-    if type(values) is np.ndarray:
-        return values
     if is_instance(values, "scipy.sparse", "sparray", "spmatrix"):
         require_memory(8.0 * np.prod(values.shape, dtype=float), f"{name} as a dense array")
         return values.toarray()
@@ -159,9 +157,10 @@ def read_table(values: Any, name: str, least_rows: int = 2) -> Table:
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return _read_columns(list(values.items()), name)
         values = values.to_numpy(np.float64)
-    array = as_array(values, name)
+    array = values if plain else as_array(values, name)
     check_shape(array.shape, name, least_rows)
-    array = array.reshape(len(array), -1)
+    if array.ndim == 1:
+        array = array[:, None]
     if array.dtype.kind not in "biuf":
         return _read_columns(list(enumerate(array.T)), name)
     numbers = np.ascontiguousarray(array, dtype=np.float64)

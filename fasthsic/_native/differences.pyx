@@ -1,7 +1,6 @@
 """Order statistics of the differences within one sorted column, by counting."""
 
-import numpy as np
-
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport INFINITY, nextafter, sqrt
 from libc.string cimport memcpy
 
@@ -47,16 +46,23 @@ cdef Cut cut_at(const double* x, Py_ssize_t n, double threshold) noexcept nogil:
 cdef class Differences:
     """The n (n - 1) / 2 differences of a sorted column, never formed."""
 
-    cdef double[::1] padded
+    cdef double* padded
     cdef Py_ssize_t n
     cdef Cut at_zero
 
-    def __init__(self, const double[::1] ordered):
+    def __cinit__(self, const double[::1] ordered):
+        cdef Py_ssize_t i
         self.n = ordered.shape[0]
-        self.padded = np.empty(self.n + 2 * LANES)
-        memcpy(&self.padded[0], &ordered[0], 8 * self.n)
-        self.padded[self.n:] = INFINITY
-        self.at_zero = cut_at(&self.padded[0], self.n, 0)
+        self.padded = <double*>PyMem_RawMalloc(8 * (self.n + 2 * LANES))
+        if self.padded == NULL:
+            raise MemoryError(f"cannot allocate a copy of {self.n:,} rows")
+        memcpy(self.padded, &ordered[0], 8 * self.n)
+        for i in range(self.n, self.n + 2 * LANES):
+            self.padded[i] = INFINITY
+        self.at_zero = cut_at(self.padded, self.n, 0)
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.padded)
 
     @property
     def zeros(self):
@@ -68,7 +74,7 @@ cdef class Differences:
         cdef Cut cut = self.at_zero
         if rank >= cut.count:
             with nogil:
-                cut = search(&self.padded[0], self.n, rank, cut)
+                cut = search(self.padded, self.n, rank, cut)
         return cut.below, cut.below if cut.count > rank + 1 else cut.above
 
 

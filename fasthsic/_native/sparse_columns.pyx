@@ -8,6 +8,9 @@ from libc.string cimport memcpy
 from fasthsic._native.runtime cimport max_threads, run_tasks
 from fasthsic._native.simd cimport prefetch
 
+cdef extern from * nogil:
+    void prefetch_to_write "__builtin_prefetch"(const void* address, int writes)
+
 ctypedef fused index:
     int32_t
     int64_t
@@ -91,8 +94,8 @@ cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* ind
                 continue
             cursors[column] = place + (place < total)
             # A store that misses the cache holds up all later ones, so lines are fetched ahead.
-            prefetch(out_rows + place + 8)
-            prefetch(out_data + place * itemsize + 32)
+            prefetch_to_write(out_rows + place + 8, 1)
+            prefetch_to_write(out_data + place * itemsize + 32, 1)
             out_rows[place] = row
             memcpy(out_data + place * itemsize, data + entry * itemsize, itemsize)
 

@@ -257,6 +257,18 @@ cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_s
                 out[j] = source[<Py_ssize_t>labels[j]] - a.shift
 
 
+cdef inline void blank_out(double* row, Py_ssize_t start, Py_ssize_t stop,
+                           double blank) noexcept nogil:
+    cdef Py_ssize_t j
+    if stop - start < LANES:
+        for j in range(start, stop):
+            row[j] = blank
+        return
+    for j from start <= j < stop - LANES by LANES:
+        store(row + j, splat(blank))
+    store(row + stop - LANES, splat(blank))
+
+
 cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
                     bint each_pair_once, bint distances_only, double* out) noexcept nogil:
     cdef Py_ssize_t rows = block_rows(a.n, first), columns = block_rows(b.n, second), d = a.d
@@ -295,10 +307,8 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
                        out + i * TILE)
         elif distances != out:
             memcpy(out + i * TILE, distances + i * TILE, 8 * columns)
-        for j in range(columns, TILE):
-            out[i * TILE + j] = blank
-        for j in range(i + 1 if triangle else 0):
-            out[i * TILE + j] = blank
+        blank_out(out + i * TILE, columns, TILE, blank)
+        blank_out(out + i * TILE, 0, (i + 1) * triangle, blank)
 
 
 cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
