@@ -38,7 +38,7 @@ def _take(chunk: Any, places: np.ndarray) -> np.ndarray:
 class DaskSource(Source):
     """Runs on the active `distributed.Client`, or on Dask's local scheduler without one."""
 
-    cheap_fetch = False
+    cheap_fetches = 0
 
     def __init__(self, data: Any, name: str) -> None:
         super().__init__(data, name)

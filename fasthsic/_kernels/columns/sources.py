@@ -1,5 +1,6 @@
 """The columns of X, read a chunk at a time from wherever they lie, and never copied whole."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NoReturn, TypeVar
@@ -64,10 +65,10 @@ class Source:
     ----------
     labels : the columns' labels, or None.
     categorical : a mask of the columns that hold categories.
-    cheap_fetch : whether a few columns cost much less to fetch than many.
+    cheap_fetches : how many fetches of a few columns cost less than one of many.
     """
 
-    cheap_fetch = True
+    cheap_fetches = math.inf
 
     def __init__(self, data: Any, name: str) -> None:
         self.data, self.name = data, name
@@ -141,7 +142,7 @@ class Source:
 class StoredSource(Source):
     """An array that is read by slicing, such as an h5py dataset or a Zarr array."""
 
-    cheap_fetch = False
+    cheap_fetches = 0
 
     def boundaries(self) -> Sequence[int]:
         width = super().boundaries()[1]
@@ -213,6 +214,7 @@ class SparseSource(Source):
             values, indices = np.ascontiguousarray(values), np.ascontiguousarray(data.indices)
             self.row_major = RowMajor(values, indices, data.indptr, self.d)
             inside = self.row_major.column_counts.sum() == data.nnz
+            self.cheap_fetches = 1
         else:
             inside = (
                 data.indices[: data.nnz].view(f"u{data.indices.itemsize}").max(initial=0) < self.n

@@ -27,13 +27,18 @@ class WorkingSet:
         self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
         self._norms = np.zeros(len(columns))
         self._slots = 0
-        first = 128 + int((2 << 20) / source.column_bytes) if source.cheap_fetch else len(columns)
-        self._block = source.fetch(columns[:first])
+        self._cheap_fetches = source.cheap_fetches
+        self._block: Any = None
+        self._fetch(128 + int((2 << 20) / source.column_bytes))
+
+    def _fetch(self, count: int) -> None:
+        self._block = None  # so that the two copies never add up
+        self._block = self.source.fetch(self.columns[: count if self._cheap_fetches > 0 else None])
+        self._cheap_fetches -= 1
 
     def _holding(self, feature: int) -> Any:
         if feature >= self._block.d:
-            del self._block  # so that the two copies never add up
-            self._block = self.source.fetch(self.columns[: 3 * feature])
+            self._fetch(3 * feature)
         return self._block
 
     def add_slot(self, feature: int) -> float:
