@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
@@ -35,3 +37,13 @@ def check_flag(value: Any, name: str) -> bool:
     if value not in (True, False):
         raise TypeError(f"{name} must be True or False; got {value!r}")
     return bool(value)
+
+
+def check_rng(rng: Any) -> Any:
+    """A NumPy generator, from one or from a seed; None seeds it from the system."""
+    try:
+        return rng if isinstance(rng, np.random.RandomState) else np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"rng must be a non-negative integer or a NumPy generator; got {rng!r}"
+        ) from error

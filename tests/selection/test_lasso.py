@@ -239,6 +239,10 @@ def test_neighbours_of_changed_data_are_refused():
     X[:, 20] = X[:, 1]
     with pytest.raises(RuntimeError, match="X has changed"):
         _ = result.neighbors
+    restored = pickle.loads(pickle.dumps(result))
+    assert restored.names == result.names
+    with pytest.raises(RuntimeError, match="X was closed or changed"):
+        _ = restored.neighbors
 
 
 @pytest.mark.parametrize("options", [{}, {"n_basis": 8}, {"block_size": 20}])
@@ -283,6 +287,7 @@ def test_task_inference(y, task):
         ({"categorical": ["age"]}, ValueError, "categorical names 'age'"),
         ({"categorical": [True, False]}, ValueError, "2 flags for 60 columns"),
         ({"n_features": 0}, ValueError, "n_features must be at least 1"),
+        ({"block_size": 20, "rng": "a"}, TypeError, "rng must be"),
         ({"penalty": -1}, ValueError, "penalty must be non-negative"),
         ({"block_size": 20, "n_basis": 5}, ValueError, "give one"),
     ],

@@ -8,6 +8,7 @@ import numpy as np
 from fasthsic._kernels.extras import progress_bar
 from fasthsic._kernels.independence.centred_pair import CentredPair
 from fasthsic._kernels.independence.permutations import PermutedProducts
+from fasthsic._kernels.options import check_rng
 from fasthsic._kernels.resources import require_memory
 from fasthsic._methods.independence.moments import null_deviation
 from fasthsic._methods.independence.tails import TIE_SLACK
@@ -28,13 +29,7 @@ class Permuted(NamedTuple):
 
 def draw_seed(rng: Any) -> int:
     """64 bits from a seed, a NumPy generator, or the system if `rng` is None."""
-    try:
-        source = rng if isinstance(rng, np.random.RandomState) else np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"rng must be a non-negative integer or a NumPy generator; got {rng!r}"
-        ) from error
-    return int.from_bytes(source.bytes(8), "little")
+    return int.from_bytes(check_rng(rng).bytes(8), "little")
 
 
 def permute(

@@ -17,7 +17,7 @@ from fasthsic._kernels.columns.reading import open_source
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.columns.targets import read_target
 from fasthsic._kernels.extras import progress_bar
-from fasthsic._kernels.options import check_count, check_flag, check_positive
+from fasthsic._kernels.options import check_count, check_flag, check_positive, check_rng
 from fasthsic._kernels.resources import serial_blas
 from fasthsic._methods.selection.neighbors import NeighborSearch
 from fasthsic._methods.selection.result import HSICLassoResult, final_selection
@@ -39,9 +39,7 @@ def _choose_estimator(n: int, n_basis: Any, block_size: Any, n_rounds: Any, rng:
     size = check_count(block_size, "block_size", 3)
     if n < 2 * size:  # one block of all rows is the full kernel
         return KernelComparison()
-    return BlockComparison(
-        random_blocks(n, size, rounds, np.random.default_rng(0 if rng is None else rng))
-    )
+    return BlockComparison(random_blocks(n, size, rounds, check_rng(0 if rng is None else rng)))
 
 
 def _compare(source: Source, target: Adjusted, estimator: Comparison, progress: bool) -> np.ndarray:

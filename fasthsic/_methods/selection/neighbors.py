@@ -1,5 +1,6 @@
 """The columns most like each selected feature, found only when someone asks."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -53,11 +54,16 @@ class NeighborSearch:
         """For each selected feature, its neighbours and their NHSIC with it."""
         if problem := self._problem:
             self._answer, self._problem = _search(*problem), None
-        assert self._answer is not None
+        if self._answer is None:
+            raise RuntimeError(
+                "no neighbours: X was closed or changed before the result was pickled"
+            )
         return self._answer
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_problem": None, "_answer": self()}
+        with suppress(Exception):  # whatever has become of X, the selection can still be saved
+            self()
+        return {"_problem": None, "_answer": self._answer}
 
 
 @serial_blas
