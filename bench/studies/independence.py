@@ -115,7 +115,7 @@ def beside():
         panel.set(title=name, xlabel="level", xlim=(0.14, 0.0007), ylim=(-0.3, 7))
     panels["normal"].set_ylabel("rejection rate / level")
     panels["normal"].legend(frameon=False)
-    figure.savefig(Path(__file__).parents[2] / "docs" / "independence-level.png", dpi=110)
+    figure.savefig(Path(__file__).parents[2] / "docs/images/independence-level.png", dpi=110)
 
 
 def noisy(signal, columns=1, units=1.0):

@@ -55,9 +55,7 @@ class NeighborSearch:
         if problem := self._problem:
             self._answer, self._problem = _search(*problem), None
         if self._answer is None:
-            raise RuntimeError(
-                "no neighbours: X was closed or changed before the result was pickled"
-            )
+            raise RuntimeError("no neighbours: X was closed or changed before this was pickled")
         return self._answer
 
     def __getstate__(self) -> dict[str, Any]:
