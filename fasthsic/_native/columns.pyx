@@ -266,7 +266,7 @@ cdef int visit_columns(ColumnVisit visit, void* job, Columns block, const Py_ssi
         stride = round_up(n * matrix.itemsize // 8 + PADDING, 16) + 8
         together = max(1, min((MOST_TOGETHER if matrix.itemsize < 4 else 256 // matrix.itemsize),
                               max(GATHER_BYTES // (8 * stride), min(64 // matrix.itemsize, 8)),
-                              count // (2 * max_threads()),
+                              count // (8 * max_threads()),
                               <Py_ssize_t>(50e6 / (1 + column_ns))))
     cdef Walk walk = Walk(visit, job, matrix, &selection[0], count, together, stride)
     return run_tasks(visit_some, &walk, (count + together - 1) // together, together * column_ns,

@@ -16,7 +16,7 @@ cdef extern from "runtime.h" nogil:
     unsigned int get_float_mode()
     void set_float_mode(unsigned int mode)
 
-cdef double WORTH_THREADS_NS = 60e3
+cdef double WORTH_THREADS_NS = 30e3
 cdef double BETWEEN_INTERRUPTS_NS = 100e6
 cdef int thread_cap = 64  # OpenBLAS wheels serve at most 64 callers at once
 cdef size_t WORKER_BYTES = 256 << 20  # a stack, a malloc arena and a BLAS buffer

@@ -83,7 +83,14 @@ class Source:
     @property
     def working_capacity(self) -> int:
         """How many columns may be held at once."""
+        if self.in_place:
+            return WORKING_COLUMNS
         return int(min(WORKING_COLUMNS, WORKING_BYTES / self.column_bytes))
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the core can read any column where it lies, so that none needs fetching."""
+        return isinstance(self.data, np.ndarray) and _is_native(self.data)
 
     def boundaries(self) -> Sequence[int]:
         """Where the chunks start, and d."""
@@ -95,7 +102,7 @@ class Source:
 
     def fetch(self, columns: np.ndarray) -> Columns:
         """A compact copy of some distinct columns."""
-        if not _is_native(self.data):
+        if not self.in_place:
             return as_block(self.data[:, columns], self.categorical[columns])
         return as_block(self.read(slice(None)).take(columns), self.categorical[columns])
 

@@ -18,9 +18,10 @@ RIDGE = 1e-8
 # The path ends at this share of its first penalty; below it, errors in the relevance would enter.
 LEAST_PENALTY = 4e-6
 FRONT_RUNNERS = 4
-LEAST_HORIZON = 0.01  # of the penalty
+LOOK_AHEAD = 2.0  # the horizon, in recent steps
+LEAST_HORIZON = 0.02  # of the penalty
 # A bound is tightened to this share of the penalty below it, so that it lasts for some steps.
-CLEARANCE = 0.3
+CLEARANCE = 0.4
 
 
 class Redundancy(Protocol):
@@ -28,6 +29,9 @@ class Redundancy(Protocol):
 
     known: np.ndarray  # (features, at least slots): lower bounds on Q
     depth: np.ndarray  # (tiers, features): how many slots have each tier in `known`
+
+    def reach(self, count: int) -> None:
+        """Get ready for questions about the first `count` features."""
 
     def add_slot(self, feature: int) -> float:
         """Give a feature the next column, and return Q of it with itself."""
@@ -129,7 +133,7 @@ class _Lars:
         Only the bounds that reach the penalty within a short horizon are tightened, and the
         horizon widens until some feature really does.
         """
-        horizon = max(1.5 * self.pace, LEAST_HORIZON * self.penalty)
+        horizon = max(LOOK_AHEAD * self.pace, LEAST_HORIZON * self.penalty)
         while True:
             horizon = self._watch_until(min(horizon, longest))
             step, feature = self._first_within(horizon)
@@ -144,6 +148,7 @@ class _Lars:
             more = slice(self.watched, min(wanted, self.watched + 64 + self.watched // 2))
             self.gaps[more] = self.penalty + self.negated_relevance[more]
             self.watched = more.stop
+            self.redundancy.reach(more.stop)
         if wanted > self.watched:
             return max(0.0, min(horizon, self.penalty + self.negated_relevance[self.watched]))
         return horizon
@@ -152,36 +157,33 @@ class _Lars:
         gaps, closing = self.gaps[: self.watched], self.closing[: self.watched]
         contenders = ((gaps <= horizon * closing) & (closing > STALLED)).nonzero()[0]
         last_tier, best = len(self.redundancy.depth) - 1, (horizon, self.watched)
-        for tier in range(last_tier):
-            contenders = contenders[self._tighten(contenders, tier, horizon) <= horizon]
+        bounds = gaps[contenders] / closing[contenders] if not last_tier else gaps[:0]
+        for tier in range(last_tier if len(contenders) else 0):
+            bounds = self._tighten(contenders, tier, horizon)
         # The last tier is the dearest, so the likeliest go first and rule out the others.
-        bounds, batch = self._steps(contenders), FRONT_RUNNERS
-        order = bounds.argsort(kind="stable")
+        order, batch = (bounds <= horizon).nonzero()[0], FRONT_RUNNERS
+        if len(order) > batch:
+            order = order[bounds[order].argsort(kind="stable")]
         while len(order):
             likeliest, order = contenders[order[:batch]], order[batch:]
             steps = self._tighten(likeliest, last_tier, best[0])
             best = min(best, *zip(steps.tolist(), likeliest.tolist(), strict=True))
-            order, batch = order[bounds[order] <= best[0]], 16 * batch
+            if len(order):
+                order, batch = order[bounds[order] <= best[0]], 16 * batch
         return best if best[1] < self.watched else (horizon, -1)
 
-    def _steps(self, features: np.ndarray) -> np.ndarray:
-        """Lower bounds on the steps at which features enter."""
-        closing = self.closing[features]
-        steps = np.maximum(self.gaps[features], 0) / np.maximum(closing, STALLED)
-        steps[closing <= STALLED] = np.inf
-        return steps
-
     def _tighten(self, features: np.ndarray, tier: int, horizon: float) -> np.ndarray:
-        """The steps, once each bound is complete in this tier or well clear of the horizon."""
-        if not len(features):
-            return features
-        needs = horizon * self.closing[features] - self.gaps[features]
-        needs += CLEARANCE * (self.penalty - horizon)
-        weights = self.motion @ (1, horizon)
-        explained, slope = (self.redundancy.tighten(features, tier, weights, needs) @ self.motion).T
-        self.gaps[features] += explained
-        self.closing[features] -= slope
-        return self._steps(features)
+        """Lower bounds on the steps to entry, complete in this tier or well past the horizon."""
+        gaps, closing = self.gaps[features], self.closing[features]
+        needs = horizon * closing - gaps + CLEARANCE * (self.penalty - horizon)
+        weights = self.motion[:, 0] + horizon * self.motion[:, 1]
+        gains = self.redundancy.tighten(features, tier, weights, needs).dot(self.motion)
+        gaps += gains[:, 0]
+        closing -= gains[:, 1]
+        self.gaps[features], self.closing[features] = gaps, closing
+        stalled = closing <= STALLED
+        gaps[stalled], closing[stalled] = np.inf, 1
+        return np.maximum(gaps / closing, 0)
 
 
 def lars_path(

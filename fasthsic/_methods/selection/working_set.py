@@ -25,33 +25,35 @@ class WorkingSet:
         self.source, self.columns, self.comparison = source, columns, comparison
         self.known = np.zeros((len(columns), 16))
         self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
-        self._norms = np.zeros(len(columns))
-        self._slots = 0
-        self._cheap_fetches = source.cheap_fetches
-        self._block: Any = None
-        self._fetch(128 + int((2 << 20) / source.column_bytes))
+        self._slots, self._cheap_fetches = 0, source.cheap_fetches
+        # The block with the columns, and their places in it.
+        self._block: Any = source.read(slice(None)) if source.in_place else None
+        self._places = columns if source.in_place else np.arange(len(columns))
+        self._norms = np.zeros(source.d if source.in_place else len(columns))
+        if not source.in_place:
+            self._fetch(128 + int((2 << 20) / source.column_bytes))
 
     def _fetch(self, count: int) -> None:
         self._block = None  # so that the two copies never add up
         self._block = self.source.fetch(self.columns[: count if self._cheap_fetches > 0 else None])
         self._cheap_fetches -= 1
 
-    def _holding(self, feature: int) -> Any:
-        if feature >= self._block.d:
-            self._fetch(3 * feature)
-        return self._block
+    def reach(self, count: int) -> None:
+        if count > self._block.d:
+            self._fetch(3 * count)
 
     def add_slot(self, feature: int) -> float:
         if self._slots == self.known.shape[1]:
             self.known = np.concatenate([self.known, np.zeros_like(self.known)], axis=1)
         self._slots += 1
-        return self.comparison.add_column(self._holding(feature), feature, TOLERANCE)
+        return self.comparison.add_column(self._block, self._places[feature], TOLERANCE)
 
     def tighten(
         self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
     ) -> np.ndarray:
-        block, depth = self._holding(int(features.max())), self.depth[tier][features]
-        gain = self.comparison(block, features, tier, Progress(depth, weights, needs), self._norms)
+        depth, places = self.depth[tier][features], self._places[features]
+        progress = Progress(depth, weights, needs)
+        gain = self.comparison(self._block, places, tier, progress, self._norms)
         self.known[features, : self._slots] += gain
         self.depth[tier][features] = depth
         return gain
