@@ -139,9 +139,8 @@ def make_kernel(
     The default bandwidth is that of a measure or, with `fitting`, that of a test or a fit, which
     standardises the columns first.
     """
-    check_choice(name, f"kernel{suffix}", KERNEL_NAMES)
     has_classes = table.codes.shape[1] > 0
-    if name == "auto":
+    if check_choice(name, "kernel" + suffix, KERNEL_NAMES) == "auto":
         name = "gaussian" if table.numbers.shape[1] else "delta"
     if sigma is not None:
         sigma = check_positive(sigma, f"sigma{suffix}")

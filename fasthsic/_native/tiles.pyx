@@ -292,8 +292,10 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
         matmul(False, True, rows, columns, d, 1 if a.kind == LINEAR else -2,
                a.panels + first * TILE * d, d, b.panels + second * TILE * d, d, 0, distances, TILE)
     for i in range(rows):
-        if triangle:
-            start = i // STEP * STEP
+        if triangle and i % 2 == 0:  # as few whole steps as cover the columns past the diagonal
+            stop = round_up(round_up(columns, LANES) - i - 1, STEP)
+            start = max(round_up(columns, LANES) - stop, 0)
+            stop += start
         if direct and i % 2 == 0:
             row = a.rows + (first * TILE + i) * d
             for j from start <= j < stop by STEP:
