@@ -33,6 +33,6 @@ labels = [f"{job['ratio']} {peer}" for job, peer in zip(jobs, peers, strict=True
 ax.bar_label(bars, labels, padding=3, fontsize=8)
 ax.set_yticks(range(len(jobs)), [job["job"] for job in jobs], fontsize=9)
 ax.set(xscale="log", xlim=(1, 50_000), ylim=(len(jobs) - 0.4, -0.6))
-ax.set_xlabel("times as fast as the fastest peer")
+ax.set_xlabel("times as fast as the peer")
 ax.spines[["top", "right"]].set_visible(False)
 figure.savefig(DOCS / "images" / "speed.png", dpi=100)
