@@ -271,3 +271,11 @@ cdef int visit_columns(ColumnVisit visit, void* job, Columns block, const Py_ssi
     cdef Walk walk = Walk(visit, job, matrix, &selection[0], count, together, stride)
     return run_tasks(visit_some, &walk, (count + together - 1) // together, together * column_ns,
                      2 * (round_up(n, 8) + PADDING) + together * stride + scratch_size)
+
+
+def add_to_rows(double[:, ::1] totals, const Py_ssize_t[::1] rows, const double[:, ::1] scores):
+    """totals[rows, :scores.shape[1]] += scores, without NumPy's two copies."""
+    cdef Py_ssize_t i, j
+    for i in range(rows.shape[0]):
+        for j in range(scores.shape[1]):
+            totals[rows[i], j] += scores[i, j]

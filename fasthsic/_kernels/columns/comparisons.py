@@ -17,6 +17,7 @@ from fasthsic._native.block_products import Blocks
 from fasthsic._native.column_factors import column_grid, column_panels
 from fasthsic._native.column_products import PANEL_WIDTH, Targets
 from fasthsic._native.columns import Columns, Progress
+from fasthsic._native.columns import add_to_rows as add_to_rows
 
 # A target loses eigenvalues with this much norm in all, which bounds the change in any relevance.
 DROPPED_NORM = 6e-6

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import Comparison, Progress
+from fasthsic._kernels.columns.comparisons import Comparison, Progress, add_to_rows
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.extras import progress_bar
 from fasthsic._methods.selection.lars import CLEARANCE, RIDGE, STALLED, LassoPath, lars_path
@@ -23,7 +23,7 @@ class WorkingSet:
 
     def __init__(self, source: Source, columns: np.ndarray, comparison: Comparison) -> None:
         self.source, self.columns, self.comparison = source, columns, comparison
-        self.known = np.zeros((len(columns), 16))
+        self.known = np.zeros((len(columns), 64))
         self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
         self._slots, self._cheap_fetches = 0, source.cheap_fetches
         # The block with the columns, and their places in it.
@@ -54,7 +54,7 @@ class WorkingSet:
         depth, places = self.depth[tier][features], self._places[features]
         progress = Progress(depth, weights, needs)
         gain = self.comparison(self._block, places, tier, progress, self._norms)
-        self.known[features, : self._slots] += gain
+        add_to_rows(self.known, features, gain)
         self.depth[tier][features] = depth
         return gain
 
