@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -68,6 +69,13 @@ class Comparison(ABC):
         Entries that `progress` skips are left 0. `norms`, zeros at first and one for
         each column of the block, saves work on later calls.
         """
+
+    def against(self, targets: Iterable[Target]) -> "Comparison":
+        """The same estimator, with just these kernels."""
+        comparison = self.emptied()
+        for target in targets:
+            comparison.add_target(target)
+        return comparison
 
     def stream(self, source: Source, advance: Advance = lambda count: None) -> np.ndarray:
         """NHSIC of every column, as (d, kernels), refusing invalid columns."""

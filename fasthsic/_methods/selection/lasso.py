@@ -44,9 +44,7 @@ def _choose_estimator(n: int, n_basis: Any, block_size: Any, n_rounds: Any, rng:
 
 def _compare(source: Source, target: Adjusted, estimator: Comparison, progress: bool) -> np.ndarray:
     """NHSIC between each column and each part of the target."""
-    comparison = estimator.emptied()
-    for part in target.parts:
-        comparison.add_target(part)
+    comparison = estimator.against(target.parts)
     with progress_bar(progress, source.d, "feature") as advance:
         return comparison.stream(source, advance)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import BlockComparison, Comparison
+from fasthsic._kernels.columns.comparisons import BlockComparison
 from fasthsic._kernels.columns.sources import Source
 from fasthsic._kernels.columns.targets import Target
 from fasthsic._methods.selection.lars import LassoPath
@@ -20,13 +20,6 @@ PILOT_BLOCKS = 8
 MOST_FEATURES = 12  # deeper in the path, the guesses rule out too few columns
 SHORTLIST_SHARE = 0.02
 LEAST_COLUMNS = 500
-
-
-def comparing(estimator: Comparison, targets: Sequence[Target]) -> Comparison:
-    comparison = estimator.emptied()
-    for target in targets:
-        comparison.add_target(target)
-    return comparison
 
 
 def pays_to_look_ahead(d: int, blocks: np.ndarray, n_features: int) -> bool:
@@ -42,8 +35,8 @@ def solve_in_one_pass(
 ) -> tuple[np.ndarray, LassoPath]:
     """Each column's NHSIC with the targets, and the path for their weighted sum as relevance."""
     estimator = BlockComparison([blocks])
-    comparison = comparing(estimator, targets)
-    rough = comparing(BlockComparison([blocks[:PILOT_BLOCKS]]), targets).stream(source) @ weights
+    comparison = estimator.against(targets)
+    rough = BlockComparison([blocks[:PILOT_BLOCKS]]).against(targets).stream(source) @ weights
     shortlist = np.argsort(-rough, kind="stable")[
         : 2 * n_features + int(SHORTLIST_SHARE * source.d)
     ]

@@ -76,8 +76,7 @@ def _search(
     shape = len(selected), min(count, source.d - 1)
     if not len(selected):
         return np.zeros(shape, np.intp), np.zeros(shape)
-    comparison, block = estimator.emptied(), source.fetch(selected)
-    comparison.add_target(target)
+    comparison, block = estimator.against([target]), source.fetch(selected)
     for place in range(len(selected)):
         comparison.add_column(block, place, TOLERANCE)
     columns = np.arange(source.d)

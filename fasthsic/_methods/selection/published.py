@@ -19,7 +19,7 @@ from fasthsic._kernels.columns.targets import Target, read_target
 from fasthsic._kernels.resources import serial_blas
 from fasthsic._kernels.tables import Table, check_same_length, read_table
 from fasthsic._methods.measures import nhsic
-from fasthsic._methods.selection.lookahead import comparing, pays_to_look_ahead, solve_in_one_pass
+from fasthsic._methods.selection.lookahead import pays_to_look_ahead, solve_in_one_pass
 from fasthsic._methods.selection.neighbors import TOLERANCE, NeighborSearch
 from fasthsic._methods.selection.result import HSICLassoResult, final_selection
 from fasthsic._methods.selection.working_set import solve
@@ -119,7 +119,7 @@ def published_lasso(
     if pays_to_look_ahead(source.d, blocks, n_features):
         scores, path = solve_in_one_pass(source, blocks, targets, np.array(signs), n_features)
     else:
-        scores = comparing(estimator, targets).stream(source)
+        scores = estimator.against(targets).stream(source)
         path = solve(source, scores @ signs, estimator, n_features, 0.0, False)
     selected, weights = final_selection(path)
     if len(selected) < n_features:
