@@ -16,8 +16,12 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 NATIVE = Path("fasthsic/_native")
-SOURCES = sorted(NATIVE.glob("*.pyx"))
 PACKAGE = "fasthsic._native"
+# By each module's name within the package, such as "tiles.gram".
+SOURCES = {
+    ".".join(path.relative_to(NATIVE).with_suffix("").parts): path
+    for path in sorted(NATIVE.rglob("*.pyx"))
+}
 BOUNDSCHECK = os.environ.get("FASTHSIC_BOUNDSCHECK") == "1"
 GENERATED = Path("build/cython-checked" if BOUNDSCHECK else "build/cython")
 # No -ffast-math: linking with it switches denormals off for the whole process.
@@ -29,15 +33,14 @@ if sysconfig.get_platform().endswith("x86_64"):
     LEVELS["avx512"] = [*LEVELS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 if chosen := os.environ.get("FASTHSIC_BUILD_LEVELS"):
     LEVELS = {level: LEVELS[level] for level in chosen.split(",")}
-# The same at every level: the thread pool with CPU detection, and Cython's memoryview code.
-COMMON = {"runtime", "_cyutility"}
 
 
 def extensions():
-    for stem in [path.stem for path in SOURCES] + ["_cyutility"]:
-        for level, flags in ({"": []} if stem in COMMON else LEVELS).items():
+    # Modules outside the subpackages do no arithmetic, and are the same at every level.
+    for name in [*SOURCES, "_cyutility"]:
+        for level, flags in (LEVELS if "." in name else {"": []}).items():
             yield Extension(
-                ".".join(filter(None, [PACKAGE, level, stem])),
+                ".".join(filter(None, [PACKAGE, level, name])),
                 sources=[],  # filled in after translation, which an sdist or metadata never needs
                 depends=[*map(str, NATIVE.glob("*.h"))],
                 include_dirs=[str(NATIVE)],
@@ -49,7 +52,7 @@ def translate(workers):
     """Turn the Cython modules into C, and return each one's file."""
     GENERATED.mkdir(parents=True, exist_ok=True)
     translated = cythonize(
-        [Extension(f"{PACKAGE}.{path.stem}", [str(path)]) for path in SOURCES]
+        [Extension(f"{PACKAGE}.{name}", [str(path)]) for name, path in SOURCES.items()]
         + [Extension(f"{PACKAGE}._cyutility", [str(GENERATED / "_cyutility.c")])],
         build_dir=str(GENERATED),
         nthreads=workers,
@@ -64,7 +67,7 @@ def translate(workers):
             "binding": False,
         },
     )
-    return {module.name.rpartition(".")[2]: module.sources[0] for module in translated}
+    return {module.name.removeprefix(f"{PACKAGE}."): module.sources[0] for module in translated}
 
 
 class BuildNative(build_ext):
@@ -94,14 +97,15 @@ class BuildNative(build_ext):
         self.parallel = self.parallel or os.cpu_count()
         translated = translate(self.parallel)
         for extension in self.extensions:
-            *level, stem = extension.name.removeprefix(f"{PACKAGE}.").split(".")
+            parts = extension.name.removeprefix(f"{PACKAGE}.").split(".")
+            source = translated[".".join(parts[1:] or parts)]  # without the level
             # Object files are named after their sources, so each level needs a file of its own.
-            alias = GENERATED.joinpath("levels", *level, f"{stem}.c")
+            alias = GENERATED.joinpath("levels", *parts).with_suffix(".c")
             if not alias.exists():
                 alias.parent.mkdir(parents=True, exist_ok=True)
-                alias.write_text(f'#include "{os.path.relpath(translated[stem], alias.parent)}"\n')
+                alias.write_text(f'#include "{os.path.relpath(source, alias.parent)}"\n')
             extension.sources = [str(alias)]
-            extension.depends.append(translated[stem])
+            extension.depends.append(source)
         self.add_openmp()
         # In GCC 12 this pass reorders unaligned vector loads and stores that overlap.
         if self.links("0", ["-Werror", "-fno-predictive-commoning"], []):
@@ -110,8 +114,8 @@ class BuildNative(build_ext):
         super().build_extensions()
 
     def copy_extensions_to_source(self):
-        for level in LEVELS:
-            (NATIVE / level).mkdir(exist_ok=True)
+        for extension in self.extensions:
+            Path(*extension.name.split(".")).parent.mkdir(parents=True, exist_ok=True)
         super().copy_extensions_to_source()
 
 

@@ -1,5 +1,6 @@
 """Exact HSIC in linear memory: dependence measures, tests, losses and feature selection."""
 
+from fasthsic import _stored
 from fasthsic._config import show_config
 from fasthsic._methods.independence.conditional import conditional_hsic_test
 from fasthsic._methods.independence.joint import joint_hsic_test
@@ -7,8 +8,8 @@ from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.learning.causal import CausalDirectionResult, causal_direction
 from fasthsic._methods.learning.loss import hsic_loss
-from fasthsic._methods.matrix import nhsic_matrix
-from fasthsic._methods.measures import hsic, median_sigma, nhsic, nystrom_factor
+from fasthsic._methods.measures.matrix import nhsic_matrix
+from fasthsic._methods.measures.pairwise import hsic, median_sigma, nhsic, nystrom_factor
 from fasthsic._methods.selection.lars import LassoPath
 from fasthsic._methods.selection.lasso import hsic_lasso
 from fasthsic._methods.selection.result import HSICLassoResult
@@ -36,3 +37,6 @@ __all__ = [
     "nystrom_factor",
     "show_config",
 ]
+
+_stored.publish(__name__)
+_stored.answer_to_old_paths()

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.reading import open_source
-from fasthsic._kernels.extras import require
-from fasthsic._methods.clustering import leaf_order, similarity_linkage
-from fasthsic._methods.independence.result import HSICTestResult, Resampled
-from fasthsic._methods.matrix import nhsic_matrix
+from fasthsic._input.opening import open_source
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.measures.clustering import leaf_order, similarity_linkage
+from fasthsic._methods.measures.matrix import nhsic_matrix
 from fasthsic._methods.selection.result import HSICLassoResult
+from fasthsic._nulls.distributions import Resampled
+from fasthsic._system.extras import require
 
 __all__ = ["null_distribution", "path", "redundancy", "relevance"]
 

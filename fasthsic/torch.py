@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasthsic._kernels.extras import require
-from fasthsic._kernels.options import check_positive
+from fasthsic._input.options import check_positive
 from fasthsic._methods.learning.loss import Gradient, two_sided_loss
+from fasthsic._system.extras import require
 
 if TYPE_CHECKING:
     import torch

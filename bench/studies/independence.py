@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from fasthsic import hsic_test
-from fasthsic._kernels.independence.centred_pair import centre_pair
-from fasthsic._kernels.independence.rows import kernel_for_test
-from fasthsic._kernels.tables import read_table
+from fasthsic._gram.centred_pair import centre_pair
+from fasthsic._gram.rows import kernel_for_test
+from fasthsic._input.tables import read_table
 from fasthsic._methods.independence.pairwise import FarTail, Nulls, Resampling
 
 LEVELS = np.array([0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])

@@ -1,7 +1,7 @@
 """The native layer: clean arrays in, a few sums out.
 
-Every module but ``runtime`` is compiled once per SIMD level, into a folder named after the level.
-Putting one folder on this package's path makes ordinary imports find that level's modules.
+The modules of each subpackage are compiled once per SIMD level, into ``<level>/<subpackage>/``.
+Putting one such folder on the subpackage's path makes ordinary imports find that level's modules.
 """
 
 import os
@@ -19,4 +19,8 @@ LEVELS = [name for name in runtime.cpu_levels() if os.path.isdir(os.path.join(_F
 LEVEL = os.environ.get("FASTHSIC_SIMD") or LEVELS[-1]
 if LEVEL not in LEVELS:
     raise ImportError(f"FASTHSIC_SIMD is {LEVEL!r}, but this CPU and build offer only {LEVELS}")
-__path__.append(os.path.join(_FOLDER, LEVEL))
+
+
+def compiled_folder(subpackage: str) -> str:
+    """Where the modules of a subpackage, given by its full name, lie at the level in use."""
+    return os.path.join(_FOLDER, LEVEL, subpackage.rpartition(".")[2])

@@ -1,5 +1,6 @@
 """Adapters to other libraries' interfaces. Each imports its library only when called."""
 
+from fasthsic._stored import publish
 from fasthsic.compat._discovery import dowhy_test, register_causallearn
 from fasthsic.compat._gamma import hsic_gam, hsic_test_gamma
 from fasthsic.compat._lasso import HSICLasso
@@ -13,3 +14,5 @@ __all__ = [
     "patch_lingam",
     "register_causallearn",
 ]
+
+publish(__name__)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.extras import require
 from fasthsic._methods.independence.conditional import ColumnTests, conditional_hsic_test
+from fasthsic._system.extras import require
 
 NAME = "fasthsic"
 

@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.options import check_choice, check_positive
-from fasthsic._methods.independence.published import (
+from fasthsic._input.options import check_choice, check_positive
+from fasthsic.compat._gamma_conventions import (
     RULES_OF_THUMB,
     critical_value,
     published_test,

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from fasthsic import plot
-from fasthsic._kernels.columns.reading import open_source
-from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.extras import is_instance
-from fasthsic._kernels.options import check_choice, check_count, check_flag
-from fasthsic._kernels.resources import thread_limit
-from fasthsic._kernels.tables import as_array, check_same_length, check_shape, read_column
-from fasthsic._methods.clustering import similarity_linkage
-from fasthsic._methods.matrix import nhsic_matrix
-from fasthsic._methods.selection.published import (
+from fasthsic._input.opening import open_source
+from fasthsic._input.options import check_choice, check_count, check_flag
+from fasthsic._input.sources import Source
+from fasthsic._input.tables import as_array, check_same_length, check_shape, read_column
+from fasthsic._methods.measures.clustering import similarity_linkage
+from fasthsic._methods.measures.matrix import nhsic_matrix
+from fasthsic._system.extras import is_instance
+from fasthsic._system.threads import thread_limit
+from fasthsic.compat._lasso_conventions import (
     PublishedFit,
     correlations,
     published_lasso,

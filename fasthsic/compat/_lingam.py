@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import read_table
-from fasthsic._methods.independence.published import median_kernel
-from fasthsic._methods.measures import hsic
+from fasthsic._input.tables import read_table
+from fasthsic._methods.measures.pairwise import hsic
+from fasthsic._system.threads import serial_blas
 from fasthsic.compat._gamma import LINGAM_ROWS, hsic_test_gamma
+from fasthsic.compat._gamma_conventions import median_kernel
 
 
 class _UnformedGram(NamedTuple):

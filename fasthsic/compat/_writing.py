@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.extras import require
-from fasthsic._methods.clustering import leaf_order
+from fasthsic._methods.measures.clustering import leaf_order
+from fasthsic._system.extras import require
 
 FilePath = str | os.PathLike[str]
 # A spreadsheet would run such a cell, unless it is a plain signed number.

@@ -1,6 +1,7 @@
 """scikit-learn estimators, and a score function."""
 
-from fasthsic._kernels.extras import require
+from fasthsic._stored import publish
+from fasthsic._system.extras import require
 
 require("sklearn", "sklearn")
 
@@ -8,3 +9,5 @@ from fasthsic.sklearn._regressor import HSICRegressor  # noqa: E402
 from fasthsic.sklearn._selector import HSICLassoSelector, hsic_scores  # noqa: E402
 
 __all__ = ["HSICLassoSelector", "HSICRegressor", "hsic_scores"]
+
+publish(__name__)

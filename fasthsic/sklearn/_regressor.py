@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fasthsic._kernels.tables import as_array, check_finite, check_same_length
+from fasthsic._input.tables import as_array, check_finite, check_same_length
 from fasthsic._methods.learning.loss import read_numbers
 from fasthsic._methods.learning.regression import Settings, fit_models
 

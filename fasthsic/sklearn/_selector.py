@@ -8,9 +8,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fasthsic._kernels.extras import is_instance
 from fasthsic._methods.selection.lasso import hsic_lasso
 from fasthsic._methods.selection.screen import hsic_screen
+from fasthsic._system.extras import is_instance
 
 # Only shapes are checked here. Values are checked as they are read, with their row and column.
 SHAPE_ONLY = {

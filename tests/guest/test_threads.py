@@ -14,8 +14,8 @@ from guest.calls import CALLS, run, sample
 from numpy.testing import assert_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fasthsic._kernels import resources
 from fasthsic._native import runtime
+from fasthsic._system import control_groups, threads
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 with_openmp = pytest.mark.skipif(not runtime.OPENMP, reason="built without threads")
@@ -31,9 +31,9 @@ def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
-@pytest.mark.parametrize("threads", [2, 3, 7])
-def test_results_are_the_same_to_the_bit_at_any_thread_count(expected, threads):
-    with threadpool_limits(threads):
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_results_are_the_same_to_the_bit_at_any_thread_count(expected, count):
+    with threadpool_limits(count):
         assert_equal([run(name) for name in CALLS], expected)
 
 
@@ -47,7 +47,7 @@ def overlap_calls(read_limit):
     """What two threads see during and after calls of which the first to begin ends first."""
     with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
         seen = []
-        for step in (resources.serial_blas.__enter__, resources.serial_blas.__exit__):
+        for step in (threads.serial_blas.__enter__, threads.serial_blas.__exit__):
             for thread in (first, second):
                 thread.submit(step).result()
             seen += [thread.submit(read_limit).result() for thread in (first, second)]
@@ -62,7 +62,7 @@ def test_overlapping_calls_hold_blas_to_one_thread_and_then_restore_it():
 def test_so_they_do_where_the_limit_is_per_thread_as_in_mkl(monkeypatch):
     limit = contextvars.ContextVar("limit", default=2)
     limits = {True: [(limit.get, limit.set)], False: []}
-    monkeypatch.setattr(resources, "_blas_limits", limits.get)
+    monkeypatch.setattr(threads, "_blas_limits", limits.get)
     assert overlap_calls(limit.get) == [1, 1, 2, 2]
 
 
@@ -84,7 +84,7 @@ def test_a_forked_pool_after_parallel_calls():
 def fork_during_a_call():
     inside = threading.Event()
 
-    @resources.serial_blas
+    @threads.serial_blas
     def endless_call():
         inside.set()
         threading.Event().wait()
@@ -148,9 +148,9 @@ def test_quotas_are_read_from_control_groups(tmp_path, monkeypatch, membership, 
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(resources, "CGROUP", tmp_path)
-    monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "membership")
-    assert resources.cpu_quota() == quota
+    monkeypatch.setattr(control_groups, "CGROUP", tmp_path)
+    monkeypatch.setattr(control_groups, "MEMBERSHIP", tmp_path / "membership")
+    assert threads.cpu_quota() == quota
 
 
 def test_thread_limits_are_restored_after_a_result_and_after_an_exception():

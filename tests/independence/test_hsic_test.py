@@ -11,8 +11,8 @@ import pytest
 from samples import DRAWS, draw
 
 from fasthsic import hsic, hsic_test
-from fasthsic._kernels.independence import centred_pair
-from fasthsic._kernels.resources import thread_limit
+from fasthsic._gram import centred_pair
+from fasthsic._system.threads import thread_limit
 
 NULLS = ["auto", "pearson3", "spectral", "gamma", "permutation"]
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from samples import DRAWS, draw
 
 from fasthsic import joint_hsic_test
-from fasthsic._kernels.independence import joint_terms
-from fasthsic._kernels.independence.rows import kernel_for_test
-from fasthsic._kernels.tables import read_table
+from fasthsic._gram import joint_terms
+from fasthsic._gram.rows import kernel_for_test
+from fasthsic._input.tables import read_table
 
 
 def gram(variable, sigma):

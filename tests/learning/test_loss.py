@@ -8,9 +8,8 @@ from samples import DRAWS, draw
 from threadpoolctl import threadpool_limits
 
 import fasthsic
-from fasthsic._kernels import terms
-from fasthsic._kernels.kernel import distance_kernel
-from fasthsic._kernels.learning import factor_gradients, gradients
+from fasthsic._gram import factor_gradients, gradients, terms
+from fasthsic._gram.kernel import distance_kernel
 from fasthsic._methods.learning.loss import two_sided_loss
 
 

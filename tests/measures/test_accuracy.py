@@ -9,8 +9,8 @@ from samples import DRAWS, draw
 from threadpoolctl import threadpool_limits
 
 from fasthsic import hsic, median_sigma, nhsic, nystrom_factor
-from fasthsic._kernels import quantiles, terms
-from fasthsic._kernels.kernel import make_kernel_pair
+from fasthsic._gram import quantiles, terms
+from fasthsic._gram.kernel import make_kernel_pair
 
 
 def exactly(value):

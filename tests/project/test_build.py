@@ -19,10 +19,10 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
 
 @pytest.mark.parametrize("level", _native.LEVELS)
 def test_a_simd_level_can_be_forced(level):
-    code = "import fasthsic; fasthsic.show_config(); print(fasthsic._native.tiles.__file__)"
+    code = "import fasthsic; fasthsic.show_config(); print(fasthsic._native.tiles.gram.__file__)"
     output = run_python(code, FASTHSIC_SIMD=level).stdout
     assert f"SIMD level: {level} " in output
-    assert f"/{level}/tiles." in output
+    assert f"/{level}/tiles/gram." in output
 
 
 def test_an_unknown_simd_level_is_refused():

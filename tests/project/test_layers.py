@@ -7,12 +7,36 @@ import pytest
 from examples import CHECKOUT, imported_modules
 
 PACKAGE = CHECKOUT / "fasthsic"
-# Whatever is not listed is an adapter or the package's front, and may use all but the native layer.
+GROUND = {"_system", "_stored"}
+ENGINES = GROUND | {"_native", "_input"}
+ADAPTERS = GROUND | {"_input", "_methods"}
+# What each folder may import, besides itself.
 MAY_IMPORT = {
-    "_native": {"_native"},
-    "_kernels": {"_native", "_kernels"},
-    "_methods": {"_kernels", "_methods"},
-    "_config.py": {"_native", "_kernels"},
+    "_stored": set(),
+    "_native": set(),
+    "_system": {"_native"},
+    "_input": ENGINES,
+    "_gram": ENGINES,
+    "_columns": ENGINES | {"_gram"},
+    "_smoothing": ENGINES | {"_gram"},
+    "_nulls": ENGINES | {"_gram"},
+    "_methods": GROUND | {"_input", "_gram", "_columns", "_smoothing", "_nulls"},
+    "_config": {"_native"},
+    "__init__": ADAPTERS | {"_config"},
+    "sklearn": ADAPTERS,
+    "torch": ADAPTERS,
+    "plot": ADAPTERS | {"_nulls"},
+    "compat": ADAPTERS | {"_gram", "_columns", "_nulls", "plot"},  # for the peers' conventions
+}
+NATIVE_GROUND = {"arena", "blas", "compiled_folder", "runtime", "simd"}
+NATIVE_MAY_IMPORT = {
+    "reading": set(),
+    "nulls": set(),
+    "tiles": set(),
+    "factors": {"tiles"},
+    "smoothing": {"tiles"},
+    "cells": {"reading"},
+    "blocks": {"reading"},
 }
 SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in sorted(PACKAGE.rglob(f"*.{suffix}"))]
 
@@ -25,14 +49,20 @@ def imports(path):
     return imported_modules(tree)
 
 
-def allowed(layer, module):
-    package, target, *_ = [*module.split("."), ""]
-    if package != "fasthsic":
-        return True
-    return target in MAY_IMPORT[layer] if layer in MAY_IMPORT else target != "_native"
+def imported_from(package, folder):
+    """What the files of `folder`, or a file of that name, import from `package`."""
+    place = CHECKOUT.joinpath(*package.split("."), folder)
+    files = [path for path in SOURCES if place in (path.with_suffix(""), *path.parents)]
+    modules = [m for path in files for m in imports(path) if m.startswith(f"{package}.")]
+    return {module.removeprefix(f"{package}.").split(".")[0] for module in modules} - {folder}
 
 
-@pytest.mark.parametrize("layer", sorted({path.relative_to(PACKAGE).parts[0] for path in SOURCES}))
-def test_imports_point_down(layer):
-    files = [path for path in SOURCES if path.is_relative_to(PACKAGE / layer)]
-    assert not [(path.name, m) for path in files for m in imports(path) if not allowed(layer, m)]
+@pytest.mark.parametrize("folder", sorted({p.relative_to(PACKAGE).parts[0] for p in SOURCES}))
+def test_imports_point_down(folder):
+    folder = folder.removesuffix(".py")
+    assert imported_from("fasthsic", folder) <= MAY_IMPORT[folder]
+
+
+@pytest.mark.parametrize("folder", sorted({p.parent.name for p in PACKAGE.glob("_native/*/*.pyx")}))
+def test_native_engines_keep_apart(folder):
+    assert imported_from("fasthsic._native", folder) <= NATIVE_GROUND | NATIVE_MAY_IMPORT[folder]

@@ -12,8 +12,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from fasthsic import hsic_lasso, nhsic, nhsic_matrix
-from fasthsic._kernels.columns import comparisons, sources
-from fasthsic._kernels.columns.comparisons import random_blocks
+from fasthsic._columns import comparisons
+from fasthsic._columns.comparisons import random_blocks
+from fasthsic._input import sources
 from fasthsic._methods.selection import neighbors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*features were asked for")

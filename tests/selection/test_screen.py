@@ -10,15 +10,16 @@ import pytest
 import selection_oracle as oracle
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from input.test_sources import STORES, counts
 from scipy import sparse, stats
-from selection.test_sources import STORES, counts
 
 from fasthsic import hsic_lasso, hsic_screen, hsic_test
-from fasthsic._kernels.columns import nulls, sources
-from fasthsic._kernels.columns.covariates import adjust
-from fasthsic._kernels.columns.reading import open_source
-from fasthsic._kernels.columns.targets import read_target
+from fasthsic._columns import null_sums
+from fasthsic._columns.targets import read_target
+from fasthsic._input import sources
+from fasthsic._input.opening import open_source
 from fasthsic._methods.selection import significance
+from fasthsic._methods.selection.covariates import adjust
 
 CATEGORICAL = [5, 6]
 TARGETS = {
@@ -56,7 +57,7 @@ def powers(A):
 def test_sums_match_whole_matrices(target, store):
     rng, n = np.random.default_rng(0), 200
     X, (y, task) = mixed_columns(rng, n), TARGETS[target](rng, n)
-    null = nulls.ColumnNulls(adjust(read_target(y, task, n)[0], None))
+    null = null_sums.ColumnNulls(adjust(read_target(y, task, n)[0], None))
     sums = null.sums(open_source(store(X), "X", CATEGORICAL).read(slice(0, 7)), np.arange(7))
     B = u_centred(oracle.target_kernel(y, task))
     np.testing.assert_allclose(null.side.powers, powers(B), rtol=1e-3)
@@ -140,7 +141,7 @@ def test_resampled_pvalues_match_plain_permutations(target, monkeypatch):
     assert drawn.sum() > 30 and np.median(screen.pvalue[drawn] / shares) == pytest.approx(
         1, abs=0.3
     )
-    monkeypatch.setattr(nulls, "ENTRIES_AT_ONCE", 5000)
+    monkeypatch.setattr(null_sums, "ENTRIES_AT_ONCE", 5000)
     np.testing.assert_array_equal(hsic_screen(X, y, task=task).pvalue, screen.pvalue)
 
 

@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from fasthsic._kernels.conditioning.coordinates import (
+from fasthsic._input.tables import Table, check_same_length, check_shape, read_table
+from fasthsic._methods.independence.pairwise import hsic_test
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._nulls.distributions import ChiSquareSum, Resampled
+from fasthsic._smoothing.coordinates import (
     Coordinates,
     encode,
 )
-from fasthsic._kernels.conditioning.pilot import gaussian_factor
-from fasthsic._kernels.conditioning.smoothing import Conditions, Smoother
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import Table, check_same_length, check_shape, read_table
-from fasthsic._methods.independence.pairwise import hsic_test
-from fasthsic._methods.independence.result import ChiSquareSum, HSICTestResult, Resampled
+from fasthsic._smoothing.pilot import gaussian_factor
+from fasthsic._smoothing.smoothing import Conditions, Smoother
+from fasthsic._stored import stored
+from fasthsic._system.threads import serial_blas
 
 LEAST_ROWS = 10
 BANDWIDTH = 1.5  # per root of the number of coordinates: about their median distance
@@ -189,6 +191,7 @@ def conditional_hsic_test(X: ArrayLike, Y: ArrayLike, Z: ArrayLike | None) -> HS
     return _compare(_residuals(x, given), _residuals(y, given), given)
 
 
+@stored
 class ColumnTests:
     """`conditional_hsic_test` among the columns of one array, reusing recent regressions."""
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fasthsic._kernels.independence.centred_pair import gretton_sums
-from fasthsic._kernels.kernel import Kernel
-from fasthsic._methods.independence.result import Gamma, HSICTestResult, Resampled
+from fasthsic._gram.centred_pair import gretton_sums
+from fasthsic._gram.kernel import Kernel
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._nulls.distributions import Gamma, Resampled
 
 LEAST_ROWS = 6
 

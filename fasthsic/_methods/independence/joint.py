@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.independence.centred_pair import Powers, centre_pair
-from fasthsic._kernels.independence.joint_terms import JointTerms
-from fasthsic._kernels.independence.rows import kernel_for_test
-from fasthsic._kernels.kernel import Kernel
-from fasthsic._kernels.options import check_choice, check_count
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import check_same_length, read_table
-from fasthsic._methods.independence.resampling import draw_seed
-from fasthsic._methods.independence.result import Distribution, Gamma, HSICTestResult, Resampled
-from fasthsic._methods.independence.tails import count_as_large
+from fasthsic._gram.centred_pair import Powers, centre_pair
+from fasthsic._gram.joint_terms import JointTerms
+from fasthsic._gram.kernel import Kernel
+from fasthsic._gram.rows import kernel_for_test
+from fasthsic._input.options import check_choice, check_count
+from fasthsic._input.tables import check_same_length, read_table
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._nulls.distributions import Distribution, Gamma, Resampled
+from fasthsic._nulls.resampling import draw_seed
+from fasthsic._nulls.tails import count_as_large
+from fasthsic._stored import stored
+from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "gamma", "permutation")
 LEAST_ROWS = 4
@@ -29,6 +31,7 @@ MOST_SKEWNESS = 4.0  # beyond this the curve puts nearly all its mass just below
 ENOUGH_EXCEEDANCES = 50
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class JointTestResult(HSICTestResult):
     """An `HSICTestResult` with `sigmas`, the bandwidth of each variable or None."""
@@ -36,6 +39,7 @@ class JointTestResult(HSICTestResult):
     sigmas: tuple[float | None, ...] = ()
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class Cantelli:
     """An upper bound on the tail of any distribution with this mean and deviation."""

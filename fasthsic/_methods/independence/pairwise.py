@@ -7,24 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.independence.centred_pair import Centred, CentredPair, centre_pair
-from fasthsic._kernels.independence.permutations import MOST_ROWS_FOR_STRIPS
-from fasthsic._kernels.independence.rows import distinct_rows, kernel_for_test, two_valued
-from fasthsic._kernels.kernel import Kernel
-from fasthsic._kernels.options import check_choice, check_count, check_flag
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import check_same_length, read_table
-from fasthsic._methods.independence import gamma, safety
-from fasthsic._methods.independence.moments import null_deviation, null_skewness, spectral_null
-from fasthsic._methods.independence.resampling import draw_seed, permute
-from fasthsic._methods.independence.result import (
-    ChiSquareSum,
-    Distribution,
-    Gamma,
-    HSICTestResult,
-    Resampled,
-)
-from fasthsic._methods.independence.two_by_two import TwoByTwo, marked_product
+from fasthsic._gram.centred_pair import Centred, CentredPair, centre_pair
+from fasthsic._gram.kernel import Kernel
+from fasthsic._gram.permutations import MOST_ROWS_FOR_STRIPS
+from fasthsic._gram.rows import distinct_rows, kernel_for_test, two_valued
+from fasthsic._input.options import check_choice, check_count, check_flag
+from fasthsic._input.tables import check_same_length, read_table
+from fasthsic._methods.independence import gamma
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._nulls import safety
+from fasthsic._nulls.distributions import ChiSquareSum, Distribution, Gamma, Resampled
+from fasthsic._nulls.moments import null_deviation, null_skewness, spectral_null
+from fasthsic._nulls.resampling import draw_seed, permute
+from fasthsic._nulls.two_by_two import TwoByTwo, marked_product
+from fasthsic._stored import stored
+from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "spectral", "gamma", "permutation")
 LEAST_ROWS = 4
@@ -39,6 +36,7 @@ class Resampling(NamedTuple):
     progress: bool = False
 
 
+@stored
 @dataclass(frozen=True)
 class FarTail:
     """Pearson III in the bulk, and past LOG_FAR a tail that holds at any depth."""

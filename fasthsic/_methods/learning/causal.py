@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import check_same_length
+from fasthsic._input.tables import check_same_length
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.learning.loss import read_numbers
 from fasthsic._methods.learning.regression import FOLDS, held_out_residuals
+from fasthsic._system.threads import serial_blas
 
 
 @dataclass(frozen=True)

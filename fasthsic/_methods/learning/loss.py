@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._kernels.kernel import make_kernel
-from fasthsic._kernels.learning.gradients import (
+from fasthsic._gram.gradients import (
     Gradient,
     Prepared,
     hsic_and_gradients,
     small_batch_gradients,
 )
-from fasthsic._kernels.options import check_count
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import Table, check_same_length, read_table
+from fasthsic._gram.kernel import make_kernel
+from fasthsic._input.options import check_count
+from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._system.threads import serial_blas
 
 
 def read_numbers(values: Any, name: str, least_rows: int = 2) -> Table:

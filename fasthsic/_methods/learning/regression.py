@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.bandwidths import fitting_bandwidth, standardise
-from fasthsic._kernels.independence.rows import kernel_for_test
-from fasthsic._kernels.kernel import distance_kernel
-from fasthsic._kernels.learning.expansion import Expansion
-from fasthsic._kernels.learning.gradients import Prepared, hsic_and_gradients
-from fasthsic._kernels.options import check_choice, check_count, check_positive
-from fasthsic._kernels.resources import serial_blas
-from fasthsic._kernels.tables import Table
-from fasthsic._methods.learning.least_squares import Ridge
+from fasthsic._gram.bandwidths import fitting_bandwidth, standardise
+from fasthsic._gram.gradients import Prepared, hsic_and_gradients
+from fasthsic._gram.kernel import distance_kernel
+from fasthsic._gram.rows import kernel_for_test
+from fasthsic._input.options import check_choice, check_count, check_positive
+from fasthsic._input.tables import Table
+from fasthsic._smoothing.expansion import Expansion
+from fasthsic._smoothing.least_squares import Ridge
+from fasthsic._stored import stored
+from fasthsic._system.threads import serial_blas
 
 MOST_EXACT_ROWS = 2000
 LEAST_AUTOMATIC_RANK = 100
@@ -55,6 +56,7 @@ class Settings:
             check_count(self.n_basis, "n_basis")
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """The map that standardised some columns, for new rows."""
@@ -72,6 +74,7 @@ class Scaling:
         return cls(mean, np.where(span > 0, deviation, np.inf)), scores
 
 
+@stored
 class Descent(NamedTuple):
     """How the minimisation went."""
 
@@ -79,6 +82,7 @@ class Descent(NamedTuple):
     trouble: str | None = None
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Model:
     """`offset` plus `weights` times the standardised columns, or their `expansion`."""

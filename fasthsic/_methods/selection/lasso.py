@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import (
+from fasthsic._columns.comparisons import (
     BlockComparison,
     Comparison,
     KernelComparison,
     random_blocks,
 )
-from fasthsic._kernels.columns.covariates import Adjusted, adjust
-from fasthsic._kernels.columns.reading import open_source
-from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.columns.targets import read_target
-from fasthsic._kernels.extras import progress_bar
-from fasthsic._kernels.options import check_count, check_flag, check_positive, check_rng
-from fasthsic._kernels.resources import serial_blas
+from fasthsic._columns.targets import Adjusted, read_target
+from fasthsic._input.opening import open_source
+from fasthsic._input.options import check_count, check_flag, check_positive, check_rng
+from fasthsic._input.sources import Source
+from fasthsic._methods.selection.covariates import adjust
 from fasthsic._methods.selection.neighbors import NeighborSearch
 from fasthsic._methods.selection.result import HSICLassoResult, final_selection
 from fasthsic._methods.selection.significance import Significance, significance_of
 from fasthsic._methods.selection.working_set import solve
+from fasthsic._system.extras import progress_bar
+from fasthsic._system.threads import serial_blas
 
 DEFAULT_FEATURES = 10
 # "auto" selects from pure noise with this chance; beside real features, it admits this many others.

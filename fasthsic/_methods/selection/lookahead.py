@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import BlockComparison
-from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.columns.targets import Target
+from fasthsic._columns.comparisons import BlockComparison
+from fasthsic._columns.targets import Target
+from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import LassoPath
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import Comparison
-from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.resources import serial_blas
+from fasthsic._columns.comparisons import Comparison
+from fasthsic._input.sources import Source
+from fasthsic._stored import stored
+from fasthsic._system.threads import serial_blas
 
 COUNT = 10
 TOLERANCE = 1e-6
@@ -24,17 +25,18 @@ def _nearest(scores: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.nd
 def _search_chunk(
     comparison: Comparison,
     count: int,
-    block: Any,
+    chunk: Any,
     places: np.ndarray,
     columns: np.ndarray,
     fitted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    scores = comparison(block, places)
+    scores = comparison(chunk, places)
     if not np.allclose(np.minimum(scores[:, 0], 1), fitted, rtol=0, atol=1e-9):
         raise RuntimeError("X has changed since the fit, so its neighbours cannot be found")
     return _nearest(scores[:, 1:].T, columns, count)
 
 
+@stored
 class NeighborSearch:
     """Holds a reference to X until it has run. Pickling runs it, and stores only the answer."""
 
@@ -76,9 +78,9 @@ def _search(
     shape = len(selected), min(count, source.d - 1)
     if not len(selected):
         return np.zeros(shape, np.intp), np.zeros(shape)
-    comparison, block = estimator.against([target]), source.fetch(selected)
+    comparison, chunk = estimator.against([target]), source.fetch(selected)
     for place in range(len(selected)):
-        comparison.add_column(block, place, TOLERANCE)
+        comparison.add_column(chunk, place, TOLERANCE)
     columns = np.arange(source.d)
     parts = source.map(partial(_search_chunk, comparison, count), columns, columns, relevance)
     scores, nearest = map(np.hstack, zip(*parts, strict=True))

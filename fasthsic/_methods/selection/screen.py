@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.covariates import adjust
-from fasthsic._kernels.columns.reading import open_source
-from fasthsic._kernels.columns.targets import read_target
-from fasthsic._kernels.options import check_flag
-from fasthsic._kernels.resources import serial_blas
+from fasthsic._columns.targets import read_target
+from fasthsic._input.opening import open_source
+from fasthsic._input.options import check_flag
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
+from fasthsic._methods.selection.covariates import adjust
 from fasthsic._methods.selection.significance import NULLS, significance_of
+from fasthsic._system.threads import serial_blas
 
 SHOWN = 10
 

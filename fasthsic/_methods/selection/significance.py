@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fasthsic._kernels.columns.covariates import Adjusted
-from fasthsic._kernels.columns.nulls import RESAMPLES, ColumnNulls, Side
-from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.extras import progress_bar
-from fasthsic._kernels.independence.centred_pair import Powers
-from fasthsic._methods.independence import safety
-from fasthsic._methods.independence.moments import null_deviation, null_skewness
+from fasthsic._columns.null_sums import RESAMPLES, ColumnNulls, Side
+from fasthsic._columns.targets import Adjusted
+from fasthsic._gram.centred_pair import Powers
+from fasthsic._input.sources import Source
 from fasthsic._methods.independence.pairwise import LOG_FAR
-from fasthsic._methods.independence.tails import (
+from fasthsic._nulls import safety
+from fasthsic._nulls.moments import null_deviation, null_skewness
+from fasthsic._nulls.tails import (
     LEAST_SKEWNESS,
     log_chi_square_sum_tail,
     log_pearson3_tail,
 )
+from fasthsic._system.extras import progress_bar
 
 NULLS = np.array(["pearson3", "spectral", "exact", "permutation"], object)
 PEARSON3, SPECTRAL, EXACT, PERMUTATION = range(4)
@@ -66,8 +66,8 @@ def _is_smooth(n: int, effective: np.ndarray, x: Side, y: Side) -> np.ndarray:
     return safety.analytic_is_safe(effective, *values)
 
 
-def _test_chunk(nulls: ColumnNulls, level: float, block: Any, places: np.ndarray) -> Significance:
-    n, y, sums = nulls.n, nulls.side, nulls.sums(block, places)
+def _test_chunk(nulls: ColumnNulls, level: float, chunk: Any, places: np.ndarray) -> Significance:
+    n, y, sums = nulls.n, nulls.side, nulls.sums(chunk, places)
     log_p, null = np.zeros(len(places)), np.full(len(places), EXACT, np.int8)
     # Elsewhere the statistic is 0 under every permutation.
     live = np.flatnonzero(sums.side.powers.squares * y.powers.squares > 0)
@@ -84,7 +84,7 @@ def _test_chunk(nulls: ColumnNulls, level: float, block: Any, places: np.ndarray
     listed = doubtful & (sums.tables[live] <= MOST_TABLES)
     least = product - TIE_SLACK * (np.abs(product) + deviation)
     if listed.any():
-        log_p[live[listed]] = nulls.log_exact_tail(block, places[live[listed]], least[listed])
+        log_p[live[listed]] = nulls.log_exact_tail(chunk, places[live[listed]], least[listed])
         null[live[listed]] = EXACT
     if (far := far & ~listed).any():
         spectral = _log_spectral_tail(standardised[far], _take(x, far), y)
@@ -93,7 +93,7 @@ def _test_chunk(nulls: ColumnNulls, level: float, block: Any, places: np.ndarray
         null[live[far]] = SPECTRAL
     drawn = doubtful & ~listed & ~smooth & (log_p[live] > -math.log(RESAMPLES + 1))
     if drawn.any():
-        log_p[live[drawn]] = nulls.log_resampled_tail(block, places[live[drawn]], least[drawn])
+        log_p[live[drawn]] = nulls.log_resampled_tail(chunk, places[live[drawn]], least[drawn])
         null[live[drawn]] = PERMUTATION
     passing = np.exp(log_p[live]) < level
     critical = deviation[passing] * _pearson3_quantile(level, skewness[passing])

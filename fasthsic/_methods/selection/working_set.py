@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._kernels.columns.comparisons import Comparison, Progress, add_to_rows
-from fasthsic._kernels.columns.sources import Source
-from fasthsic._kernels.extras import progress_bar
+from fasthsic._columns.comparisons import Comparison, Quotas, add_to_rows
+from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import CLEARANCE, RIDGE, STALLED, LassoPath, lars_path
+from fasthsic._system.extras import progress_bar
 
 TOLERANCE = RIDGE / 10  # of an entry of Q
 LEAST_CAPACITY = 32
@@ -26,34 +26,34 @@ class WorkingSet:
         self.known = np.zeros((len(columns), 64))
         self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
         self._slots, self._cheap_fetches = 0, source.cheap_fetches
-        # The block with the columns, and their places in it.
-        self._block: Any = source.read(slice(None)) if source.in_place else None
+        # The chunk with the columns, and their places in it.
+        self._chunk: Any = source.read(slice(None)) if source.in_place else None
         self._places = columns if source.in_place else np.arange(len(columns))
         self._norms = np.zeros(source.d if source.in_place else len(columns))
         if not source.in_place:
             self._fetch(128 + int((2 << 20) / source.column_bytes))
 
     def _fetch(self, count: int) -> None:
-        self._block = None  # so that the two copies never add up
-        self._block = self.source.fetch(self.columns[: count if self._cheap_fetches > 0 else None])
+        self._chunk = None  # so that the two copies never add up
+        self._chunk = self.source.fetch(self.columns[: count if self._cheap_fetches > 0 else None])
         self._cheap_fetches -= 1
 
     def reach(self, count: int) -> None:
-        if count > self._block.d:
+        if count > self._chunk.d:
             self._fetch(3 * count)
 
     def add_slot(self, feature: int) -> float:
         if self._slots == self.known.shape[1]:
             self.known = np.concatenate([self.known, np.zeros_like(self.known)], axis=1)
         self._slots += 1
-        return self.comparison.add_column(self._block, self._places[feature], TOLERANCE)
+        return self.comparison.add_column(self._chunk, self._places[feature], TOLERANCE)
 
     def tighten(
         self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
     ) -> np.ndarray:
         depth, places = self.depth[tier][features], self._places[features]
-        progress = Progress(depth, weights, needs)
-        gain = self.comparison(self._block, places, tier, progress, self._norms)
+        quotas = Quotas(depth, weights, needs)
+        gain = self.comparison(self._chunk, places, tier, quotas, self._norms)
         add_to_rows(self.known, features, gain)
         self.depth[tier][features] = depth
         return gain
@@ -63,7 +63,7 @@ def _closest(
     comparison: Comparison,
     path: LassoPath,
     count: int,
-    block: Any,
+    chunk: Any,
     places: np.ndarray,
     columns: np.ndarray,
     relevance: np.ndarray,
@@ -81,7 +81,7 @@ def _closest(
         if not len(unsure := np.flatnonzero((ratios > 1) & (depth[tier] < len(comparison)))):
             continue
         reached = depth[tier, unsure]
-        known[unsure] += comparison(block, places[unsure], tier, Progress(reached, *quota))
+        known[unsure] += comparison(chunk, places[unsure], tier, Quotas(reached, *quota))
         depth[tier, unsure] = reached
         scores = relevance[unsure, None] - known[unsure] @ path.coef.T
         ratios[unsure] = (scores / limits).max(axis=1)

@@ -1,0 +1,86 @@
+"""The target of column-wise work: classes or a quantity, scaled for its kernel."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from fasthsic._gram.bandwidths import nonzero_quantile, scale_for_distances
+from fasthsic._input.options import check_choice
+from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._native.tiles.differences import Differences
+
+TASKS = ("auto", "regression", "classification")
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` is (n,) class codes for "delta", else (n, q) numbers; Gaussian means sigma = 1."""
+
+    kernel: Literal["delta", "gaussian", "linear"]
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """A normalised target kernel, as a weighted sum of normalised parts.
+
+    `spread` is each row's expected diagonal entry given its covariates, over the mean of that.
+    """
+
+    parts: tuple[Target, ...]
+    weights: np.ndarray
+    spread: np.ndarray | None = None
+
+
+def scale_quantity(numbers: np.ndarray) -> np.ndarray:
+    """Divide each column by its standard deviation, and all q of them by sqrt(q).
+
+    A scale is capped at three median non-zero distances, or one wild value would squeeze the rest.
+    """
+    scaled = scale_for_distances(np.ascontiguousarray(numbers, np.float64))
+    for column in scaled.T:
+        if column.any():
+            column /= min(1, 3 * nonzero_quantile(Differences(np.sort(column)), len(column), 0.5))
+    return scaled / math.sqrt(numbers.shape[1])
+
+
+def _infer_task(table: Table) -> str:
+    numbers, n = table.numbers, len(table)
+    if not numbers.shape[1]:
+        return "classification"
+    if numbers.shape[1] > 1 or table.codes.size:
+        return "regression"
+    distinct = np.unique(numbers)
+    if len(distinct) <= 2:
+        return "classification"
+    if (distinct != np.round(distinct)).any():
+        return "regression"
+    if len(distinct) <= min(10, n / 2):
+        return "classification"
+    if len(distinct) > n / 3:
+        return "regression"
+    raise ValueError(
+        f"y has {len(distinct)} distinct whole numbers in {n} rows, which could be classes or a "
+        "quantity; pass task='classification' or task='regression'"
+    )
+
+
+def read_target(y: Any, task: str, n: int) -> tuple[Target, str]:
+    """The target for an X of n rows, and the task that `task` comes to."""
+    check_choice(task, "task", TASKS)
+    table = read_table(y, "y")
+    check_same_length(X=n, y=len(table))
+    if (table.numbers == table.numbers[0]).all() and not table.codes.any():
+        raise ValueError("y is constant, so no feature can depend on it")
+    if task == "auto":
+        task = _infer_task(table)
+    if task == "regression":
+        if table.codes.size:
+            raise TypeError("y holds class labels, but a regression target must be all numbers")
+        return Target("gaussian", scale_quantity(table.numbers)), task
+    codes = table.joint_classes()
+    if codes.max() == n - 1:
+        raise ValueError("every row of y is in a class of its own; is it a quantity, or an ID?")
+    return Target("delta", codes), task

@@ -1,0 +1,61 @@
+"""The rules that turn the distances between rows into a default bandwidth."""
+
+import math
+
+import numpy as np
+
+from fasthsic._gram.quantiles import Ranked
+from fasthsic._native.reading.scaling import squeezed_columns, standardised
+
+FARTHEST = 1e60  # in typical gaps: as good as infinite, with squares that stay in range
+
+
+def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:
+    """A quantile of the non-zero distances between n rows, interpolated as in NumPy."""
+    rank, fraction = divmod((n * (n - 1) // 2 - ranked.zeros - 1) * share, 1)
+    lower, upper = ranked.neighbours(ranked.zeros + int(rank))
+    return lower + (upper - lower) * fraction if fraction else lower
+
+
+def measure_bandwidth(ranked: Ranked, n: int) -> float:
+    """The median of all n^2 distances, or of the non-zero ones where that is 0."""
+    # Sorted, they are the diagonal's n zeros and then each pair's distance twice.
+    lower_rank, upper_rank = ((n * n - 1) // 2 - n) // 2, (n * n // 2 - n) // 2
+    if upper_rank < ranked.zeros:
+        return nonzero_quantile(ranked, n, 0.5)
+    if lower_rank < 0:
+        return ranked.neighbours(0)[0] / 2
+    lower, upper = ranked.neighbours(lower_rank)
+    return lower if lower_rank == upper_rank else lower / 2 + upper / 2
+
+
+def fitting_bandwidth(ranked: Ranked, n: int, variance: float = math.inf) -> float:
+    """Of the non-zero distances, the median or a quarter of the 90th percentile if larger.
+
+    `variance`, if known, is at least the sum of the columns' variances, and can save a search.
+    """
+    median = nonzero_quantile(ranked, n, 0.5)
+    # The squared distances add up to n^2 variance. With half of them past the median and a tenth
+    # past four times that, they would average twice its square.
+    if 2 * median * median * (n * (n - 1) // 2 - ranked.zeros - 1) > n * n * variance:
+        return median
+    return max(median, nonzero_quantile(ranked, n, 0.9) / 4)
+
+
+def standardise(numbers: np.ndarray) -> np.ndarray:
+    """Columns with mean 0 and standard deviation 1 (ddof 0); a constant column becomes 0."""
+    return standardised(np.ascontiguousarray(numbers, np.float64))
+
+
+def scale_for_distances(numbers: np.ndarray) -> np.ndarray:
+    """As `standardise`, for checked numbers, but centred on the median beside a wild value.
+
+    A fill value such as 1e36 drags the mean so far that the other rows would round to one number.
+    """
+    scores = standardised(numbers)
+    for k in squeezed_columns(numbers, scores):
+        gaps = numbers[:, k] / 2 - np.median(numbers[:, k] / 2)
+        typical = float(np.median(np.abs(gaps[gaps != 0])))
+        gaps = np.clip(gaps, -FARTHEST * typical, FARTHEST * typical) / typical
+        scores[:, k] = gaps / gaps.std()
+    return scores

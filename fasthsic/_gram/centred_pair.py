@@ -1,0 +1,187 @@
+"""Two U-centred Gram matrices, reduced to the few sums that a test's null depends on.
+
+Small matrices are formed whole. Otherwise the product and the norms come from tiles or factors,
+and the rest, which only shapes the null, comes from a weighted sample of rows.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._gram.kernel import Kernel
+from fasthsic._gram.terms import (
+    FIRST,
+    NOISE,
+    SECOND,
+    FactorTerms,
+    Terms,
+    TileTerms,
+    linear_time_terms,
+    pair_terms,
+)
+from fasthsic._native.nulls.permuted_sums import draw_orders
+from fasthsic._native.tiles.centred_sums import tile_powers
+from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features, of_gram, u_centred_pair
+
+MOST_ROWS_WHOLE = 256
+MOST_ROWS_EXACT = 50_000
+# With many columns the limit is this over the root of their number, for the same time a pass.
+MOST_ROWS_AT_ONE_COLUMN = 400_000
+NYSTROM_RANK = 100
+LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 128, 512
+
+
+class Powers(NamedTuple):
+    """Of a U-centred matrix A: the sums of its entries' powers, and tr(AAA). Numbers or arrays."""
+
+    squares: float
+    cubes: float
+    fourths: float
+    triangles: float
+
+
+NO_POWERS = Powers(0.0, 0.0, 0.0, 0.0)
+
+
+@dataclass(slots=True)
+class Centred:
+    """One U-centred matrix."""
+
+    kernel: Kernel
+    powers: Powers
+    block: SmallMatrix  # all of it if `centring` is None, or else a weighted sample of its rows
+    centring: np.ndarray | None = None  # the matrix is gram[i, j] - centring[i] - centring[j]
+    factor: np.ndarray | None = None  # of the centred kernel, where one was made
+    block_scale: float = 1.0  # brings the sample's norm to the matrix's
+
+    def leading_eigenvalues(self) -> list[float]:
+        """About the largest few, in descending order."""
+        return self.block.leading_eigenvalues(self.block_scale)
+
+
+@dataclass(slots=True)
+class CentredPair:
+    product: float  # sum(A * B)
+    x: Centred
+    y: Centred
+    n_basis: int | None  # None if the kernels are exact
+
+
+def past_exact_size(x: Kernel, y: Kernel, most_rows: int = MOST_ROWS_EXACT) -> bool:
+    """Whether passes over all pairs of rows would take more than several seconds."""
+    columns = x.gram.rows.shape[1] + y.gram.rows.shape[1]
+    too_many = x.n > most_rows or x.n * math.sqrt(columns) > MOST_ROWS_AT_ONE_COLUMN
+    return too_many and "precomputed" not in (x.name, y.name)
+
+
+def affordable_terms(
+    x: Kernel, y: Kernel, n_basis: int | None, most_rows: int = MOST_ROWS_EXACT
+) -> tuple[Terms, int | None]:
+    """The terms, and the rank of their Nystrom kernels: as asked, or as the size demands."""
+    if n_basis is None and past_exact_size(x, y, most_rows):
+        terms, approximate = linear_time_terms(x, y, NYSTROM_RANK)
+        return terms, NYSTROM_RANK if approximate else None
+    return pair_terms(x, y, n_basis), n_basis
+
+
+def centre_pair(
+    x: Kernel, y: Kernel, n_basis: int | None = None, most_rows: int = MOST_ROWS_EXACT
+) -> CentredPair:
+    if n_basis is None and x.n <= MOST_ROWS_WHOLE:
+        A, sums_x, B, sums_y = u_centred_pair(x.gram, y.gram)
+        return CentredPair(A.dot(B), _whole(x, A, sums_x), _whole(y, B, sums_y), None)
+    terms, n_basis = affordable_terms(x, y, n_basis, most_rows)
+    left, right = _sampled(x, terms, FIRST), _sampled(y, terms, SECOND)
+    if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
+        sums = tile_powers(x.gram, y.gram, np.array([left.centring, right.centring]))
+        left.powers = Powers(sums[2], sums[3], sums[4], left.powers.triangles)
+        right.powers = Powers(sums[5], sums[6], sums[7], right.powers.triangles)
+    return CentredPair(terms.u_centred(FIRST, SECOND), left, right, n_basis)
+
+
+def _whole(kernel: Kernel, block: SmallMatrix, sums: list[float]) -> Centred:
+    removed = sums.pop()
+    return Centred(kernel, Powers._make(sums) if sums[0] > NOISE**2 * removed else NO_POWERS, block)
+
+
+def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
+    n, squares, diagonal = kernel.n, terms.u_centred(side, side), terms.diagonals[side]
+    if squares <= 0:
+        return Centred(kernel, NO_POWERS, of_features(np.zeros((1, 1))))
+    # The off-diagonal row sums of HKH are minus its diagonal, so U-centring it subtracts this.
+    extra = (diagonal.sum() / (2 * (n - 1)) - diagonal) / (n - 2)
+    centring = (kernel.gram.diagonal() - diagonal) / 2 + extra
+    rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
+    factor = terms.factors[side] if isinstance(terms, FactorTerms) else None
+    if isinstance(factor, np.ndarray):
+        block = of_features(np.ascontiguousarray(factor[rows]))
+        block.centre(extra[rows])
+    else:
+        block, factor = of_gram(kernel.gram.take(rows)), None
+        block.centre(centring[rows])
+    sampled, cubes, fourths, triangles = block.powers(weights)
+    ratio = 1.0
+    if sampled > squares / 4:
+        ratio = squares / sampled
+        powers = Powers(squares, cubes * ratio, fourths * ratio, triangles * ratio**1.5)
+    else:  # the sample missed the few pairs that matter, so take them to be as large as can be
+        largest = float(np.abs(diagonal).max())
+        powers = Powers(squares, squares * largest, squares * largest**2, triangles)
+    return Centred(kernel, powers, block, centring, factor, math.sqrt(ratio))
+
+
+def _sample_rows(
+    kernel: Kernel, sizes: np.ndarray, squares: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows drawn evenly along their cumulated sizes, with weights that make sums unbiased."""
+    n, trace = kernel.n, sizes.sum()
+    if n <= LEAST_SAMPLE_ROWS:
+        return np.arange(n), np.ones(n)
+    order, count = (
+        kernel.canonical_order(),
+        min(max(8 * math.isqrt(n), LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS),
+    )
+    # Along one sorted column the sample is a quadrature rule, far better than a random one, unless
+    # the kernel is so narrow that its weight lies between the sampled rows.
+    if (
+        kernel.gram.rows.shape[1] > 1
+        or kernel.name == "precomputed"
+        or trace**2 > count / 16 * squares
+    ):
+        order = order[draw_orders(n, n, 0, 1, 1)[0]]
+    else:
+        count = max(count // 2, LEAST_SAMPLE_ROWS)
+    sizes = sizes[order] + trace / (4 * n)
+    cumulated = sizes.cumsum()
+    gap = cumulated[-1] / count
+    drawn = np.bincount(cumulated.searchsorted(np.arange(0.4142, count) * gap)).nonzero()[0]
+    return order[drawn], np.maximum(gap / sizes[drawn], 1)
+
+
+class GrettonSums(NamedTuple):
+    """Of the doubly centred HKH and HLH."""
+
+    product: float  # tr(KHLH)
+    traces: tuple[float, float]
+    squared_products: float  # sum((HKH * HLH)^2) off the diagonal
+    n_basis: int | None
+
+
+def gretton_sums(x: Kernel, y: Kernel, n_basis: int | None = None) -> GrettonSums:
+    """With Nystrom kernels, or past the exact size, `squared_products` is its null expectation."""
+    exact = n_basis is None and not past_exact_size(x, y)
+    terms, n_basis = (pair_terms(x, y), None) if exact else affordable_terms(x, y, n_basis)
+    left, right = terms.diagonals
+    if exact:
+        centrings = np.array([x.gram.diagonal() - left, y.gram.diagonal() - right]) / 2
+        product, squared_products = tile_powers(x.gram, y.gram, centrings)[:2]
+        product += left @ right
+    else:
+        product = terms.centred(FIRST, SECOND)
+        squared_products = (terms.centred(FIRST, FIRST) - left @ left) * (
+            (terms.centred(SECOND, SECOND) - right @ right) / (x.n * (x.n - 1))
+        )
+    traces = float(left.sum()), float(right.sum())
+    return GrettonSums(float(product), traces, float(squared_products), n_basis)

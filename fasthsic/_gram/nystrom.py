@@ -1,0 +1,129 @@
+"""Dense factors of a centred kernel, by Nystrom's method with adaptive landmarks.
+
+Each round samples rows in proportion to what is left of their diagonal, picks the pivots that
+remove the most trace among them, and extends those to all rows with matrix products. It factors
+K(a, b) - K(a, z) - K(z, b) + K(z, z) for a central row z. Centred, that is the same matrix as K,
+but it is as small as the centred kernel, so the tolerance holds at any bandwidth.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fasthsic._gram.kernel import Kernel
+from fasthsic._native.factors import dense
+from fasthsic._native.tiles.gram import Gram
+from fasthsic._system.memory import require_memory
+
+EXACT = 1e-13
+CANDIDATES = 128
+# Pivots far smaller than some other row's residual would amplify rounding errors in that row.
+ROUND_DEPTH = 1e-4
+
+
+@dataclass(frozen=True)
+class Factor:
+    """HKH is about `matrix @ matrix.T`, and is never less."""
+
+    matrix: np.ndarray  # (n, rank), with centred columns, in Fortran order
+    lost: float  # about the share of the trace that is left out
+    landmarks: np.ndarray  # the rows whose kernel functions span the columns
+
+
+def factorize(kernel: Kernel, max_rank: int, tolerance: float = EXACT) -> Factor:
+    """A factor that stops at `max_rank`, or once it loses under `tolerance` of the trace.
+
+    The landmarks do not depend on the order of the rows.
+    """
+    max_rank = min(max_rank, kernel.n - 1)
+    require_memory(
+        8.0 * kernel.n * max_rank, f"a factor of {kernel.n:,} rows and rank {max_rank:,}"
+    )
+    factor = _grow(kernel, max_rank, tolerance, kernel.canonical_order(), insist=False)
+    assert factor is not None
+    return factor
+
+
+def exact_factor(kernel: Kernel, max_rank: int, tolerance: float = EXACT) -> Factor | None:
+    """A factor within `tolerance`, or None as soon as that looks to need over `max_rank`."""
+    return _grow(kernel, max_rank, tolerance, np.arange(kernel.n), insist=True)
+
+
+def _central_row(gram: Gram, order: np.ndarray) -> np.ndarray:
+    sample = order[len(order) // 64 :: 1 + len(order) // 32]
+    part = gram.take(sample)
+    block = part.against(part)
+    return sample[[np.argmax(2 * block.mean(axis=0) - block.diagonal())]]
+
+
+def _sample_candidates(residual: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows drawn evenly along the cumulated residual, with weights that make sums unbiased."""
+    if len(order) <= CANDIDATES:
+        return order, np.ones(len(order))
+    cumulated = np.cumsum(residual[order])
+    gap = cumulated[-1] / CANDIDATES
+    drawn = order[np.searchsorted(cumulated, (np.arange(CANDIDATES) + 0.4142) * gap)]
+    candidates = drawn[np.append(True, drawn[1:] != drawn[:-1])]
+    weights = np.maximum(gap / residual[candidates], 1)
+    worst = residual.argmax()
+    if residual[worst] > 2 * residual[candidates].max():
+        return np.append(candidates, worst), np.append(weights, 1)
+    return candidates, weights
+
+
+def _grow(
+    kernel: Kernel, max_rank: int, tolerance: float, order: np.ndarray, insist: bool
+) -> Factor | None:
+    gram, n = kernel.gram, kernel.n
+    if kernel.constant:
+        return Factor(np.empty((n, 0), order="F"), 0.0, order[:0])
+    if kernel.name == "linear" and gram.rows.shape[1] <= max_rank:
+        return Factor(np.array(gram.rows, order="F"), 0.0, order[:0])
+    landmarks = _central_row(gram, order)
+    anchor = gram.take(landmarks).against(gram)[0]
+    anchor -= anchor[landmarks[0]] / 2
+    residual = gram.diagonal() - 2 * anchor
+    if residual.min() < -1e-6 * residual.max():
+        raise ValueError("a precomputed kernel must be positive semi-definite to be factored")
+    trace = left = np.maximum(residual, 0, out=residual).sum()
+    noise = 1e-14 * (residual + trace / n)
+    features, rank = np.empty((0, n)), 0
+    while left > tolerance * trace and rank < max_rank:
+        candidates, weights = _sample_candidates(residual, order)
+        part, known = gram.take(candidates), features[:rank].take(candidates, axis=1)
+        block = part.against(part) - anchor[candidates] - anchor[candidates, None] - known.T @ known
+        pivots, cholesky, estimate = dense.choose_pivots(
+            block,
+            weights,
+            min(max_rank - rank, CANDIDATES // 4 if insist and not rank else CANDIDATES // 2),
+            ROUND_DEPTH * residual.max(),
+            0.3 * tolerance * trace,
+        )
+        if not len(pivots):
+            break
+        new_rank = rank + len(pivots)
+        # The logarithm of the residual seldom falls faster later than it has so far. Until the
+        # work is a small part of the budget, go on regardless: tied rows end abruptly.
+        hopeless = estimate > trace * tolerance ** (new_rank / max_rank)
+        if insist and hopeless and new_rank > max_rank / 8:
+            return None
+        if new_rank > len(features):  # rows that are never written take no memory
+            filled, features = features[:rank], np.empty((min(max_rank, 4 * new_rank), n))
+            features[:rank] = filled
+            del filled
+        dense.extend(gram, candidates[pivots], anchor, cholesky, features, rank, residual)
+        landmarks, rank = np.append(landmarks, candidates[pivots]), new_rank
+        residual *= residual > noise
+        left = residual.sum()
+    if insist and left > tolerance * trace:
+        return None
+    features = features[:rank]
+    features -= features.mean(axis=1, keepdims=True)
+    return Factor(features.T, float(left / trace) if trace else 0.0, landmarks)
+
+
+def cross_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left.T @ right` for tall matrices, on the core's threads."""
+    if not left.size or not right.size:
+        return np.zeros((left.shape[1], right.shape[1]))
+    return dense.cross_product(np.asfortranarray(left), np.asfortranarray(right))

@@ -1,0 +1,176 @@
+"""sum(A * B) under permutations of B's rows, from factors or from strips of the two matrices.
+
+Where most rows of one variable are the same, its matrix less that row and column is 0 outside the
+other m rows, and gives the same sum. Then a permutation costs only m draws, and m rows of work.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fasthsic._gram.centred_pair import NYSTROM_RANK, Centred, CentredPair
+from fasthsic._gram.kernel import row_keys
+from fasthsic._gram.nystrom import exact_factor, factorize
+from fasthsic._gram.rows import minority
+from fasthsic._native.nulls import permuted_sums
+
+MOST_ROWS_FOR_STRIPS = 20_000
+STRIP_ENTRIES = 4 << 20
+BATCH_ENTRIES = 16 << 20
+BATCH_NS = 5e8
+FACTOR_TOLERANCE = 1e-11
+# One core's time for a pair of rows from strips, a product of two features, and two factors.
+PAIR_NS, FEATURE_NS, FACTORING_NS = 0.5, 0.05, 2e6
+
+
+class PermutedProducts:
+    """The sums, up to a constant. Permutation 0 is the observed pairing.
+
+    Attributes
+    ----------
+    drawn : how many rows a permutation has to place.
+    cost_ns : about how long one core takes over a permutation.
+    batch : how many permutations to ask for at once.
+    n_basis : the rank of the Nystrom kernels, or None if the kernels are exact.
+    """
+
+    def __init__(self, pair: CentredPair, expected_count: int) -> None:
+        self.n, self.n_basis = pair.x.kernel.n, pair.n_basis
+        left, right, rows, self.drawn = _arrange(pair)
+        self.cost_ns = PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn + self.n
+        self._sums: Callable[[np.ndarray], np.ndarray]
+        if factors := self._factors(left, right, expected_count):
+            self._sums = _FactorSums(factors[0], factors[1], rows, self.drawn)
+            self.cost_ns = self.drawn * (3 + FEATURE_NS * factors[0].shape[1] * factors[1].shape[1])
+        else:
+            self._sums = _StripSums(left, right, rows, self.drawn)
+        self.batch = max(64, BATCH_ENTRIES // self.drawn)
+        if factors or self.n**2 <= STRIP_ENTRIES:  # nothing is made anew, so let progress show
+            self.batch = min(self.batch, max(64, int(BATCH_NS / self.cost_ns)))
+
+    def __call__(self, seed: int | None, first: int, count: int) -> np.ndarray:
+        """Permutations `first` to `first + count - 1`; with no seed, all of them come in turn."""
+        return self._sums(permuted_sums.draw_orders(self.n, self.drawn, seed, first, count))
+
+    def _factors(self, left: Centred, right: Centred, count: int) -> list[np.ndarray] | None:
+        if "precomputed" in (left.kernel.name, right.kernel.name) and self.n_basis is None:
+            return None
+        forced = self.n_basis is not None or self.n > MOST_ROWS_FOR_STRIPS
+        if not forced and self.cost_ns * count + self.n**2 < FACTORING_NS:
+            return None
+        # Factors win while the product of their ranks is under this.
+        room = PAIR_NS / FEATURE_NS * (self.drawn / 2 + self.n**2 / (self.drawn * count))
+        factors, other_rank = {}, 8
+        for side in sorted((left, right), key=lambda side: side.kernel.gram.rows.shape[1]):
+            matrix, most = side.factor, min(int(room / other_rank), self.n // 4, 400)
+            if matrix is None and forced:
+                factor = factorize(side.kernel, NYSTROM_RANK, FACTOR_TOLERANCE)
+                matrix = factor.matrix
+                if factor.lost > FACTOR_TOLERANCE:
+                    self.n_basis = self.n_basis or NYSTROM_RANK
+            elif matrix is None:
+                if not most or not (exact := exact_factor(side.kernel, most, FACTOR_TOLERANCE)):
+                    return None
+                matrix = exact.matrix
+            factors[id(side)], other_rank = matrix, max(matrix.shape[1], 4)
+        return [factors[id(left)], factors[id(right)]]
+
+
+def _arrange(pair: CentredPair) -> tuple[Centred, Centred, np.ndarray, int]:
+    """The sparser side, the other, the rows in a canonical order, and how many lead as unusual."""
+    left, right = pair.x, pair.y
+    masks = [minority(side.kernel) for side in (left, right)]
+    counts = [left.kernel.n if mask is None else int(np.count_nonzero(mask)) for mask in masks]
+    if counts[1] < counts[0]:
+        left, right = right, left
+        masks.reverse()
+    keys = [row_keys(side.kernel.gram.rows) for side in (right, left)]
+    return left, right, np.lexsort(keys if masks[0] is None else [*keys, ~masks[0]]), min(counts)
+
+
+class _FactorSums:
+    """For centred factors F and G with squared row norms d and e, the sum is a constant plus
+    |F'G|^2 - d @ e * n / (n - 2)."""
+
+    def __init__(self, left: np.ndarray, right: np.ndarray, rows: np.ndarray, drawn: int) -> None:
+        n, common = len(rows), left[rows[-1]]
+        self._left = _padded(left, rows[:drawn], permuted_sums.LEFT_UNIT)
+        self._right = _padded(right, rows, permuted_sums.RIGHT_UNIT)
+        self._left_own = np.einsum("ij,ij->i", self._left, self._left)
+        self._right_own = np.einsum("ij,ij->i", self._right, self._right) * (n / (n - 2))
+        # The share of each trace from a column on. Products of two faint columns add nothing.
+        energies = (np.einsum("ij,ij->j", f, f) for f in (left, self._right))
+        shares = [np.cumsum(energy[::-1])[::-1] / energy.sum() for energy in energies]
+        self._reach = (np.outer(*shares) > FACTOR_TOLERANCE).sum(axis=0, dtype=np.intp)
+        if drawn < n:
+            self._left[:, : len(common)] -= common
+            self._left_own -= common @ common
+
+    def __call__(self, orders: np.ndarray) -> np.ndarray:
+        return permuted_sums.factor_sums(
+            self._left, self._right, self._left_own, self._right_own, self._reach, orders
+        )
+
+
+def _padded(factor: np.ndarray, rows: np.ndarray, unit: int) -> np.ndarray:
+    rank = factor.shape[1]
+    result = np.zeros((len(rows), math.ceil(rank / unit) * unit))
+    for start in range(0, len(rows), 4096):  # no second copy of a large factor
+        result[start : start + 4096, :rank] = factor[rows[start : start + 4096]]
+    return result
+
+
+class _StripSums:
+    """Strips of rows of both matrices are made once for a whole batch of permutations."""
+
+    def __init__(self, left: Centred, right: Centred, rows: np.ndarray, drawn: int) -> None:
+        self._rows, self._drawn = rows, drawn
+        self._left = _strip_maker(left, rows[: drawn + 1], centred=True)
+        # Against a U-centred matrix, the other's centring adds nothing to the sum.
+        self._right = _strip_maker(right, rows, centred=drawn < len(rows))
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
+        if len(rows) ** 2 <= STRIP_ENTRIES:
+            self._kept = self._left_strip(rows[:drawn]), self._right(rows)
+
+    def _left_strip(self, rows: np.ndarray) -> np.ndarray:
+        if self._drawn == len(self._rows):
+            return self._left(rows)
+        # The last row and the last column are different common rows, to stay off the diagonal.
+        strip = self._left(np.concatenate((rows, self._rows[-1:])))
+        strip = strip[:, :-1] - strip[:, -1:]
+        strip[:-1] -= strip[-1]
+        return strip[:-1]
+
+    def __call__(self, orders: np.ndarray) -> np.ndarray:
+        sums, rows, n = np.zeros(len(orders)), self._rows, len(self._rows)
+        if self._kept:
+            permuted_sums.add_strip_sums(self._kept[0], 0, self._kept[1], 0, orders, sums)
+            return sums
+        # Each left strip costs all of the right matrix, so it gets the larger share of memory.
+        tall, short = 2 * STRIP_ENTRIES // self._drawn, max(STRIP_ENTRIES // (2 * n), 1)
+        for top in range(0, self._drawn, tall):
+            left = self._left_strip(rows[top : min(top + tall, self._drawn)])
+            for start in range(0, n, short):
+                right = self._right(rows[start : start + short])
+                permuted_sums.add_strip_sums(left, top, right, start, orders, sums)
+        return sums
+
+
+def _strip_maker(
+    side: Centred, columns: np.ndarray, centred: bool
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from rows to their entries in these columns, but for those on the diagonal."""
+    centring, gram = side.centring, side.kernel.gram
+    if centring is None:
+        return lambda rows: side.block.entries(rows, columns)
+    column_gram, column_centring = gram.take(columns), centring[columns]
+
+    def strip(rows: np.ndarray) -> np.ndarray:
+        entries = gram.take(rows).against(column_gram)
+        if centred:
+            entries -= column_centring
+            entries -= centring[rows, None]
+        return entries
+
+    return strip

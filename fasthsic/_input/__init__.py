@@ -1,0 +1,1 @@
+"""Users' arrays, frames, stored matrices and options, checked and made ready for the core."""

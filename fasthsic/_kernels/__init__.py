@@ -1,1 +1,0 @@
-"""The kernel layer: input checking, bandwidths, the choice of tiles or factors, and threads."""

@@ -1,1 +1,0 @@
-"""Column-wise work: where the columns come from, the target, and NHSIC between the two."""

@@ -1,1 +1,0 @@
-"""Regression on conditioning columns or covariates, in time linear in n."""

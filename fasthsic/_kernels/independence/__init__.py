@@ -1,1 +1,0 @@
-"""The sums, permutations and tails that the tests of independence need."""

@@ -1,1 +1,0 @@
-"""Gradients of HSIC, and kernel expansions to fit."""

@@ -1,0 +1,1 @@
+"""Measures of dependence, between two variables or between all pairs of columns."""

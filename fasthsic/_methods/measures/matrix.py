@@ -1,0 +1,84 @@
+"""NHSIC between every pair of columns."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fasthsic._columns.comparisons import Comparison, KernelComparison, Quotas, validator
+from fasthsic._input.opening import open_source
+from fasthsic._input.sources import Source
+from fasthsic._input.tables import check_same_length
+from fasthsic._system.memory import require_memory
+from fasthsic._system.threads import serial_blas
+
+TOLERANCE = 2e-6
+BATCH_BYTES = 16 << 20  # of factors, which are read once for each column
+
+
+def _from_first(comparison: Comparison, chunk: Any, places: np.ndarray, first: np.ndarray) -> Any:
+    return comparison(chunk, places, quotas=Quotas(first.copy()))
+
+
+def _fill(matrix: np.ndarray, left: Source, right: Source) -> None:
+    """All entries or, if the two are one source, those on and above the diagonal."""
+    width = int(np.clip(BATCH_BYTES // (128 * left.n), 8, 256))
+    for start in range(0, right.d, width):
+        stop = min(start + width, right.d)
+        comparison, chunk = KernelComparison(), right.fetch(np.arange(start, stop))
+        for place in range(stop - start):
+            comparison.add_column(chunk, place, TOLERANCE)
+        rows = np.arange(stop if left is right else left.d)
+        first = np.maximum(rows - start, 0) if left is right else np.zeros_like(rows)
+        parts = left.map(partial(_from_first, comparison), rows, first)
+        matrix[: len(rows), start:stop] = np.concatenate(parts)
+
+
+@serial_blas
+def nhsic_matrix(X: Any, Y: Any = None) -> Any:
+    """Normalised HSIC between each column of X and each column of Y.
+
+    The kernels are those of `hsic_lasso`'s features: Gaussian with the column's standard deviation
+    as its bandwidth, or delta for categories. Entries are within 1e-5 of the definition.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, d)
+        Anything that `hsic_lasso` takes.
+    Y : array_like of shape (n, e), optional
+        By default X, and then the result is symmetric.
+
+    Returns
+    -------
+    ndarray of shape (d, e)
+        A labelled data frame if X or Y is one. A constant column has 0 throughout.
+
+    Examples
+    --------
+    >>> import numpy as np, fasthsic
+    >>> x = np.linspace(-1, 1, 200)
+    >>> fasthsic.nhsic_matrix(np.column_stack([x, x**2])).round(2)
+    array([[1.  , 0.34],
+           [0.34, 1.  ]])
+    """
+    left = open_source(X, "X", least_rows=2)
+    right = left if Y is None else open_source(Y, "Y", least_rows=2)
+    check_same_length(X=left.n, Y=right.n)
+    require_memory(8.0 * left.d * right.d, f"a result of {left.d:,} x {right.d:,}")
+    for source in {id(left): left, id(right): right}.values():
+        validator(source.n).stream(source)
+    matrix = np.zeros((left.d, right.d))
+    # The side with fewer columns is the one to hold as factors.
+    if right.d <= left.d:
+        _fill(matrix, left, right)
+    else:
+        _fill(matrix.T, right, left)
+    np.minimum(matrix, 1, out=matrix)
+    if left is right:
+        for row in range(left.d):
+            matrix[row, :row], matrix[row, row] = matrix[:row, row], matrix[row, row].round()
+    if left.labels is None and right.labels is None:
+        return matrix
+    import pandas
+
+    return pandas.DataFrame(matrix, index=left.labels, columns=right.labels, copy=False)

@@ -1,0 +1,22 @@
+from typing import Any
+
+from numpy import ndarray
+
+from fasthsic._native.reading.chunks import Chunk, Quotas
+
+PANEL_WIDTH: int
+
+class Targets:
+    arrays: list[Any]
+    def __len__(self) -> int: ...
+    def append(self, array: ndarray | tuple[ndarray, float]) -> None: ...
+    def compare(
+        self,
+        chunk: Chunk,
+        selection: ndarray,
+        n_basis: int,
+        first_panel: int,
+        last_panel: int,
+        quotas: Quotas | None = None,
+        norms: ndarray | None = None,
+    ) -> ndarray: ...

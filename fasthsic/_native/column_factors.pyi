@@ -1,6 +1,0 @@
-from numpy import ndarray
-
-from fasthsic._native.columns import Columns
-
-def column_panels(block: Columns, column: int, n_basis: int, tolerance: float) -> ndarray: ...
-def column_grid(block: Columns, column: int) -> tuple[ndarray, float]: ...

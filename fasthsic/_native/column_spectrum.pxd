@@ -1,4 +1,0 @@
-from fasthsic._native.column_design cimport Design
-
-cdef void measure(Design* design, Py_ssize_t n_basis) noexcept nogil
-cdef Py_ssize_t leading_directions(Design* design, double tolerance, double* out) noexcept nogil

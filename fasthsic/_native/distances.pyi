@@ -1,9 +1,0 @@
-from numpy import ndarray
-
-from fasthsic._native.tiles import Gram
-
-def sample(gram: Gram, count: int) -> ndarray: ...
-def scan(
-    gram: Gram, low: float, high: float, capacity: int
-) -> tuple[int, ndarray | None, ndarray | None]: ...
-def listed(gram: Gram) -> ndarray: ...

@@ -1,0 +1,17 @@
+from numpy import ndarray
+
+from fasthsic._native.tiles.gram import Gram
+
+def choose_pivots(
+    block: ndarray, weights: ndarray, most: int, least_pivot: float, enough: float
+) -> tuple[ndarray, ndarray, float]: ...
+def extend(
+    gram: Gram,
+    pivots: ndarray,
+    anchor: ndarray,
+    cholesky: ndarray,
+    features: ndarray,
+    rank: int,
+    residual: ndarray,
+) -> None: ...
+def cross_product(left: ndarray, right: ndarray) -> ndarray: ...

@@ -1,0 +1,358 @@
+"""Tiles of a Gram matrix, made on demand, and the schedule that visits each pair of rows once.
+
+With few columns, distances come from direct subtraction, two rows by STEP columns at a time in
+registers. With many, they come from |a|^2 + |b|^2 - 2ab on centred rows by BLAS, and the entries
+in which that cancels are computed again directly. Tiles hold K minus a typical entry: centring
+removes any constant, and sums of small numbers do not cancel at a wide bandwidth.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, exp, sqrt
+from libc.string cimport memcpy
+
+from fasthsic._native.arena cimport Scratch, one_buffer
+from fasthsic._native.blas cimport matmul, upper_products
+from fasthsic._native.runtime cimport run_tasks
+from fasthsic._native.simd cimport (
+    LANES, STEP, aligned, dot, exp_minus, keep_if_equal, keep_in_register, lane_sum, less_bits,
+    load, round_up, splat, store, vec, vector_sqrt,
+)
+
+cdef enum:
+    MOST_DIRECT_COLUMNS = 40
+    CACHE_BYTES = 48 << 20
+    SHIFT_PAIRS = 24
+
+# The expansion is trusted where it keeps this share of |a|^2 + |b|^2, so it loses under 8 bits.
+cdef double TRUSTED_SHARE = 1.0 / 256
+
+
+cdef inline double middle(double a, double b, double c) noexcept nogil:
+    return max(min(a, b), min(max(a, b), c))
+
+
+cdef central_point(array):
+    """For each column, a median of medians of nine rows, which no single outlier moves."""
+    cdef const double[:, ::1] rows = array
+    cdef Py_ssize_t n = rows.shape[0], k, g
+    cdef double[3] medians
+    result = np.empty(rows.shape[1])
+    cdef double[::1] out = result
+    for k in range(rows.shape[1]):
+        for g in range(3):
+            medians[g] = middle(rows[g * n // 9, k], rows[(g + 3) * n // 9, k],
+                                rows[(g + 6) * n // 9, k])
+        out[k] = middle(medians[0], medians[1], medians[2])
+    return result
+
+
+cdef class Gram:
+    """The Gram matrix of `rows` (n, d), never formed. Linear kernels take centred rows."""
+
+    def __init__(self, Kind kind, rows, table=None, centre=None):
+        cdef const double[:, ::1] row_view = rows, table_view
+        cdef double[:, ::1] panels
+        cdef double[::1] norms = None, origin
+        cdef double* packed
+        cdef Py_ssize_t n = row_view.shape[0], d = row_view.shape[1], i, k
+        self.rows, self.table = rows, table
+        self.points.kind, self.points.n, self.points.d = kind, n, d
+        self.points.rows = self.points.panels = &row_view[0, 0]
+        if table is not None:
+            table_view = table
+            self.points.table, self.points.table_stride = &table_view[0, 0], table_view.shape[1]
+        if kind == LINEAR:
+            return
+        self.points.in_order = kind == PRECOMPUTED
+        for i in range(n if kind == PRECOMPUTED else 0):
+            self.points.in_order &= row_view[i, 0] == i
+        if d > MOST_DIRECT_COLUMNS:
+            origin = self.centre = central_point(rows) if centre is None else centre
+            panels, norms = np.empty((n, d)), np.zeros(round_up(n, TILE))
+            for i in range(n):
+                packed = &panels[i, 0]
+                for k in range(d):
+                    packed[k] = self.points.rows[i * d + k] - origin[k]
+                norms[i] = dot(packed, packed, d)
+            self.points.norms, self.points.panels = &norms[0], &panels[0, 0]
+        else:
+            panels = np.zeros((1, tile_count(n) * d * TILE + 8))
+            self.points.panels = packed = aligned(&panels[0, 0])
+            for i in range(n):
+                for k in range(d):
+                    packed[(i // TILE * d + k) * TILE + i % TILE] = row_view[i, k]
+        self.buffers = [panels, norms]
+
+    @property
+    def shift(self):
+        """The constant subtracted from every entry: the mean of a few off-diagonal ones."""
+        return self.points.shift
+
+    @property
+    def entry_ns(self):
+        """About how long one core takes over an entry."""
+        return entry_ns(&self.points)
+
+    def set_bandwidth(self, double sigma):
+        """Fix sigma, which only Gaussian and Laplacian kernels read, and choose the shift."""
+        cdef Points* points = &self.points
+        cdef Py_ssize_t n = points.n, pair, i, gap
+        cdef double total = 0
+        points.scale = max(-0.5 / sigma / sigma if points.kind == GAUSSIAN else -1 / sigma, -1e308)
+        points.scale = min(points.scale, -1e-307)
+        for pair in range(SHIFT_PAIRS):
+            i = pair * n // SHIFT_PAIRS
+            gap = 1 + (pair * 7 % SHIFT_PAIRS) * (n - 1) // SHIFT_PAIRS
+            total += entry(points, i, (i + gap) % n)
+        points.shift = 0 if points.kind == LINEAR else total / SHIFT_PAIRS
+
+    def keep_distances(self):
+        """Keep distance tiles for later passes, where they are dear and fit the budget."""
+        cdef Py_ssize_t blocks = tile_count(self.points.n), tiles = blocks * (blocks // 2 + 1)
+        if self.points.norms == NULL or self.points.cache or tiles * TILE_SIZE * 8 > CACHE_BYTES:
+            return
+        cdef double[::1] cache = np.empty(tiles * TILE_SIZE)
+        cdef unsigned char[::1] cached = np.zeros(tiles, np.uint8)
+        self.buffers += [cache, cached]
+        self.points.cache, self.points.cached = &cache[0], <char*>&cached[0]
+
+    def take(self, indices):
+        """The same kernel, with the same shift, on the given rows."""
+        cdef Gram part = Gram(self.points.kind, self.rows[indices], self.table, self.centre)
+        part.points.scale, part.points.shift = self.points.scale, self.points.shift
+        return part
+
+    def diagonal(self):
+        """K[i, i] - shift."""
+        result = np.empty(self.points.n)
+        cdef double[::1] out = result
+        cdef Py_ssize_t i
+        for i in range(self.points.n):
+            out[i] = diagonal_entry(&self.points, i)
+        return result
+
+    def against(self, Gram other):
+        """K - shift between these rows and those of `other`, both taken from one Gram."""
+        result = np.empty((self.points.n, other.points.n))
+        cdef double[:, ::1] out = result
+        cdef Rectangle job = Rectangle(&self.points, &other.points, &out[0, 0])
+        run_tasks(copy_tile, &job, tile_count(self.points.n) * tile_count(other.points.n),
+                  tile_rows(self.points.n, 0) * TILE * entry_ns(&self.points),
+                  one_buffer(TILE_SIZE))
+        return result
+
+
+cdef struct Rectangle:
+    const Points* a
+    const Points* b
+    double* out
+
+
+cdef void copy_tile(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:
+    cdef double* tile = <double*>scratch
+    cdef Rectangle* job = <Rectangle*>data
+    cdef Py_ssize_t first = index // tile_count(job.b.n), second = index % tile_count(job.b.n), i
+    kernel_tile(job.a, first, job.b, second, tile)
+    for i in range(tile_rows(job.a.n, first)):
+        memcpy(job.out + (first * TILE + i) * job.b.n + second * TILE, tile + i * TILE,
+               8 * tile_rows(job.b.n, second))
+
+
+cdef double entry_ns(const Points* points) noexcept nogil:
+    return 0.8 + 0.06 * points.d
+
+
+cdef double squared_distance(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
+    cdef vec total = splat(0), gap
+    cdef Py_ssize_t k, whole = d - d % LANES
+    cdef double rest = 0
+    for k from 0 <= k < whole by LANES:
+        gap = load(a + k) - load(b + k)
+        total += gap * gap
+    for k in range(whole, d):
+        rest += (a[k] - b[k]) * (a[k] - b[k])
+    return lane_sum(total) + rest
+
+
+cdef double entry(const Points* points, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    cdef const double* a = points.rows + i * points.d
+    cdef const double* b = points.rows + j * points.d
+    if points.kind == LINEAR:
+        return dot(a, b, points.d)
+    if points.kind == DELTA:
+        return points.table[<Py_ssize_t>a[0]] if a[0] == b[0] else 0
+    if points.kind == PRECOMPUTED:
+        return points.table[<Py_ssize_t>a[0] * points.table_stride + <Py_ssize_t>b[0]]
+    cdef double squared = squared_distance(a, b, points.d)
+    return exp(points.scale * (squared if points.kind == GAUSSIAN else sqrt(squared)))
+
+
+cdef double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil:
+    cdef bint unit = points.kind == GAUSSIAN or points.kind == LAPLACIAN
+    return (1 if unit else entry(points, i, i)) - points.shift
+
+
+cdef inline void direct_distances(const double* upper, const double* lower, const double* panel,
+                                  Py_ssize_t d, double* out) noexcept nogil:
+    """Squared distances from two rows to STEP columns of a panel."""
+    cdef vec[4] above, below
+    cdef vec column, gap
+    cdef Py_ssize_t k, u
+    for u in range(4):
+        above[u] = splat(0)
+        below[u] = splat(0)
+    for k in range(d):
+        for u in range(4):
+            column = load(panel + k * TILE + u * LANES)
+            keep_in_register(column)
+            gap = column - upper[k]
+            above[u] += gap * gap
+            gap = column - lower[k]
+            below[u] += gap * gap
+    for u in range(4):
+        store(out + u * LANES, above[u])
+        store(out + TILE + u * LANES, below[u])
+
+
+cdef void expand_distances(const Points* a, Py_ssize_t i, const Points* b, Py_ssize_t second,
+                           Py_ssize_t start, double* out) noexcept nogil:
+    """Turn one row of -2ab into squared distances, from column `start` on."""
+    cdef Py_ssize_t j, k, columns = tile_rows(b.n, second)
+    cdef vec norms, squared
+    cdef int trusted
+    for j from start - start % LANES <= j < columns by LANES:
+        norms = load(b.norms + second * TILE + j) + a.norms[i]
+        squared = norms + load(out + j)
+        store(out + j, squared)
+        trusted = less_bits(norms * TRUSTED_SHARE, squared)
+        if trusted != (1 << LANES) - 1:
+            for k in range(max(j, start), min(j + LANES, columns)):
+                if not trusted >> (k - j) & 1:
+                    out[k] = squared_distance(a.rows + i * a.d, b.rows + (second * TILE + k) * a.d,
+                                              a.d)
+
+
+cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_ssize_t second,
+                            Py_ssize_t start, Py_ssize_t stop, const double* distances,
+                            double* out) noexcept nogil:
+    """Columns start to stop of one row of K - shift."""
+    cdef const double* labels = b.panels + second * TILE
+    cdef const double* source
+    cdef Py_ssize_t j
+    if a.kind == LAPLACIAN:
+        for j from start <= j < stop by LANES:
+            store(out + j, vector_sqrt(load(distances + j)))
+        distances = out
+    if a.kind == GAUSSIAN or a.kind == LAPLACIAN:
+        exp_minus(distances + start, out + start, stop - start, a.scale, a.shift)
+    elif a.kind == DELTA:
+        for j from start <= j < stop by LANES:
+            store(out + j, keep_if_equal(load(labels + j), splat(a.rows[i]),
+                                         splat(a.table[<Py_ssize_t>a.rows[i]])) - a.shift)
+    elif a.kind == PRECOMPUTED:
+        source = a.table + <Py_ssize_t>a.rows[i] * a.table_stride
+        if b.in_order:
+            for j in range(start, tile_rows(b.n, second)):
+                out[j] = source[second * TILE + j] - a.shift
+        else:
+            for j in range(start, stop):
+                out[j] = source[<Py_ssize_t>labels[j]] - a.shift
+
+
+cdef inline void blank_out(double* row, Py_ssize_t start, Py_ssize_t stop,
+                           double blank) noexcept nogil:
+    cdef Py_ssize_t j
+    if stop - start < LANES:
+        for j in range(start, stop):
+            row[j] = blank
+        return
+    for j from start <= j < stop - LANES by LANES:
+        store(row + j, splat(blank))
+    store(row + stop - LANES, splat(blank))
+
+
+cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
+                    bint each_pair_once, bint distances_only, double* out) noexcept nogil:
+    cdef Py_ssize_t rows = tile_rows(a.n, first), columns = tile_rows(b.n, second), d = a.d
+    cdef Py_ssize_t stop = round_up(columns, STEP), start = 0, i, j, slot, blocks
+    cdef bint triangle = each_pair_once and first == second, known = False
+    cdef bint direct = a.norms == NULL and (a.kind == GAUSSIAN or a.kind == LAPLACIAN)
+    cdef double blank = INFINITY if distances_only else 0
+    cdef double* distances = out
+    cdef const double* row
+    if each_pair_once and a.cache:
+        blocks = tile_count(a.n)
+        slot = (second - first + blocks) % blocks
+        if slot <= blocks // 2:
+            slot = slot * blocks + first
+            distances, known = a.cache + slot * TILE_SIZE, a.cached[slot]
+            a.cached[slot] = True
+    if (a.kind == LINEAR or a.norms) and not known and triangle:
+        upper_products(rows, d, 1 if a.kind == LINEAR else -2, a.panels + first * TILE * d,
+                       distances, TILE)
+    elif (a.kind == LINEAR or a.norms) and not known:
+        matmul(False, True, rows, columns, d, 1 if a.kind == LINEAR else -2,
+               a.panels + first * TILE * d, d, b.panels + second * TILE * d, d, 0, distances, TILE)
+    for i in range(rows):
+        if triangle and i % 2 == 0:  # as few whole steps as cover the columns past the diagonal
+            stop = round_up(round_up(columns, LANES) - i - 1, STEP)
+            start = max(round_up(columns, LANES) - stop, 0)
+            stop += start
+        if direct and i % 2 == 0:
+            row = a.rows + (first * TILE + i) * d
+            for j from start <= j < stop by STEP:
+                direct_distances(row, row + d * (i + 1 < rows), b.panels + second * TILE * d + j,
+                                 d, out + i * TILE + j)
+        elif a.norms and not known:
+            expand_distances(a, first * TILE + i, b, second, (i + 1) * triangle,
+                             distances + i * TILE)
+        if not distances_only:
+            finish_row(a, first * TILE + i, b, second, start, stop, distances + i * TILE,
+                       out + i * TILE)
+        elif distances != out:
+            memcpy(out + i * TILE, distances + i * TILE, 8 * columns)
+        blank_out(out + i * TILE, columns, TILE, blank)
+        blank_out(out + i * TILE, 0, (i + 1) * triangle, blank)
+
+
+cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
+                      double* out) noexcept nogil:
+    """K - shift between a block of a and one of b: tile_rows rows, padded to TILE with zeros."""
+    fill_tile(a, first, b, second, False, False, out)
+
+
+cdef void pair_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
+                    double* out) noexcept nogil:
+    """As kernel_tile, but a block against itself has zeros on and below the diagonal."""
+    fill_tile(points, first, points, second, True, False, out)
+
+
+cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
+                        double* out) noexcept nogil:
+    """As pair_tile, for squared distances, with infinity in place of the zeros."""
+    fill_tile(points, first, points, second, True, True, out)
+
+
+cdef struct Round:
+    Visit visit
+    void* job
+    Py_ssize_t blocks, offset
+
+
+cdef void visit_one(void* data, Py_ssize_t first, int thread, void* buffer) noexcept nogil:
+    cdef double* scratch = <double*>buffer
+    cdef Round* current = <Round*>data
+    current.visit(current.job, first, (first + current.offset) % current.blocks, thread, scratch)
+
+
+cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
+                     Scratch scratch) except -1:
+    """Visit each unordered pair of blocks once: round k pairs block i with i + k, cyclically."""
+    cdef Py_ssize_t blocks = tile_count(n), offset
+    cdef Round current = Round(visit, job, blocks, 0)
+    for offset in range(blocks // 2 + 1):
+        current.offset = offset
+        run_tasks(visit_one, &current, offset if 2 * offset == blocks else blocks,
+                  TILE_SIZE * pair_ns, scratch)
+    return 0

@@ -1,0 +1,1 @@
+"""The regression on other variables, in time linear in n."""

@@ -1,0 +1,1 @@
+"""What this process may use, threads and memory, and optional libraries."""

@@ -1,0 +1,176 @@
+"""Each null against its definition, written with whole matrices."""
+
+import itertools
+import math
+
+import dense
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import DRAWS, draw
+from scipy import stats
+
+from fasthsic import hsic, hsic_test
+from fasthsic._gram import permutations
+from fasthsic._gram.centred_pair import Powers, centre_pair
+from fasthsic._gram.rows import kernel_for_test
+from fasthsic._input.tables import read_table
+from fasthsic._native.nulls.permuted_sums import draw_orders
+from fasthsic._nulls import moments, two_by_two
+
+
+def kernel(X, sigma=None, name="auto"):
+    return kernel_for_test(read_table(X, "X"), sigma, name)
+
+
+def u_centred(X, sigma, name="gaussian"):
+    return dense.u_centre(dense.gram(X, sigma, name, float))
+
+
+def powers(A):
+    return Powers((A**2).sum(), (A**3).sum(), (A**4).sum(), (A @ A * A).sum())
+
+
+def products(A, B, orders):
+    return np.array([np.vdot(A, B[np.ix_(order, order)]) for order in orders])
+
+
+def all_products(A, B):
+    return products(A, B, itertools.permutations(range(len(A))))
+
+
+@pytest.mark.parametrize("n", [4, 5, 6, 7])
+@pytest.mark.parametrize("columns", [1, 3])
+def test_moments_and_exact_p_match_full_enumeration(n, columns):
+    X, Y = draw("normal", n, columns), draw("lognormal", n, columns, seed=1)
+    values = all_products(u_centred(X, 1.0), u_centred(Y, 2.0))
+    pair = centre_pair(kernel(X, 1.0), kernel(Y, 2.0))
+    assert pair.product == pytest.approx(values[0], rel=1e-10)
+    assert values.mean() == pytest.approx(0, abs=1e-13)
+    sums = n, pair.x.powers, pair.y.powers
+    assert moments.null_deviation(*sums) == pytest.approx(values.std(), rel=1e-10)
+    assert moments.null_skewness(*sums) == pytest.approx(stats.skew(values), rel=1e-9)
+    for options in [{}, {"null": "permutation", "n_resamples": 5039}]:
+        result = hsic_test(X, Y, 1.0, 2.0, **options)
+        assert (result.null, result.pvalue) == ("exact", np.mean(values > values[0] - 1e-12))
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+@pytest.mark.parametrize(("n", "columns"), [(37, 1), (256, 2), (700, 1), (700, 4)])
+def test_sums_of_each_route(kind, n, columns):
+    X, Y = draw(kind, n, columns), draw("normal", n, columns, seed=1)
+    A, B = u_centred(X, 1.5), u_centred(Y, 2.0)
+    pair = centre_pair(kernel(X, 1.5), kernel(Y, 2.0))
+    found, expected = pair.x.powers, powers(A)
+    assert pair.product == pytest.approx(np.vdot(A, B), rel=1e-8)
+    assert found.squares == pytest.approx(expected.squares, rel=1e-10)
+    # Past 256 rows the rest is estimated: factors give no powers, and tiles no triangles.
+    assert found.fourths == pytest.approx(
+        expected.fourths, 0.2 if (n, columns) == (700, 1) else 1e-9
+    )
+    error = (found.triangles - expected.triangles) / expected.squares**1.5
+    assert abs(error) < (1e-10 if n <= 256 else 0.03 if columns == 1 else 0.08)
+
+
+@pytest.mark.parametrize("kind", ["normal", "lognormal", "cauchy"])
+def test_far_tail_is_within_a_factor_of_two_of_the_spectral_limit(kind):
+    n, X = 1000, draw(kind, 1000)
+    result = hsic_test(X, X)
+    K = dense.gram(X / X.std(), result.sigma_x, dtype=float)
+    spectrum = np.linalg.eigvalsh(dense.centre(K))[-25:]
+    weights = np.outer(spectrum, spectrum).ravel() / n**3
+    # Imhof's inversion of the characteristic function, by the midpoint rule.
+    u = (np.arange(6000) + 0.5) * 0.04 / weights.max()
+    scaled = np.outer(u, weights[weights > 1e-5 * weights.max()])
+    size = np.exp(-np.log1p(scaled**2).sum(axis=1) / 4) / u * (u[1] - u[0]) / np.pi
+    phase = (np.arctan(scaled) - scaled).sum(axis=1) / 2
+    grid = weights.max() * np.linspace(15, 50, 200)
+    limit = 0.5 + np.sin(phase - np.outer(grid, u) / 2) @ size
+    at = np.argmax(limit < 1e-6)
+    assert 0.8e-6 < limit[at] < 1e-6
+    assert 0.5 < result.null_tail(grid[at]) / limit[at] < 2
+    assert 0.7 < hsic_test(X, X, null="spectral").null_tail(grid[at]) / limit[at] < 1.4
+
+
+@pytest.mark.parametrize(("n", "columns"), [(6, 1), (130, 2), (500, 1), (500, 50)])
+def test_gamma_matches_its_definition(n, columns):
+    X = draw("normal", n, columns)
+    Y = draw("lognormal", n, columns, seed=1) + 0.2 * X
+    K, L = (dense.gram(V, 3.0, dtype=float) for V in (X, Y))
+    off = ~np.eye(n, dtype=bool)
+    terms = dense.centre(K) * dense.centre(L)
+    mean = (1 - K[off].mean()) * (1 - L[off].mean()) / n
+    variance = 2 * (n - 4) * (n - 5) / math.perm(n, 4) * np.mean(terms[off] ** 2)
+    shape, scale = mean**2 / variance, n * variance / mean
+    result = hsic_test(X, Y, 3.0, 3.0, null="gamma")
+    found = result.statistic, result.distribution.shape, result.distribution.scale, result.pvalue
+    expected = terms.sum() / n, shape, scale, stats.gamma.sf(terms.sum() / n, shape, scale=scale)
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+def test_gamma_on_full_rank_factors_is_near_the_exact_one():
+    X, Y = draw("normal", 500), draw("normal", 500, seed=1)
+    exact, factored = (hsic_test(X, Y, null="gamma", n_basis=b) for b in (None, 60))
+    assert factored.statistic == pytest.approx(exact.statistic, rel=1e-8)
+    assert factored.pvalue == pytest.approx(exact.pvalue, abs=0.01)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.integers(8, 300), st.floats(0, 1), st.floats(0, 1), st.floats(0, 1))
+def test_two_by_two_matches_the_sum_over_all_tables(n, share_a, share_b, share_both):
+    a, b = (2 + int(share * (n - 4)) for share in (share_a, share_b))
+    counts = np.arange(max(0, a + b - n), min(a, b) + 1)
+    x, rows = np.arange(n) < a, np.arange(n)
+    ys = [(rows >= a - k) & (rows < a - k + b) for k in counts]
+    values = np.array([hsic(x, y, 1.0, 1.0, unbiased=True) for y in ys])
+    at = int(share_both * (len(counts) - 1))
+    as_large = values > values[at] - 1e-11 * np.ptp(values)
+    expected = np.logaddexp.reduce(stats.hypergeom.logpmf(counts[as_large], n, a, b))
+    result = hsic_test(x, ys[at], 1.0, 1.0)
+    assert result.null == "exact" and result.statistic == pytest.approx(values[at], abs=1e-12)
+    assert result.log_pvalue == pytest.approx(expected, abs=1e-9)
+    batch = two_by_two.log_two_by_two_tail(n, np.full(len(values), a), b, counts)
+    assert batch[at] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(("a", "b"), [(10, 10), (40, 200), (100, 40), (150, 150), (600, 600)])
+def test_far_tail_holds_at_any_depth_on_rare_coincidences(a, b):
+    """A trace of noise hides two binary variables from the exact test, which is then the oracle."""
+    n, rows = 2000, np.arange(2000)
+    noise = 1e-6 * draw("normal", n, 2)
+    x, counts = rows < a, np.arange(math.ceil(a * b / n), min(a, b) + 1)
+    result = hsic_test(x + noise[:, 0], (rows < b) + noise[:, 1], 1.0, 1.0)
+    exact = hsic_test(x, rows < b, 1.0, 1.0).distribution
+    values = exact.scale * two_by_two.marked_product(n, a, b, counts)
+    true, found = exact.log_tail(values), result.distribution.log_tail(values)
+    assert result.null == "spectral"
+    assert (true - found)[true < math.log(1e-3)].max() < math.log(2)
+
+
+def test_orders_are_uniform_and_do_not_depend_on_the_batch():
+    orders = draw_orders(5, 3, 7, 1, 30_000)
+    found, counts = np.unique(orders, axis=0, return_counts=True)
+    assert found.tolist() == [list(order) for order in itertools.permutations(range(5), 3)]
+    assert stats.chisquare(counts).pvalue > 1e-3
+    np.testing.assert_array_equal(draw_orders(5, 3, 7, 100, 50), orders[99:149])
+    np.testing.assert_array_equal(np.unique(draw_orders(5, 3, None, 0, 60), axis=0), found)
+
+
+@pytest.mark.parametrize("kind", ["normal", "zeros", "ties"])
+@pytest.mark.parametrize(
+    ("n", "columns", "count", "entries"),
+    [(45, 1, 9, None), (400, 1, 9999, None), (400, 5, 9, None), (400, 5, 9, 3000)],
+    ids=["whole", "factors", "one strip", "many strips"],
+)
+def test_permuted_products_of_each_route(kind, n, columns, count, entries, monkeypatch):
+    if entries:
+        monkeypatch.setattr(permutations, "STRIP_ENTRIES", entries)
+    X, Y = draw(kind, n), draw("lognormal", n, columns, seed=1)
+    pair = centre_pair(kernel(X, 1.0), kernel(Y, 2.0))
+    _, _, rows, drawn = permutations._arrange(pair)
+    assert (drawn < n) == (kind == "zeros")
+    A, B = u_centred(X[rows], 1.0), u_centred(Y[rows], 2.0)
+    orders = [np.append(o, np.setdiff1d(np.arange(n), o)) for o in draw_orders(n, drawn, 5, 0, 9)]
+    expected, found = products(A, B, orders), permutations.PermutedProducts(pair, count)(5, 0, 9)
+    np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-8 * expected.std())
