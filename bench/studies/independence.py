@@ -13,7 +13,7 @@ import numpy as np
 
 from fasthsic import hsic_test
 from fasthsic._gram.centred_pair import centre_pair
-from fasthsic._gram.rows import kernel_for_test
+from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
 from fasthsic._methods.independence.pairwise import FarTail, Nulls, Resampling
 
@@ -54,7 +54,7 @@ def shuffled_pvalues(X, Y, rng):
     Shuffling leaves an analytic null as it is, so there one curve serves many permuted statistics.
     """
     if hsic_test(X, Y).null in ("pearson3", "spectral"):
-        nulls = Nulls(centre_pair(*(kernel_for_test(read_table(V, "V")) for V in (X, Y))))
+        nulls = Nulls(centre_pair(*(make_kernel(read_table(V, "V"), fitting=True) for V in (X, Y))))
         effective, safe = nulls.diagnose()
         if safe:
             permuted = nulls.permuted(Resampling(1000, int(rng.integers(2**62))), automatic=False)

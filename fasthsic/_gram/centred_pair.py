@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._gram import routes
 from fasthsic._gram.kernel import Kernel
 from fasthsic._gram.terms import (
     FIRST,
@@ -18,18 +19,13 @@ from fasthsic._gram.terms import (
     FactorTerms,
     Terms,
     TileTerms,
-    linear_time_terms,
-    pair_terms,
+    terms_of,
 )
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._native.tiles.centred_sums import tile_powers
 from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features, of_gram, u_centred_pair
 
-MOST_ROWS_WHOLE = 256
-MOST_ROWS_EXACT = 50_000
-# With many columns the limit is this over the root of their number, for the same time a pass.
-MOST_ROWS_AT_ONE_COLUMN = 400_000
-NYSTROM_RANK = 100
+# The triangles of a sample cost its size cubed; at the least size they are within a few percent.
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 128, 512
 
 
@@ -51,14 +47,13 @@ class Centred:
 
     kernel: Kernel
     powers: Powers
-    block: SmallMatrix  # all of it if `centring` is None, or else a weighted sample of its rows
+    matrix: SmallMatrix  # all of it if `centring` is None, or else a weighted sample of its rows
     centring: np.ndarray | None = None  # the matrix is gram[i, j] - centring[i] - centring[j]
-    factor: np.ndarray | None = None  # of the centred kernel, where one was made
-    block_scale: float = 1.0  # brings the sample's norm to the matrix's
+    matrix_scale: float = 1.0  # brings the sample's norm to the matrix's
 
     def leading_eigenvalues(self) -> list[float]:
         """About the largest few, in descending order."""
-        return self.block.leading_eigenvalues(self.block_scale)
+        return self.matrix.leading_eigenvalues(self.matrix_scale)
 
 
 @dataclass(slots=True)
@@ -69,41 +64,27 @@ class CentredPair:
     n_basis: int | None  # None if the kernels are exact
 
 
-def past_exact_size(x: Kernel, y: Kernel, most_rows: int = MOST_ROWS_EXACT) -> bool:
-    """Whether passes over all pairs of rows would take more than several seconds."""
-    columns = x.gram.rows.shape[1] + y.gram.rows.shape[1]
-    too_many = x.n > most_rows or x.n * math.sqrt(columns) > MOST_ROWS_AT_ONE_COLUMN
-    return too_many and "precomputed" not in (x.name, y.name)
-
-
-def affordable_terms(
-    x: Kernel, y: Kernel, n_basis: int | None, most_rows: int = MOST_ROWS_EXACT
-) -> tuple[Terms, int | None]:
-    """The terms, and the rank of their Nystrom kernels: as asked, or as the size demands."""
-    if n_basis is None and past_exact_size(x, y, most_rows):
-        terms, approximate = linear_time_terms(x, y, NYSTROM_RANK)
-        return terms, NYSTROM_RANK if approximate else None
-    return pair_terms(x, y, n_basis), n_basis
-
-
 def centre_pair(
-    x: Kernel, y: Kernel, n_basis: int | None = None, most_rows: int = MOST_ROWS_EXACT
+    x: Kernel, y: Kernel, n_basis: int | None = None, job: routes.Job = routes.TEST
 ) -> CentredPair:
-    if n_basis is None and x.n <= MOST_ROWS_WHOLE:
+    plan = routes.choose((x, y), job, n_basis)
+    if plan.route is routes.Route.WHOLE:
         A, sums_x, B, sums_y = u_centred_pair(x.gram, y.gram)
         return CentredPair(A.dot(B), _whole(x, A, sums_x), _whole(y, B, sums_y), None)
-    terms, n_basis = affordable_terms(x, y, n_basis, most_rows)
+    terms = terms_of(x, y, plan)
     left, right = _sampled(x, terms, FIRST), _sampled(y, terms, SECOND)
     if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
         sums = tile_powers(x.gram, y.gram, np.array([left.centring, right.centring]))
         left.powers = Powers(sums[2], sums[3], sums[4], left.powers.triangles)
         right.powers = Powers(sums[5], sums[6], sums[7], right.powers.triangles)
-    return CentredPair(terms.u_centred(FIRST, SECOND), left, right, n_basis)
+    return CentredPair(terms.u_centred(FIRST, SECOND), left, right, plan.n_basis)
 
 
-def _whole(kernel: Kernel, block: SmallMatrix, sums: list[float]) -> Centred:
+def _whole(kernel: Kernel, matrix: SmallMatrix, sums: list[float]) -> Centred:
     removed = sums.pop()
-    return Centred(kernel, Powers._make(sums) if sums[0] > NOISE**2 * removed else NO_POWERS, block)
+    return Centred(
+        kernel, Powers._make(sums) if sums[0] > NOISE**2 * removed else NO_POWERS, matrix
+    )
 
 
 def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
@@ -116,12 +97,12 @@ def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
     rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
     factor = terms.factors[side] if isinstance(terms, FactorTerms) else None
     if isinstance(factor, np.ndarray):
-        block = of_features(np.ascontiguousarray(factor[rows]))
-        block.centre(extra[rows])
+        matrix = of_features(np.ascontiguousarray(factor[rows]))
+        matrix.centre(extra[rows])
     else:
-        block, factor = of_gram(kernel.gram.take(rows)), None
-        block.centre(centring[rows])
-    sampled, cubes, fourths, triangles = block.powers(weights)
+        matrix = of_gram(kernel.gram.take(rows))
+        matrix.centre(centring[rows])
+    sampled, cubes, fourths, triangles = matrix.powers(weights)
     ratio = 1.0
     if sampled > squares / 4:
         ratio = squares / sampled
@@ -129,7 +110,7 @@ def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
     else:  # the sample missed the few pairs that matter, so take them to be as large as can be
         largest = float(np.abs(diagonal).max())
         powers = Powers(squares, squares * largest, squares * largest**2, triangles)
-    return Centred(kernel, powers, block, centring, factor, math.sqrt(ratio))
+    return Centred(kernel, powers, matrix, centring, math.sqrt(ratio))
 
 
 def _sample_rows(
@@ -145,17 +126,14 @@ def _sample_rows(
     )
     # Along one sorted column the sample is a quadrature rule, far better than a random one, unless
     # the kernel is so narrow that its weight lies between the sampled rows.
-    if (
-        kernel.gram.rows.shape[1] > 1
-        or kernel.name == "precomputed"
-        or trace**2 > count / 16 * squares
-    ):
+    if kernel.columns > 1 or kernel.name == "precomputed" or trace**2 > count / 16 * squares:
         order = order[draw_orders(n, n, 0, 1, 1)[0]]
     else:
         count = max(count // 2, LEAST_SAMPLE_ROWS)
-    sizes = sizes[order] + trace / (4 * n)
+    sizes = sizes[order] + trace / (4 * n)  # so that no row's weight is over five times the mean
     cumulated = sizes.cumsum()
     gap = cumulated[-1] / count
+    # An irrational start keeps the draws off the ends of runs of equal rows.
     drawn = np.bincount(cumulated.searchsorted(np.arange(0.4142, count) * gap)).nonzero()[0]
     return order[drawn], np.maximum(gap / sizes[drawn], 1)
 
@@ -171,8 +149,9 @@ class GrettonSums(NamedTuple):
 
 def gretton_sums(x: Kernel, y: Kernel, n_basis: int | None = None) -> GrettonSums:
     """With Nystrom kernels, or past the exact size, `squared_products` is its null expectation."""
-    exact = n_basis is None and not past_exact_size(x, y)
-    terms, n_basis = (pair_terms(x, y), None) if exact else affordable_terms(x, y, n_basis)
+    exact = n_basis is None and not routes.too_large_for_tiles((x, y), routes.GRETTON_TEST)
+    plan = routes.choose((x, y), routes.GRETTON_TEST, n_basis)
+    terms = terms_of(x, y, plan)
     left, right = terms.diagonals
     if exact:
         centrings = np.array([x.gram.diagonal() - left, y.gram.diagonal() - right]) / 2
@@ -184,4 +163,4 @@ def gretton_sums(x: Kernel, y: Kernel, n_basis: int | None = None) -> GrettonSum
             (terms.centred(SECOND, SECOND) - right @ right) / (x.n * (x.n - 1))
         )
     traces = float(left.sum()), float(right.sum())
-    return GrettonSums(float(product), traces, float(squared_products), n_basis)
+    return GrettonSums(float(product), traces, float(squared_products), plan.n_basis)

@@ -1,15 +1,14 @@
-"""HSIC's gradients in the rows of Gaussian kernels, from tiles or factors, whichever is cheaper."""
+"""HSIC's gradients in the rows of Gaussian kernels, from tiles or factors."""
 
 from contextlib import nullcontext
 
 import numpy as np
 
+from fasthsic._gram import routes
 from fasthsic._gram.bandwidths import measure_bandwidth
-from fasthsic._gram.factor_gradients import dense_gradient, grid_gradient, product_ns
+from fasthsic._gram.factor_gradients import dense_gradient, grid_gradient
 from fasthsic._gram.kernel import Kernel
-from fasthsic._gram.nystrom import factorize
 from fasthsic._gram.quantiles import RowDistances
-from fasthsic._gram.terms import AnyFactor, affordable_rank, always_factors, factor_to_rounding
 from fasthsic._native.factors import banded
 from fasthsic._native.factors.banded import Banded
 from fasthsic._native.tiles.differences import Differences
@@ -17,10 +16,6 @@ from fasthsic._native.tiles.gradients import Centring, calls_blas, from_tiles, p
 from fasthsic._native.tiles.gram import Gram, Kind
 from fasthsic._system.threads import serial_blas
 
-LEAST_ROWS_FOR_FACTORS = 400
-PAIR_NS = 2.0  # a gradient from tiles, at its cheapest
-# Each column of a gradient takes two more products of the factors, so less rank is affordable.
-RANK_SHARE_FOR_COLUMNS = 0.5
 # A dense factor's error is multiplied by the distance between rows, in bandwidths.
 WIDEST_DENSE_SPREAD = 1e6
 
@@ -37,60 +32,43 @@ class Prepared:
     def __init__(self, kernel: Kernel, n_basis: int | None = None) -> None:
         self.kernel = kernel
         self.approximate = n_basis is not None and kernel.name != "delta"
-        self._factor: AnyFactor | None = None
         self._bands: Banded | None = None
         self._centring: Centring | None = None
-        self._rank_tried = 0
         if n_basis is not None and self.approximate:
-            self._factor = np.ascontiguousarray(factorize(kernel, n_basis).matrix)
+            routes.approximate(kernel, n_basis, routes.GRADIENT)
 
     @property
     def flat(self) -> bool:
         """Whether the centred kernel is 0, to rounding."""
-        empty = isinstance(self._factor, np.ndarray) and not self._factor.size
-        return empty or self.kernel.constant
+        factor = self.kernel.factor
+        return self.kernel.constant or (isinstance(factor, np.ndarray) and not factor.size)
 
-    def factor(self, max_rank: int) -> AnyFactor | None:
-        if self._factor is None and max_rank > self._rank_tried:
-            self._factor, self._rank_tried = factor_to_rounding(self.kernel, max_rank), max_rank
-        return self._factor
+    def _dense_factor(self) -> np.ndarray:
+        self.kernel.factor = np.ascontiguousarray(self.kernel.factor)
+        return self.kernel.factor
 
     def bands(self) -> Banded:
-        if isinstance(self._factor, Banded):
-            return self._factor
+        if isinstance(self.kernel.factor, Banded):
+            return self.kernel.factor
         if self._bands is None:
-            self._factor = np.ascontiguousarray(self._factor)
-            self._bands = banded.dense(self._factor)
+            self._bands = banded.dense(self._dense_factor())
         return self._bands
 
     def centring(self) -> Centring:
         if self._centring is None:
             gram = self.kernel.gram
             if self.approximate:
-                gram = Gram(Kind.LINEAR, np.asarray(self._factor))
+                gram = Gram(Kind.LINEAR, self._dense_factor())
             self._centring = Centring(gram)
         return self._centring
 
 
-def _both_factor(x: Prepared, y: Prepared, most_moving_columns: int) -> bool:
-    if x.kernel.n < LEAST_ROWS_FOR_FACTORS:
-        return False
-    max_rank = affordable_rank(x.kernel, y.kernel)
-    if most_moving_columns > 1:
-        max_rank = int(RANK_SHARE_FOR_COLUMNS * max_rank)
-    # The one likelier to fail is tried first.
-    sides = sorted((x, y), key=lambda s: (always_factors(s.kernel), -s.kernel.gram.rows.shape[1]))
-    return all(side.factor(max_rank) is not None for side in sides)
-
-
 def _from_factors(fixed: Prepared, moving: Prepared) -> tuple[float, np.ndarray] | None:
-    kernel, factor = moving.kernel, moving.factor(0)
+    kernel, factor = moving.kernel, moving.kernel.factor
     assert kernel.sigma is not None and factor is not None
     rows, sigma = kernel.gram.rows, kernel.sigma / kernel.unit
     divisor = (kernel.n - 1) ** 2
     if isinstance(factor, Banded):
-        if product_ns(fixed.bands(), factor) > PAIR_NS * kernel.n**2 / 2:
-            return None
         trace, slopes = grid_gradient(fixed.bands(), factor)
         return trace / divisor, slopes[:, None] / (divisor * sigma)
     scaled = (rows - rows.mean(axis=0)) / sigma
@@ -103,8 +81,9 @@ def _from_factors(fixed: Prepared, moving: Prepared) -> tuple[float, np.ndarray]
 def _in_kernel_units(
     x: Prepared, y: Prepared, move_x: bool, move_y: bool
 ) -> tuple[float, Gradient, Gradient]:
-    columns = max(move_x * x.kernel.gram.rows.shape[1], move_y * y.kernel.gram.rows.shape[1])
-    factored = not (x.flat or y.flat) and _both_factor(x, y, columns)
+    columns = max(move_x * x.kernel.columns, move_y * y.kernel.columns)
+    job = routes.GRADIENT_IN_COLUMNS if columns > 1 else routes.GRADIENT
+    factored = not (x.flat or y.flat) and routes.choose((x.kernel, y.kernel), job).factors
     if x.flat or y.flat:
         in_x, in_y = (np.zeros(side.kernel.gram.rows.shape) for side in (x, y))
         return 0.0, in_x if move_x else None, in_y if move_y else None
@@ -137,7 +116,9 @@ def small_batch_gradients(
     At that size, reading tables, building kernels and limiting BLAS would take longer than the
     arithmetic, so the last is done here, and only where it matters.
     """
-    if not (x.ndim and y.ndim and x.size and y.size and len(x) == len(y) < LEAST_ROWS_FOR_FACTORS):
+    if not (x.ndim and y.ndim and x.size and y.size and len(x) == len(y)):
+        return None
+    if len(x) >= routes.GRADIENT.least_rows_for_factors:
         return None
     if x.dtype.kind == "c" or y.dtype.kind == "c":
         return None

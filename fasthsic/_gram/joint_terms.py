@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fasthsic._gram.kernel import Kernel, row_keys
-from fasthsic._gram.rows import evenly
+from fasthsic._gram.kernel import Kernel, evenly, row_keys
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._native.tiles import joint_sums
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from fasthsic._gram.bandwidths import fitting_bandwidth, measure_bandwidth, scal
 from fasthsic._gram.quantiles import MOST_LISTED_ROWS, ListedDistances, Ranked, RowDistances
 from fasthsic._input.options import check_choice, check_positive
 from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._native.factors.banded import Banded
 from fasthsic._native.reading.inspection import (
     distinct_rows,
     largest_magnitude,
@@ -31,6 +31,14 @@ KERNEL_NAMES = ("auto", *KINDS)
 # Classes this many bandwidths apart have a Gaussian or Laplacian kernel of exactly 0.
 CLASS_GAP = 1000
 
+# Quantiles of the distances in several columns take quadratic time, so a test or a fit takes its
+# bandwidth from this many rows, which fix it to about 1%.
+MOST_ROWS_FOR_BANDWIDTH = 2000
+# Data is rescaled outside these magnitudes. Distances are squared; a test takes products of the
+# fourth powers of two kernels' entries.
+SAFE_GAP, SAFE_ENTRY = 1e100, 1e30
+
+AnyFactor = Banded | np.ndarray
 BandwidthRule = Callable[[Ranked, int], float]
 
 
@@ -39,6 +47,13 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
     if rows.shape[1] == 1:
         return rows[:, 0]
     return np.einsum("ij,j", rows, np.cos(np.arange(rows.shape[1])))
+
+
+def evenly(order: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` entries, evenly spaced from the first to the last."""
+    if count >= len(order):
+        return order
+    return order[np.arange(count) * (len(order) - 1) // (count - 1)]
 
 
 class Kernel:
@@ -52,12 +67,18 @@ class Kernel:
     sigma : the bandwidth, or None for a kernel that has none. A constant variable's default is 1.
     unit : `gram.rows` is the data divided by this power of two, which is 1 unless squares would
         leave the range of float64.
+    exponent : the kernel is `gram` times 2 to this power, which is 0 unless a linear or precomputed
+        kernel would leave that range.
+    factor, failed_rank : what `routes` has found so far: a factor of the centred kernel, and a rank
+        that is too small for one.
     """
 
     def __init__(self, name: str, rows: np.ndarray, table: np.ndarray | None = None) -> None:
         self.name, self.n = name, len(rows)
         self.sigma: float | None = None
-        self.unit = 1.0
+        self.unit, self.exponent, self.columns = 1.0, 0, rows.shape[1]
+        self.factor: AnyFactor | None = None
+        self.failed_rank = 0
         self.ordered: np.ndarray | None = None  # a single column, sorted
         if name in ("gaussian", "laplacian") and rows.shape[1] == 1:
             self.ordered = rows.flatten()
@@ -71,6 +92,10 @@ class Kernel:
     def codes(self) -> np.ndarray:
         """Each row's class, for the delta kernel."""
         return self.gram.rows[:, 0].astype(np.intp)
+
+    @property
+    def is_one_gaussian_column(self) -> bool:
+        return self.name == "gaussian" and self.ordered is not None
 
     def canonical_order(self) -> np.ndarray:
         """An order of the rows that does not depend on the order in which they came."""
@@ -101,18 +126,46 @@ def _precomputed_kernel(table: Table) -> Kernel:
     least, greatest, gap = range_and_asymmetry(matrix)
     if gap > 1e-6 * max(greatest, -least):
         raise ValueError(f"a precomputed {table.name} must be symmetric")
+    exponent = _exponent_beyond(max(greatest, -least), SAFE_ENTRY)
+    matrix = np.ldexp(matrix, -exponent) if exponent else matrix
     kernel = _without_bandwidth("precomputed", np.arange(n), matrix)
-    kernel.constant = least == greatest
+    kernel.constant, kernel.exponent = least == greatest, exponent
     return kernel
+
+
+def _exponent_beyond(magnitude: float, safe: float) -> int:
+    """The binary exponent of a magnitude that is over `safe` or under its inverse; else 0."""
+    return 0 if 1 / safe < magnitude < safe or not magnitude else math.frexp(magnitude)[1] - 1
+
+
+def linear_kernel(numbers: np.ndarray) -> Kernel:
+    """On checked rows, which it centres."""
+    rows = centred(numbers)
+    largest, exponent = largest_magnitude(rows), 0
+    if math.isnan(largest):  # their sums overflowed, which 2^64 rows could not do after this
+        rows, exponent = centred(np.ldexp(numbers, -64)), 64
+        largest = largest_magnitude(rows)
+    more = _exponent_beyond(largest, math.sqrt(SAFE_ENTRY))
+    kernel = _without_bandwidth("linear", np.ldexp(rows, -more) if more else rows)
+    kernel.exponent = 2 * (exponent + more)
+    return kernel
+
+
+def rescaled(value: float, x: Kernel, y: Kernel) -> float:
+    """A sum over products of the two `gram`s, as one over the kernels. It may overflow to inf."""
+    if not (exponent := x.exponent + y.exponent):
+        return value
+    with np.errstate(over="ignore"):
+        return float(np.ldexp(value, exponent))
 
 
 def _safe_unit(rows: np.ndarray) -> float:
     """A power of two near a typical gap, if squares of those would overflow or vanish; else 1."""
-    if 1e-100 < largest_magnitude(rows) < 1e100:
+    if not _exponent_beyond(largest_magnitude(rows), SAFE_GAP):
         return 1.0
     gaps = np.abs(rows[1:] / 2 - rows[:-1] / 2).max(axis=1)
     typical = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
-    return 1.0 if 1e-100 < typical < 1e100 else 2.0 ** (math.frexp(typical)[1] - 1)
+    return 2.0 ** _exponent_beyond(float(typical), SAFE_GAP)
 
 
 def distance_kernel(
@@ -135,8 +188,24 @@ def distance_kernel(
     return kernel
 
 
+def _fitting_sigma(rows: np.ndarray) -> float | BandwidthRule:
+    """The rule for scaled rows or, where that would take quadratic time, its value on a subset."""
+    n, columns = rows.shape
+    if columns == 1 or n <= MOST_ROWS_FOR_BANDWIDTH:
+        return partial(fitting_bandwidth, variance=columns)
+    # Spread along the rows' norms, which neither their order nor a column's units change.
+    part = rows[evenly(np.argsort(np.einsum("ij,ij->i", rows, rows)), MOST_ROWS_FOR_BANDWIDTH)]
+    rule = partial(fitting_bandwidth, variance=np.vdot(part, part) / len(part))
+    return distance_kernel("gaussian", part, rule).sigma or 1.0
+
+
 def make_kernel(
-    table: Table, sigma: Any = None, name: Any = "auto", *, fitting: bool = False, suffix: str = ""
+    table: Table,
+    sigma: float | None = None,
+    name: str = "auto",
+    *,
+    fitting: bool = False,
+    suffix: str = "",
 ) -> Kernel:
     """Check the options `sigma{suffix}` and `kernel{suffix}` and build the kernel.
 
@@ -149,11 +218,12 @@ def make_kernel(
     if sigma is not None:
         sigma = check_positive(sigma, f"sigma{suffix}")
     if name in ("gaussian", "laplacian") and table.numbers.shape[1]:
-        scaled = fitting and sigma is None
-        rows = scale_for_distances(table.numbers) if scaled else table.numbers
-        rule = partial(fitting_bandwidth, variance=rows.shape[1]) if fitting else measure_bandwidth
+        rows = table.numbers
+        rule: float | BandwidthRule = sigma or measure_bandwidth
+        if fitting and sigma is None:
+            rule = _fitting_sigma(rows := scale_for_distances(rows))
         codes = Table(table.name, rows[:, :0], table.codes).joint_classes() if has_classes else None
-        return distance_kernel(name, rows, rule if sigma is None else sigma, codes)
+        return distance_kernel(name, rows, rule, codes)
     if has_classes and name != "delta":
         raise TypeError(f"the {name} kernel needs numbers, but {table.name} holds class labels")
     if sigma is not None:
@@ -162,14 +232,14 @@ def make_kernel(
         return delta_kernel(table.joint_classes())
     if name == "precomputed":
         return _precomputed_kernel(table)
-    return _without_bandwidth("linear", centred(table.numbers))
+    return linear_kernel(table.numbers)
 
 
 def make_kernel_pair(
-    X: Any,
-    Y: Any,
-    sigmas: tuple[Any, Any],
-    names: tuple[Any, Any],
+    X: object,
+    Y: object,
+    sigmas: tuple[float | None, float | None],
+    names: tuple[str, str],
     *,
     fitting: bool = False,
     least_rows: int = 2,

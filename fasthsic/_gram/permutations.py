@@ -9,19 +9,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fasthsic._gram.centred_pair import NYSTROM_RANK, Centred, CentredPair
+from fasthsic._gram import routes
+from fasthsic._gram.centred_pair import Centred, CentredPair
 from fasthsic._gram.kernel import row_keys
-from fasthsic._gram.nystrom import exact_factor, factorize
 from fasthsic._gram.rows import minority
 from fasthsic._native.nulls import permuted_sums
 
-MOST_ROWS_FOR_STRIPS = 20_000
-STRIP_ENTRIES = 4 << 20
-BATCH_ENTRIES = 16 << 20
-BATCH_NS = 5e8
-FACTOR_TOLERANCE = 1e-11
-# One core's time for a pair of rows from strips, a product of two features, and two factors.
-PAIR_NS, FEATURE_NS, FACTORING_NS = 0.5, 0.05, 2e6
+STRIP_ENTRIES = 4 << 20  # 32 MB
+ORDER_ENTRIES = 16 << 20  # 64 MB of permutations at once
+BATCH_NS = 5e8  # between two steps of a progress bar
+LEAST_BATCH = 64  # four groups of orders for each strip that is made
 
 
 class PermutedProducts:
@@ -38,43 +35,24 @@ class PermutedProducts:
     def __init__(self, pair: CentredPair, expected_count: int) -> None:
         self.n, self.n_basis = pair.x.kernel.n, pair.n_basis
         left, right, rows, self.drawn = _arrange(pair)
-        self.cost_ns = PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn + self.n
+        job = routes.permutations(self.n, self.drawn, expected_count, pair.n_basis is not None)
+        plan = routes.choose((left.kernel, right.kernel), job)
+        self.n_basis = self.n_basis or plan.n_basis
         self._sums: Callable[[np.ndarray], np.ndarray]
-        if factors := self._factors(left, right, expected_count):
-            self._sums = _FactorSums(factors[0], factors[1], rows, self.drawn)
-            self.cost_ns = self.drawn * (3 + FEATURE_NS * factors[0].shape[1] * factors[1].shape[1])
+        if plan.factors:
+            f, g = map(np.asarray, plan.factors)
+            self._sums = _FactorSums(f, g, rows, self.drawn, job.tolerance)
+            self.cost_ns = self.drawn * (3 + routes.PERMUTED_FEATURE_NS * f.shape[1] * g.shape[1])
         else:
             self._sums = _StripSums(left, right, rows, self.drawn)
-        self.batch = max(64, BATCH_ENTRIES // self.drawn)
-        if factors or self.n**2 <= STRIP_ENTRIES:  # nothing is made anew, so let progress show
-            self.batch = min(self.batch, max(64, int(BATCH_NS / self.cost_ns)))
+            self.cost_ns = routes.PERMUTED_PAIR_NS * self.drawn**2 / 2 + 2 * self.drawn + self.n
+        self.batch = max(LEAST_BATCH, ORDER_ENTRIES // self.drawn)
+        if plan.factors or self.n**2 <= STRIP_ENTRIES:  # nothing is made anew for each batch
+            self.batch = min(self.batch, max(LEAST_BATCH, int(BATCH_NS / self.cost_ns)))
 
     def __call__(self, seed: int | None, first: int, count: int) -> np.ndarray:
         """Permutations `first` to `first + count - 1`; with no seed, all of them come in turn."""
         return self._sums(permuted_sums.draw_orders(self.n, self.drawn, seed, first, count))
-
-    def _factors(self, left: Centred, right: Centred, count: int) -> list[np.ndarray] | None:
-        if "precomputed" in (left.kernel.name, right.kernel.name) and self.n_basis is None:
-            return None
-        forced = self.n_basis is not None or self.n > MOST_ROWS_FOR_STRIPS
-        if not forced and self.cost_ns * count + self.n**2 < FACTORING_NS:
-            return None
-        # Factors win while the product of their ranks is under this.
-        room = PAIR_NS / FEATURE_NS * (self.drawn / 2 + self.n**2 / (self.drawn * count))
-        factors, other_rank = {}, 8
-        for side in sorted((left, right), key=lambda side: side.kernel.gram.rows.shape[1]):
-            matrix, most = side.factor, min(int(room / other_rank), self.n // 4, 400)
-            if matrix is None and forced:
-                factor = factorize(side.kernel, NYSTROM_RANK, FACTOR_TOLERANCE)
-                matrix = factor.matrix
-                if factor.lost > FACTOR_TOLERANCE:
-                    self.n_basis = self.n_basis or NYSTROM_RANK
-            elif matrix is None:
-                if not most or not (exact := exact_factor(side.kernel, most, FACTOR_TOLERANCE)):
-                    return None
-                matrix = exact.matrix
-            factors[id(side)], other_rank = matrix, max(matrix.shape[1], 4)
-        return [factors[id(left)], factors[id(right)]]
 
 
 def _arrange(pair: CentredPair) -> tuple[Centred, Centred, np.ndarray, int]:
@@ -93,7 +71,9 @@ class _FactorSums:
     """For centred factors F and G with squared row norms d and e, the sum is a constant plus
     |F'G|^2 - d @ e * n / (n - 2)."""
 
-    def __init__(self, left: np.ndarray, right: np.ndarray, rows: np.ndarray, drawn: int) -> None:
+    def __init__(
+        self, left: np.ndarray, right: np.ndarray, rows: np.ndarray, drawn: int, tolerance: float
+    ) -> None:
         n, common = len(rows), left[rows[-1]]
         self._left = _padded(left, rows[:drawn], permuted_sums.LEFT_UNIT)
         self._right = _padded(right, rows, permuted_sums.RIGHT_UNIT)
@@ -102,7 +82,7 @@ class _FactorSums:
         # The share of each trace from a column on. Products of two faint columns add nothing.
         energies = (np.einsum("ij,ij->j", f, f) for f in (left, self._right))
         shares = [np.cumsum(energy[::-1])[::-1] / energy.sum() for energy in energies]
-        self._reach = (np.outer(*shares) > FACTOR_TOLERANCE).sum(axis=0, dtype=np.intp)
+        self._reach = (np.outer(*shares) > tolerance).sum(axis=0, dtype=np.intp)
         if drawn < n:
             self._left[:, : len(common)] -= common
             self._left_own -= common @ common
@@ -163,7 +143,7 @@ def _strip_maker(
     """A function from rows to their entries in these columns, but for those on the diagonal."""
     centring, gram = side.centring, side.kernel.gram
     if centring is None:
-        return lambda rows: side.block.entries(rows, columns)
+        return lambda rows: side.matrix.entries(rows, columns)
     column_gram, column_centring = gram.take(columns), centring[columns]
 
     def strip(rows: np.ndarray) -> np.ndarray:

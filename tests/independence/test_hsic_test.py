@@ -11,7 +11,7 @@ import pytest
 from samples import DRAWS, draw
 
 from fasthsic import hsic, hsic_test
-from fasthsic._gram import centred_pair
+from fasthsic._gram import routes
 from fasthsic._system.threads import thread_limit
 
 NULLS = ["auto", "pearson3", "spectral", "gamma", "permutation"]
@@ -146,7 +146,6 @@ def test_dtypes_frames_and_labels():
         ({"n_basis": 1.5}, TypeError, "n_basis"),
         ({"rng": "seed"}, TypeError, "rng must be"),
         ({"sigma_y": -1}, ValueError, "sigma_y"),
-        ({"X": np.arange(10) * 1e-90, "kernel_x": "linear"}, ValueError, "scale X"),
     ],
 )
 def test_bad_input_is_named(options, error, message):
@@ -156,7 +155,7 @@ def test_bad_input_is_named(options, error, message):
 
 @pytest.mark.parametrize(("columns", "n_basis"), [(1, None), (6, 100)])
 def test_many_rows_take_linear_memory_and_say_how(columns, n_basis):
-    n = centred_pair.MOST_ROWS_EXACT + 1
+    n = routes.TEST.most_rows_on_tiles + 1
     X, Y = related(n, columns, 0.1)
     tracemalloc.start()
     result = hsic_test(X, Y)

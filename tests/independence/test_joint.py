@@ -13,7 +13,7 @@ from samples import DRAWS, draw
 
 from fasthsic import joint_hsic_test
 from fasthsic._gram import joint_terms
-from fasthsic._gram.rows import kernel_for_test
+from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
 
 
@@ -61,7 +61,9 @@ def test_permutations_are_those_of_whole_rows(count):
     every = np.array([dhsic([first, *rest]) for rest in itertools.product(*shuffles)])
     assert np.abs(result.distribution.statistics[:500, None] - every).min(axis=1).max() < 1e-14
     assert result.pvalue == pytest.approx(np.mean(every >= result.statistic - 1e-14), abs=0.01)
-    terms = joint_terms.JointTerms([kernel_for_test(read_table(v, "v")) for v in variables])
+    terms = joint_terms.JointTerms(
+        [make_kernel(read_table(v, "v"), fitting=True) for v in variables]
+    )
     assert terms.null_mean() == pytest.approx(every.mean())
 
 

@@ -8,7 +8,7 @@ from samples import DRAWS, draw
 from threadpoolctl import threadpool_limits
 
 import fasthsic
-from fasthsic._gram import factor_gradients, gradients, terms
+from fasthsic._gram import factor_gradients, gradients, routes
 from fasthsic._gram.kernel import distance_kernel
 from fasthsic._methods.learning.loss import two_sided_loss
 
@@ -34,11 +34,9 @@ def check(X, residual, narrower=1, tolerance=1e-9):
 @pytest.fixture
 def factors_only(monkeypatch):
     """Factors at sizes that the dense oracle can follow."""
-    monkeypatch.setattr(terms, "LEAST_ROWS_FOR_DENSE_FACTORS", 0)
-    monkeypatch.setattr(gradients, "LEAST_ROWS_FOR_FACTORS", 0)
-    monkeypatch.setattr(gradients, "affordable_rank", lambda x, y: 10 * x.n)
-    monkeypatch.setattr(gradients, "PAIR_NS", np.inf)
     monkeypatch.delattr(gradients, "from_tiles")
+    with routes.forced(routes.Route.FACTORS):
+        yield
 
 
 @pytest.mark.parametrize("kind", DRAWS)

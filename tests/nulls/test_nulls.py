@@ -14,14 +14,14 @@ from scipy import stats
 from fasthsic import hsic, hsic_test
 from fasthsic._gram import permutations
 from fasthsic._gram.centred_pair import Powers, centre_pair
-from fasthsic._gram.rows import kernel_for_test
+from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._nulls import moments, two_by_two
 
 
 def kernel(X, sigma=None, name="auto"):
-    return kernel_for_test(read_table(X, "X"), sigma, name)
+    return make_kernel(read_table(X, "X"), sigma, name, fitting=True)
 
 
 def u_centred(X, sigma, name="gaussian"):

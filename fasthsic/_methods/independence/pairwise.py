@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._gram import routes
 from fasthsic._gram.centred_pair import Centred, CentredPair, centre_pair
-from fasthsic._gram.kernel import Kernel
-from fasthsic._gram.permutations import MOST_ROWS_FOR_STRIPS
-from fasthsic._gram.rows import distinct_rows, kernel_for_test, two_valued
+from fasthsic._gram.kernel import Kernel, make_kernel_pair
+from fasthsic._gram.rows import distinct_rows, two_valued
 from fasthsic._input.options import check_choice, check_count, check_flag
-from fasthsic._input.tables import check_same_length, read_table
 from fasthsic._methods.independence import gamma
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._nulls import safety
@@ -135,7 +134,7 @@ def kernel_pair_test(
     if null == "auto" and (rows_x := distinct_rows(x, 2)) and (rows_y := distinct_rows(y, 2)):
         return _two_by_two_test(x, y, rows_x, rows_y)
     if null == "permutation":
-        pair = centre_pair(x, y, n_basis, MOST_ROWS_FOR_STRIPS)
+        pair = centre_pair(x, y, n_basis, routes.RESAMPLED_TEST)
     else:
         pair = centre_pair(x, y, n_basis)
     if not (pair.x.powers.squares and pair.y.powers.squares):
@@ -224,8 +223,6 @@ def hsic_test(
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
     least_rows = gamma.LEAST_ROWS if null == "gamma" else LEAST_ROWS
-    left, right = read_table(X, "X", least_rows), read_table(Y, "Y", least_rows)
-    check_same_length(X=len(left), Y=len(right))
-    x = kernel_for_test(left, sigma_x, kernel_x, "_x")
-    y = kernel_for_test(right, sigma_y, kernel_y, "_y")
+    options = (sigma_x, sigma_y), (kernel_x, kernel_y)
+    x, y = make_kernel_pair(X, Y, *options, fitting=True, least_rows=least_rows)
     return kernel_pair_test(x, y, null, resampling, n_basis)

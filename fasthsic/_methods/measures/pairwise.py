@@ -2,12 +2,11 @@
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._gram.kernel import make_kernel, make_kernel_pair
+from fasthsic._gram.kernel import make_kernel, make_kernel_pair, rescaled
 from fasthsic._gram.nystrom import EXACT, cross_product, factorize
 from fasthsic._gram.terms import FIRST, SECOND, pair_terms
 from fasthsic._input.options import check_count, check_flag
@@ -20,7 +19,7 @@ MOST_AUTOMATIC_RANK = 1000
 def _estimate(
     X: ArrayLike,
     Y: ArrayLike,
-    sigmas: tuple[Any, Any],
+    sigmas: tuple[float | None, float | None],
     kernels: tuple[str, str],
     unbiased: bool,
     n_basis: int | None,
@@ -35,10 +34,11 @@ def _estimate(
     terms = pair_terms(x, y, n_basis)
     inner = terms.u_centred if unbiased else terms.centred
     value = inner(FIRST, SECOND)
-    if not math.isfinite(value):
-        raise ValueError("the kernel's entries overflow float64; scale X and Y down")
     if not normalised:
-        return value / (x.n * (x.n - 3) if unbiased else (x.n - 1) ** 2)
+        value = rescaled(value / (x.n * (x.n - 3) if unbiased else (x.n - 1) ** 2), x, y)
+        if not math.isfinite(value):
+            raise ValueError("HSIC overflows float64; scale X and Y down, or use nhsic")
+        return value
     norms = math.sqrt(max(inner(FIRST, FIRST), 0)) * math.sqrt(max(inner(SECOND, SECOND), 0))
     return min(max(value / norms, -1.0), 1.0) if norms else 0.0
 

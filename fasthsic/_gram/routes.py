@@ -1,0 +1,246 @@
+"""The one choice of how a kernel is held, and the table of costs behind it.
+
+Every route gives the same sums, to rounding, unless a `Plan` reports an `n_basis`. Times are of one
+core, and need only be right within a factor of two: near a threshold, either route will do.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._gram.kernel import AnyFactor, Kernel
+from fasthsic._gram.nystrom import EXACT, exact_factor, factorize
+from fasthsic._native.factors import banded
+from fasthsic._system.memory import memory_limit
+
+
+class Route(Enum):
+    WHOLE = auto()  # the matrices themselves, for a few hundred rows
+    TILES = auto()  # a pass over all pairs of rows
+    FACTORS = auto()  # K = FF', banded or dense
+    CELLS = auto()  # a target of one column, sorted into cells like the columns that it meets
+
+
+class Job(NamedTuple):
+    """What a kind of work costs on each route, beyond making the tiles or the factors."""
+
+    pair_ns: float = 0.0  # for a pair of rows, on tiles
+    feature_ns: float = 0.0  # for a row, a feature of a dense factor and one of any other factor
+    most_rows_whole: int = 0
+    least_rows_for_factors: float = 350  # with fewer, the fixed cost of a factor exceeds a pass
+    least_rows_for_pivoting: int = 2000  # the same for a dense factor, which may fail besides
+    least_rows_for_cells: float = math.inf
+    most_rows_on_tiles: float = math.inf  # with more, Nystrom kernels stand in
+    rank_share: float = 1.0  # of the rank that the costs allow
+    takes_bands: bool = True
+    tolerance: float = EXACT  # the share of the trace that a factor may lose
+
+
+# Making a row of a dense factor of rank r takes LINEAR_NS r + SQUARE_NS r^2.
+LINEAR_NS, SQUARE_NS = 8.0, 0.1
+# The product of two banded factors, for each of its entries or, if less, each of their features.
+ENTRY_NS, BAND_NS = 3.0, 1000.0
+# Under a permutation: a pair of rows from stored strips, and a product of two features.
+PERMUTED_PAIR_NS, PERMUTED_FEATURE_NS = 0.5, 0.05
+LEAST_USUAL_RANK = 8  # taken for a factor that is not made yet
+FACTORING_NS = 2e6  # the fixed cost of two dense factors
+# A column against a target: a pair of rows times a dozen features, or a row and one feature.
+COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.4, 0.2
+
+MEASURE = Job()
+# Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.
+TEST = Job(most_rows_whole=256, most_rows_on_tiles=50_000)
+RESAMPLED_TEST = TEST._replace(most_rows_on_tiles=20_000)  # which makes many passes
+GRETTON_TEST = TEST._replace(most_rows_whole=0)
+GRADIENT = Job(least_rows_for_factors=400)
+# Each column of a gradient takes two more products of the factors.
+GRADIENT_IN_COLUMNS = GRADIENT._replace(rank_share=0.5)
+# A pair of cells costs as much as 20 rows, so cells suit long columns. A selected feature holds out
+# longer than a target, since the leading part of its factor gives LARS a cheap bound.
+TARGET = Job(least_rows_for_factors=0, least_rows_for_pivoting=0, least_rows_for_cells=5_000)
+FEATURE = Job(least_rows_for_cells=30_000)
+
+NYSTROM_RANK = 100  # of a kernel that stands in: linear time, and most of the power
+MOST_ROWS_TIMES_ROOT_COLUMNS = 400_000  # on tiles, where a pass costs n^2 times the columns
+MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
+# Where a kernel varies by less than this, centring its banded features would cancel.
+LEAST_BANDED_CONTRAST = 0.01
+
+_forced: ContextVar[Route | None] = ContextVar("route", default=None)
+
+
+@contextmanager
+def forced(route: Route) -> Iterator[None]:
+    """Take this route wherever it exists, whatever it costs. For tests."""
+    token = _forced.set(route)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+def permutations(n: int, drawn: int, count: int, approximate: bool) -> Job:
+    """`count` permutations that each place `drawn` of n rows."""
+    pair_ns = count * PERMUTED_PAIR_NS * (drawn / n) ** 2
+    return Job(
+        pair_ns,
+        count * PERMUTED_FEATURE_NS * drawn / n,
+        least_rows_for_factors=math.sqrt(FACTORING_NS / (1 + pair_ns / 2)),
+        least_rows_for_pivoting=0,
+        most_rows_on_tiles=0 if approximate else RESAMPLED_TEST.most_rows_on_tiles,
+        takes_bands=False,
+        tolerance=1e-11,  # far below what counts as a tie
+    )
+
+
+def target(columns: int, tolerance: float) -> Job:
+    """A target that so many columns will be compared with."""
+    return TARGET._replace(
+        pair_ns=columns * COLUMN_PAIR_NS,
+        feature_ns=columns * COLUMN_FEATURE_NS,
+        rank_share=0.25,  # a factor must win by far, since it is what takes memory
+        takes_bands=False,
+        tolerance=tolerance,
+    )
+
+
+def rank_for_fit(kernel: Kernel) -> int | None:
+    """The rank of the Nystrom kernel that stands in for the input of a regression, if one does."""
+    if kernel.n <= MOST_ROWS_FOR_EXACT_FIT or kernel.columns == 1:
+        return None
+    return max(NYSTROM_RANK, 2 * kernel.columns)  # room for a line and a curve in each
+
+
+class Plan(NamedTuple):
+    route: Route
+    factors: Sequence[AnyFactor] = ()  # on that route, one for each kernel
+    n_basis: int | None = None  # the rank of the Nystrom kernels, if any stands in
+
+
+def suits_cells(n: int, job: Job) -> bool:
+    """Whether one Gaussian column of n rows is to be held on its cells."""
+    if route := _forced.get():
+        return route is Route.CELLS and job.least_rows_for_cells < math.inf
+    return n >= job.least_rows_for_cells
+
+
+def too_large_for_tiles(kernels: Sequence[Kernel], job: Job) -> bool:
+    n, columns = kernels[0].n, sum(kernel.columns for kernel in kernels)
+    # Reading a precomputed kernel is quadratic anyway, so it stays exact unless told otherwise.
+    is_stored = job.most_rows_on_tiles and any(k.name == "precomputed" for k in kernels)
+    if job.most_rows_on_tiles == math.inf or is_stored:
+        return False
+    return n > job.most_rows_on_tiles or n * math.sqrt(columns) > MOST_ROWS_TIMES_ROOT_COLUMNS
+
+
+def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> Plan:
+    """The cheapest route for these kernels. With `n_basis`, all but classes are approximated."""
+    n, route = kernels[0].n, _forced.get()
+    if n_basis is not None:
+        return Plan(Route.FACTORS, [approximate(k, n_basis, job) for k in kernels], n_basis)
+    if route is None:
+        if n <= job.most_rows_whole:
+            return Plan(Route.WHOLE)
+        if too_large_for_tiles(kernels, job):
+            return _in_linear_time(kernels, job)
+        if n < job.least_rows_for_factors:
+            return Plan(Route.TILES)
+    elif route is Route.TILES or (route is Route.WHOLE and job.most_rows_whole):
+        return Plan(route)
+    if kernels[0].is_one_gaussian_column and suits_cells(n, job):
+        return Plan(Route.CELLS)
+    # The one likelier to fail goes first.
+    for kernel in sorted(kernels, key=lambda k: (_has_bands(k), -k.columns)):
+        if not _find_factor(kernel, n if route else _affordable_rank(kernel, kernels, job), job):
+            return Plan(Route.TILES)
+    factors = [kernel.factor for kernel in kernels if kernel.factor is not None]
+    if route is None and _banded_product_ns(factors) > _pair_ns(kernels, job) * n * n / 2:
+        return Plan(Route.TILES)
+    return Plan(Route.FACTORS, factors)
+
+
+def approximate(kernel: Kernel, n_basis: int, job: Job) -> AnyFactor:
+    """Let the kernel's factor be that of its Nystrom kernel. Classes stay exact."""
+    if kernel.name == "delta" and job.takes_bands:
+        kernel.factor = _class_factor(kernel)
+    else:
+        kernel.factor = factorize(kernel, n_basis, job.tolerance).matrix
+    return kernel.factor
+
+
+def _in_linear_time(kernels: Sequence[Kernel], job: Job) -> Plan:
+    """Exact factors where they are known or cheap, and Nystrom kernels elsewhere."""
+    n_basis, factors = None, []
+    for kernel in kernels:
+        cheap = job.takes_bands and (_has_bands(kernel) or kernel.name == "linear")
+        most = max(NYSTROM_RANK, _affordable_rank(kernel, kernels, job)) if cheap else 0
+        if not _find_factor(kernel, most, job):
+            factor = factorize(kernel, NYSTROM_RANK, job.tolerance)
+            kernel.factor = factor.matrix
+            n_basis = NYSTROM_RANK if factor.lost > job.tolerance else n_basis
+        assert kernel.factor is not None
+        factors.append(kernel.factor)
+    return Plan(Route.FACTORS, factors, n_basis)
+
+
+def _pair_ns(kernels: Sequence[Kernel], job: Job) -> float:
+    return job.pair_ns + sum(kernel.gram.entry_ns for kernel in kernels)
+
+
+def _affordable_rank(kernel: Kernel, kernels: Sequence[Kernel], job: Job) -> int:
+    """The rank at which a dense factor costs as much as tiles, or takes a quarter of memory."""
+    n, others = kernel.n, [other.factor for other in kernels if other is not kernel]
+    ranks = [f.shape[1] if isinstance(f, np.ndarray) else LEAST_USUAL_RANK for f in others]
+    slope = LINEAR_NS + job.feature_ns * math.prod(ranks)
+    # The root r of SQUARE_NS r^2 + slope r = the cost of a row of tiles, which has n / 2 pairs.
+    rank = (
+        (math.sqrt(slope**2 + 2 * SQUARE_NS * _pair_ns(kernels, job) * n) - slope) / SQUARE_NS / 2
+    )
+    return int(min(job.rank_share * min(rank, n), memory_limit() / 4 / (8 * n)))
+
+
+def _banded_product_ns(factors: Sequence[AnyFactor]) -> float:
+    """It counts where a narrow bandwidth gives most rows features of their own."""
+    ranks = [factor.rank for factor in factors if not isinstance(factor, np.ndarray)]
+    return min(ENTRY_NS * math.prod(ranks), BAND_NS * sum(ranks)) if len(ranks) > 1 else 0.0
+
+
+def _has_bands(kernel: Kernel) -> bool:
+    return kernel.name == "delta" or kernel.is_one_gaussian_column
+
+
+def _class_factor(kernel: Kernel) -> banded.Banded:
+    assert kernel.gram.table is not None
+    return banded.classes(kernel.codes, kernel.gram.table[0])
+
+
+def _find_factor(kernel: Kernel, most: int, job: Job) -> bool:
+    """Give the kernel an exact factor that suits the job, of rank up to `most` if it is dense."""
+    if isinstance(kernel.factor, np.ndarray) or (kernel.factor is not None and job.takes_bands):
+        return True
+    has_bands = job.takes_bands and _has_bands(kernel)
+    if kernel.name == "precomputed":  # it may be indefinite
+        pivot = False
+    elif has_bands:
+        pivot = kernel.name != "delta" and kernel.gram.shift > 1 - LEAST_BANDED_CONTRAST
+        most = min(most, NYSTROM_RANK)  # so flat a kernel needs far fewer, but for outliers
+    else:
+        worth_trying = kernel.n >= job.least_rows_for_pivoting or _forced.get() is not None
+        pivot = worth_trying or kernel.name == "linear"
+    if pivot and most > kernel.failed_rank:
+        if factor := exact_factor(kernel, most, job.tolerance):
+            kernel.factor = factor.matrix
+            return True
+        kernel.failed_rank = most
+    if has_bands and kernel.name == "delta":
+        kernel.factor = _class_factor(kernel)
+    elif has_bands:
+        assert kernel.ordered is not None and kernel.sigma is not None
+        column = kernel.gram.rows[:, 0]
+        kernel.factor = banded.gaussian_column(column, kernel.ordered, kernel.sigma / kernel.unit)
+    return has_bands
