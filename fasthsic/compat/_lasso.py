@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fasthsic import plot
 from fasthsic._input.opening import open_source
@@ -19,6 +20,7 @@ from fasthsic._input.sources import Source
 from fasthsic._input.tables import as_array, check_same_length, check_shape, read_column
 from fasthsic._methods.measures.clustering import similarity_linkage
 from fasthsic._methods.measures.matrix import nhsic_matrix
+from fasthsic._methods.selection.lasso import check_rounds
 from fasthsic._system.extras import is_instance
 from fasthsic._system.threads import thread_limit
 from fasthsic.compat._lasso_conventions import (
@@ -33,7 +35,7 @@ from fasthsic.compat._writing import FilePath, new_figure, save_dendrogram, save
 NEIGHBORS_IN_DUMP = 5
 
 
-def _read_arrays(X: Any, Y: Any) -> Data:
+def _read_arrays(X: Any, Y: ArrayLike | None) -> Data:
     names = list(X.columns) if is_instance(X, "pandas", "DataFrame") else None
     if not is_instance(X, "scipy.sparse", "sparray", "spmatrix"):
         X = as_array(X, "X")
@@ -90,11 +92,11 @@ class HSICLasso:
         self.Y_in: Any = None
         self.featname: Any = None
         self.A: Any = None
-        self.beta: Any = None
-        self.Xty: Any = None
-        self.path: Any = None
-        self.lam: Any = None
-        self.linkage_dist: Any = None
+        self.beta: np.ndarray | None = None
+        self.Xty: np.ndarray | None = None
+        self.path: np.ndarray | None = None
+        self.lam: np.ndarray | None = None
+        self.linkage_dist: np.ndarray | None = None
         self.hclust_featname: Any = None
         self.hclust_featnameindex: Any = None
         self.max_neighbors = 10
@@ -104,8 +106,8 @@ class HSICLasso:
     def input(
         self,
         X: Any,
-        Y: Any = None,
-        featname: Sequence[Any] | None = None,
+        Y: ArrayLike | None = None,
+        featname: Sequence[Hashable] | None = None,
         *,
         output_list: Sequence[str] = ("class",),
         row_names: str | bool = True,
@@ -153,7 +155,7 @@ class HSICLasso:
         discrete_x: bool = False,
         max_neighbors: int = 10,
         n_jobs: int | None = -1,
-        covars: Any = None,
+        covars: ArrayLike | None = None,
         covars_kernel: str = "Gaussian",
     ) -> bool:
         """Select features for a quantity.
@@ -161,9 +163,11 @@ class HSICLasso:
         Parameters
         ----------
         num_feat : int
-            How many to select. If the path ends before that, there is a warning.
+            How many to select. If the path ends before that, there is a warning. Of tied
+            features the earlier are selected, as in `fasthsic.hsic_lasso`.
         B, M : int
-            The rows in a block, and how many times they are shuffled. B = 0 is the full kernel.
+            The rows in a block, and how many times they are shuffled, up to 10,000. B = 0 is the
+            full kernel.
         discrete_x : bool
             Treat every feature as classes.
         max_neighbors : int
@@ -185,7 +189,7 @@ class HSICLasso:
         discrete_x: bool = False,
         max_neighbors: int = 10,
         n_jobs: int | None = -1,
-        covars: Any = None,
+        covars: ArrayLike | None = None,
         covars_kernel: str = "Gaussian",
     ) -> bool:
         """Select features for class labels. The parameters are those of `regression`."""
@@ -211,14 +215,24 @@ class HSICLasso:
             )
         return source
 
-    def _select(self, task: str, *options: Any) -> bool:
-        num_feat, B, M, discrete_x, max_neighbors, n_jobs, covars, covars_kernel = options
+    def _select(
+        self,
+        task: str,
+        num_feat: int,
+        B: int | None,
+        M: int,
+        discrete_x: bool,
+        max_neighbors: int,
+        n_jobs: int | None,
+        covars: ArrayLike | None,
+        covars_kernel: str,
+    ) -> bool:
         count, size = check_count(num_feat, "num_feat"), check_count(B, "B", 2) if B else 0
         neighbors = check_count(max_neighbors, "max_neighbors", 0)
         kernel = check_choice(covars_kernel, "covars_kernel", ("Gaussian", "Delta"))
         discrete = check_flag(discrete_x, "discrete_x")
         source = self._source(discrete)
-        blocks = shuffled_blocks(source.n, size, check_count(M, "M"))
+        blocks = shuffled_blocks(source.n, size, check_rounds(M, "M"))
         if unused := source.n % blocks.shape[1]:
             warnings.warn(
                 f"B = {size} does not divide the {source.n} samples, so each round leaves out "
@@ -257,12 +271,12 @@ class HSICLasso:
         return indices.tolist(), list(np.column_stack([own, result.neighbor_scores]))
 
     @property
-    def A_neighbors(self) -> Any:
-        return self._fit and self._neighbors[0]
+    def A_neighbors(self) -> list[list[int]] | None:
+        return self._neighbors[0] if self._fit else None
 
     @property
-    def A_neighbors_score(self) -> Any:
-        return self._fit and self._neighbors[1]
+    def A_neighbors_score(self) -> list[np.ndarray] | None:
+        return self._neighbors[1] if self._fit else None
 
     def get_index(self) -> list[int]:
         """The selected features, largest weight first."""
@@ -272,7 +286,7 @@ class HSICLasso:
         """Their weights."""
         return self._fitted().result.coef.copy()
 
-    def get_features(self) -> list[Any]:
+    def get_features(self) -> list[Hashable]:
         """Their names."""
         return [self.featname[k] for k in self._fitted().result.selected]
 
@@ -289,7 +303,7 @@ class HSICLasso:
         """Their NHSIC with it."""
         return self._nearest(1, feat_index, num_neighbors)
 
-    def get_features_neighbors(self, feat_index: int = 0, num_neighbors: int = 5) -> list[Any]:
+    def get_features_neighbors(self, feat_index: int = 0, num_neighbors: int = 5) -> list[Hashable]:
         """Their names."""
         return [self.featname[k] for k in self._nearest(0, feat_index, num_neighbors)]
 
@@ -326,7 +340,7 @@ class HSICLasso:
         self.hclust_featname = [self.featname[k] for k in features]
         return True
 
-    def _tree(self) -> tuple[np.ndarray, list[Any]]:
+    def _tree(self) -> tuple[np.ndarray, list[Hashable]]:
         if self.linkage_dist is None:
             raise UnboundLocalError("there is no tree yet; call linkage first")
         return self.linkage_dist, self.hclust_featname

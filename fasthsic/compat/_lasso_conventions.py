@@ -5,23 +5,25 @@ removed (Climente-Gonzalez et al. 2019, Block HSIC Lasso).
 """
 
 import math
-import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fasthsic._columns.comparisons import BlockComparison, Comparison, KernelComparison
-from fasthsic._columns.targets import Target, read_target
+from fasthsic._columns.targets import Adjusted, Target, read_target
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.opening import open_source
 from fasthsic._input.sources import Source
 from fasthsic._input.tables import Table, check_same_length, read_table
 from fasthsic._methods.measures.pairwise import nhsic
-from fasthsic._methods.selection.lookahead import pays_to_look_ahead, solve_in_one_pass
-from fasthsic._methods.selection.neighbors import TOLERANCE, NeighborSearch
-from fasthsic._methods.selection.result import HSICLassoResult, final_selection
-from fasthsic._methods.selection.working_set import solve
+from fasthsic._methods.selection.lars import Stop
+from fasthsic._methods.selection.lasso import require_memory_for_rounds
+from fasthsic._methods.selection.lookahead import score_and_solve
+from fasthsic._methods.selection.neighbors import TOLERANCE
+from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
@@ -35,8 +37,10 @@ def shuffled_blocks(n: int, size: int, rounds: int) -> np.ndarray:
     """
     if not 0 < size < n:
         return np.arange(n)[None]
+    rounds = rounds if n >= 2 * size else 1
+    require_memory_for_rounds(n, size, rounds, "M")
     orders = [np.arange(n)]
-    for seed in range(rounds if n >= 2 * size else 1):
+    for seed in range(rounds):
         orders.append(np.random.RandomState(seed).permutation(orders[-1]))
     return np.array(orders[1:])[:, : n - n % size].reshape(-1, size)
 
@@ -83,57 +87,52 @@ class PublishedFit:
     estimator: Comparison
 
     @serial_blas
-    def redundancy(self, columns: Any) -> np.ndarray:
+    def redundancy(self, columns: Sequence[int]) -> np.ndarray:
         """NHSIC among some distinct columns, by the fit's own estimator."""
         chunk = open_source(self.X, "X", self.categorical).fetch(np.asarray(columns, np.intp))
         comparison = self.estimator.emptied()
-        for place in range(len(columns)):
-            comparison.add_column(chunk, place, TOLERANCE)
+        for index in range(len(columns)):
+            comparison.add_column(chunk, index, TOLERANCE)
         matrix = np.minimum(comparison(chunk, np.arange(len(columns))), 1)
         return (matrix + matrix.T) / 2
+
+
+def _published_target(
+    n: int, y: ArrayLike, task: str, blocks: np.ndarray, covariates: ArrayLike | None, classes: bool
+) -> Adjusted:
+    """Covariates C turn a relevance r_k into r_k - NHSIC(y, C) NHSIC(x_k, C)."""
+    target = read_target(y, task, n)[0]
+    if task != "classification":
+        target = _pooled(read_table(y, "y").numbers)
+    if covariates is not None:
+        table = read_table(covariates, "covars")
+        check_same_length(X=n, covars=len(table))
+        covariate = _covariate_target(table, classes)
+        if slope := _slope(target, covariate, blocks):
+            return Adjusted((target, covariate), np.array([1.0, -slope]))
+    return Adjusted((target,), np.ones(1))
 
 
 @serial_blas
 def published_lasso(
     source: Source,
-    y: Any,
+    y: ArrayLike,
     task: str,
     n_features: int,
     blocks: np.ndarray,
     n_neighbors: int,
-    covariates: Any = None,
+    covariates: ArrayLike | None = None,
     covariates_are_classes: bool = False,
 ) -> tuple[HSICLassoResult, Comparison]:
-    """The selection, and the estimator that made it.
-
-    Covariates C turn a relevance r_k into r_k - NHSIC(y, C) NHSIC(x_k, C).
-    """
-    target = read_target(y, task, source.n)[0]
-    targets = [target if task == "classification" else _pooled(read_table(y, "y").numbers)]
-    signs = [1.0]
-    if covariates is not None:
-        table = read_table(covariates, "covars")
-        check_same_length(X=source.n, covars=len(table))
-        covariate = _covariate_target(table, covariates_are_classes)
-        if slope := _slope(targets[0], covariate, blocks):
-            targets, signs = [*targets, covariate], [*signs, -slope]
+    """The selection, and the estimator that made it."""
+    target = _published_target(source.n, y, task, blocks, covariates, covariates_are_classes)
     estimator = KernelComparison() if blocks.shape[1] == source.n else BlockComparison([blocks])
-    if pays_to_look_ahead(source.d, blocks, n_features):
-        scores, path = solve_in_one_pass(source, blocks, targets, np.array(signs), n_features)
-    else:
-        scores = estimator.against(targets).stream(source)
-        path = solve(source, scores @ signs, estimator, n_features, 0.0, False)
-    selected, weights = final_selection(path)
-    if len(selected) < n_features:
-        warnings.warn(
-            f"num_feat is {n_features}, but the path ends with {len(selected)}: no other column "
-            "improves the fit with a positive weight",
-            stacklevel=CALLER,
-        )
-    search = NeighborSearch(source, estimator, targets[0], scores[:, 0], selected, n_neighbors)
-    names, penalty = [source.label(k) for k in selected], float(path.penalties[-1])
-    result = HSICLassoResult(selected, names, weights, scores @ signs, penalty, path, task, search)
-    return result, estimator
+    stop = Stop(n_features)
+    scores, path = score_and_solve(source, target, estimator, stop)
+    result = assemble_result(source, target, estimator, scores, path, task, n_neighbors)
+    warn_if_short(result, stop, CALLER)
+    # pyHSICLasso reports a relevance that covariates have made negative as it is.
+    return replace(result, relevance=scores @ target.weights), estimator
 
 
 def correlations(X: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -3,12 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fasthsic._methods.selection.lasso import hsic_lasso
+from fasthsic._methods.selection.lasso import Seed, hsic_lasso
 from fasthsic._methods.selection.screen import hsic_screen
 from fasthsic._system.extras import is_instance
 
@@ -21,7 +22,7 @@ SHAPE_ONLY = {
 }
 
 
-def _is_read_in_place(X: Any) -> bool:
+def _is_read_in_place(X: object) -> bool:
     """A data frame, a masked array or one on disk, which scikit-learn's check would convert."""
     plain = type(X) is np.ndarray or is_instance(X, "scipy.sparse", "sparray", "spmatrix")
     return not plain and len(getattr(X, "shape", ())) == 2
@@ -33,7 +34,8 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
     Parameters
     ----------
     n_features : int or "auto", optional
-        How many to select. The default is 10, or no limit if `penalty` is given.
+        How many to select. The default is 10, or no limit if `penalty` is given. Of tied columns
+        the earlier are selected. If the path ends with fewer, there is a warning.
     penalty, task, categorical, n_basis, block_size, n_rounds
         As for `fasthsic.hsic_lasso`.
     random_state : int, numpy.random.RandomState or Generator, optional
@@ -72,11 +74,11 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         *,
         penalty: float | None = None,
         task: str = "auto",
-        categorical: Any = None,
+        categorical: ArrayLike | None = None,
         n_basis: int | None = None,
         block_size: int | None = None,
         n_rounds: int = 3,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_features = n_features
         self.penalty = penalty
@@ -87,7 +89,7 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         self.n_rounds = n_rounds
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike, covariates: ArrayLike | None = None) -> Self:
         """Select from X for y, after removing the effect of any covariates; see `hsic_lasso`."""
         if not _is_read_in_place(X):
             X = check_array(X, estimator=self, input_name="X", **SHAPE_ONLY)
@@ -119,7 +121,7 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.coef_ > 0
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = True
         tags.target_tags.required = tags.target_tags.multi_output = True
@@ -127,7 +129,7 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         return tags
 
 
-def hsic_scores(X: Any, y: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+def hsic_scores(X: Any, y: ArrayLike, **options: Any) -> tuple[np.ndarray, np.ndarray]:
     """`fasthsic.hsic_screen` as a score function for `SelectKBest`, `SelectFdr` and their kin.
 
     Parameters

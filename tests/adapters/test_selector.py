@@ -44,6 +44,13 @@ def test_it_is_hsic_lasso(options):
     assert (selector.penalty_, selector.task_) == (result.penalty, "regression")
 
 
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+def test_of_tied_columns_it_keeps_the_first(container):
+    markers = container(np.eye(60)[:, :30])
+    selector = HSICLassoSelector(7).fit(markers, np.arange(60) < 30)
+    assert selector.get_support(indices=True).tolist() == list(range(7))
+
+
 def test_a_grid_search_finds_the_number_of_features():
     pipeline = make_pipeline(HSICLassoSelector(), KNeighborsRegressor())
     search = GridSearchCV(pipeline, {"hsiclassoselector__n_features": [1, 2, 8]}, cv=3).fit(X, Y)

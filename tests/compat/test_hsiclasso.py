@@ -16,6 +16,7 @@ from selection_oracle import design
 
 import fasthsic
 from fasthsic._methods.selection import lookahead
+from fasthsic._system import memory
 from fasthsic.compat import HSICLasso
 
 rng = np.random.default_rng(0)
@@ -48,7 +49,7 @@ def block_design(columns, size, rounds):
     return np.hstack(parts) / np.sqrt(len(parts))
 
 
-@pytest.mark.filterwarnings("ignore:(B = |num_feat is)")
+@pytest.mark.filterwarnings("ignore:(B = |.*features were asked for)")
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.integers(25, 80), st.integers(4, 25), st.integers(1, 3), st.booleans())
 def test_it_solves_the_block_problem(n, B, M, adjusted):
@@ -201,12 +202,34 @@ def with_entry(array, where, value):
         ((X, Y, ["a"]), {}, "1 names for 14 features"),
         ((X, Y), {"num_feat": 0}, "num_feat must be at least 1"),
         ((X, Y), {"M": 0}, "M must be at least 1"),
+        ((X, Y), {"M": 10**12}, "M must be at most 10,000"),
         ((X, Y), {"covars_kernel": "gaussian"}, "covars_kernel must be one of"),
     ],
 )
 def test_bad_input(data, options, message, B):
     with pytest.raises(ValueError, match=message):
         fit(*data, B=B, **options)
+
+
+def test_rounds_that_cannot_fit_are_refused_before_any_shuffle(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 10**7)
+    assert len(fit(X, Y, M=30).A) == 3
+    monkeypatch.setattr(np.random, "RandomState", None)
+    with pytest.raises(MemoryError, match=r"with M=10,000, .* the limit is"):
+        fit(X, Y, M=10_000)
+
+
+@each_estimator
+@pytest.mark.parametrize("discrete_x", [False, True])
+@pytest.mark.parametrize("num_feat", [1, 4, 9])
+def test_ties_cost_no_features(num_feat, discrete_x, B):
+    markers, labels = np.eye(80)[:, :40], np.arange(80) < 40
+    options = {"num_feat": num_feat, "discrete_x": discrete_x, "B": B, "M": 1}
+    model = fit(markers, labels, task="classification", **options)
+    assert len(model.A) == np.count_nonzero(model.beta > 0) == num_feat
+    for column in model.A:  # no earlier column that is as good is left out
+        equals = np.isclose(model.Xty[:column, 0], model.Xty[column, 0], rtol=1e-9)
+        assert set(np.flatnonzero(equals)) <= set(model.A)
 
 
 def test_calls_out_of_order():
@@ -245,7 +268,7 @@ def test_the_native_calls_that_the_manual_gives():
         assert model.get_index_neighbors(1, 10) == result.neighbors[1].tolist()
 
 
-@pytest.mark.filterwarnings("ignore:num_feat is")
+@pytest.mark.filterwarnings("ignore:.*features were asked for")
 @pytest.mark.parametrize("kind", ["plain", "noise", "factor", "copies", "covariate", "constant"])
 def test_guessing_the_features_leaves_the_path_as_it_was(kind, monkeypatch):
     wide = np.random.default_rng(1).normal(size=(160, 600))
@@ -256,7 +279,6 @@ def test_guessing_the_features_leaves_the_path_as_it_was(kind, monkeypatch):
         "constant": np.ones_like(wide),
     }.get(kind, wide)
     options = {"num_feat": 8, "B": 5, "covars": wide[:, 77] if kind == "covariate" else None}
-    assert lookahead.pays_to_look_ahead(600, np.empty((96, 5)), 8)
     model = fit(wide, y, **options)
     monkeypatch.setattr(lookahead, "MOST_FEATURES", 0)
     reference = fit(wide, y, **options)

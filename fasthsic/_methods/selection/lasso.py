@@ -1,10 +1,11 @@
 """HSIC Lasso and LAND."""
 
 import math
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fasthsic._columns.comparisons import (
     BlockComparison,
@@ -17,21 +18,56 @@ from fasthsic._input.opening import open_source
 from fasthsic._input.options import check_count, check_flag, check_positive, check_rng
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.covariates import adjust
-from fasthsic._methods.selection.neighbors import NeighborSearch
-from fasthsic._methods.selection.result import HSICLassoResult, final_selection
+from fasthsic._methods.selection.lars import LassoPath, Stop
+from fasthsic._methods.selection.lookahead import score_and_solve, score_columns
+from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
 from fasthsic._methods.selection.significance import Significance, significance_of
 from fasthsic._methods.selection.working_set import solve
-from fasthsic._system.extras import progress_bar
+from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 
-DEFAULT_FEATURES = 10
+DEFAULT_FEATURES = 10  # as scikit-learn's SelectKBest
 # "auto" selects from pure noise with this chance; beside real features, it admits this many others.
 AUTO_LEVEL = 0.05
 AUTO_FALSE_FEATURES = 0.5
+# The noise from shuffling falls as 1 / sqrt(rounds), so by here it is 1% of one round's.
+MOST_ROUNDS = 10_000
+
+Seed = int | np.random.Generator | np.random.RandomState | None
 
 
-def _choose_estimator(n: int, n_basis: Any, block_size: Any, n_rounds: Any, rng: Any) -> Comparison:
-    rounds = check_count(n_rounds, "n_rounds")
+def check_rounds(rounds: int, name: str) -> int:
+    """How many times to shuffle the rows into blocks."""
+    if (count := check_count(rounds, name)) > MOST_ROUNDS:
+        raise ValueError(f"{name} must be at most {MOST_ROUNDS:,}; got {count:,}")
+    return count
+
+
+def require_memory_for_rounds(n: int, size: int, rounds: int, name: str) -> None:
+    """Refuse blocks that cannot fit, before they are drawn."""
+    # For each row of a round: three copies of its index, and its half of a block's row in three
+    # kernels, which are the target's, a feature's, and that of the column being compared.
+    require_memory(
+        8.0 * n * rounds * (3 + 3 * (size + 1) / 2),
+        f"with {name}={rounds:,}, a kernel in blocks of {size:,} rows",
+    )
+
+
+def _stopping_rule(n_features: int | str | None, penalty: float | None) -> Stop:
+    least = 0.0 if penalty is None else check_positive(penalty, "penalty", or_zero=True)
+    if n_features is None:
+        return Stop(DEFAULT_FEATURES if penalty is None else math.inf, least)
+    if not isinstance(n_features, str):
+        return Stop(check_count(n_features, "n_features"), least)
+    if n_features != "auto":
+        raise ValueError(f"n_features must be an integer or 'auto'; got {n_features!r}")
+    return Stop(math.inf, least)
+
+
+def _choose_estimator(
+    n: int, n_basis: int | None, block_size: int | None, n_rounds: int, rng: Seed
+) -> Comparison:
+    rounds = check_rounds(n_rounds, "n_rounds")
     if block_size is None:
         return KernelComparison(0 if n_basis is None else check_count(n_basis, "n_basis"))
     if n_basis is not None:
@@ -39,14 +75,8 @@ def _choose_estimator(n: int, n_basis: Any, block_size: Any, n_rounds: Any, rng:
     size = check_count(block_size, "block_size", 3)
     if n < 2 * size:  # one block of all rows is the full kernel
         return KernelComparison()
+    require_memory_for_rounds(n, size, rounds, "n_rounds")
     return BlockComparison(random_blocks(n, size, rounds, check_rng(0 if rng is None else rng)))
-
-
-def _compare(source: Source, target: Adjusted, estimator: Comparison, progress: bool) -> np.ndarray:
-    """NHSIC between each column and each part of the target."""
-    comparison = estimator.against(target.parts)
-    with progress_bar(progress, source.d, "feature") as advance:
-        return comparison.stream(source, advance)
 
 
 def _entry_level(d: int) -> float:
@@ -62,23 +92,45 @@ def _above_noise(found: Significance) -> tuple[np.ndarray, float]:
     if found.log_pvalue.min() >= math.log(AUTO_LEVEL / d):
         return np.zeros(d), float(found.relevance.max())
     relevance = np.where(np.exp(found.log_pvalue) < _entry_level(d), found.relevance, 0)
+    # Just under the best relevance at most, since that column has passed its test and must enter.
     return relevance, min(float(np.median(found.critical)), 0.99 * float(relevance.max()))
+
+
+def _solve_above_noise(
+    source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool
+) -> tuple[np.ndarray, LassoPath]:
+    """As `score_and_solve`, but among the columns that beat noise, and down to its penalty."""
+    found = significance_of(source, target, progress, _entry_level(source.d))
+    is_exact = isinstance(estimator, KernelComparison) and not estimator.n_basis
+    if is_exact and len(target.parts) == 1:
+        scores = found.relevance[:, None]
+    else:
+        scores = score_columns(source, estimator.against(target.parts), progress)
+    exact, noise = _above_noise(found)
+    if isinstance(estimator, BlockComparison):
+        # Its noise is on another scale, so the full kernel says how many.
+        full = solve(source, exact, KernelComparison(), Stop(math.inf, noise), progress).path
+        stop = replace(stop, most_features=int(np.count_nonzero(full.coef[-1])) or 1)
+    else:
+        stop = replace(stop, least_penalty=max(stop.least_penalty, noise))
+    relevance = np.where(exact > 0, scores @ target.weights, 0)
+    return scores, solve(source, relevance, estimator, stop, progress).path
 
 
 @serial_blas
 def hsic_lasso(
     X: Any,
-    y: Any,
+    y: ArrayLike,
     n_features: int | str | None = None,
     *,
     penalty: float | None = None,
     task: str = "auto",
-    categorical: Any = None,
-    covariates: Any = None,
+    categorical: ArrayLike | None = None,
+    covariates: ArrayLike | None = None,
     n_basis: int | None = None,
     block_size: int | None = None,
     n_rounds: int = 3,
-    rng: Any = None,
+    rng: Seed = None,
     progress: bool = False,
 ) -> HSICLassoResult:
     """Select features that depend on y, in any way, and little on one another.
@@ -96,6 +148,7 @@ def hsic_lasso(
     n_features : int or "auto", optional
         Stop where one more would enter. The default is 10, or no limit if `penalty` is given.
         "auto" stops where what remains cannot be told from noise, and may select nothing.
+        If the path ends before that many have entered, there is a warning.
     penalty : float, optional
         Stop at this penalty, unless `n_features` stops the path first.
     task : {"auto", "regression", "classification"}
@@ -109,7 +162,7 @@ def hsic_lasso(
     block_size : int, optional
         The block estimator: average NHSIC over random blocks of about this many rows.
     n_rounds : int
-        How many times the rows are shuffled into blocks.
+        How many times the rows are shuffled into blocks, up to 10,000.
     rng : int or numpy.random.Generator, optional
         Seeds those shuffles. By default they are the same in every call.
     progress : bool
@@ -119,6 +172,14 @@ def hsic_lasso(
     -------
     HSICLassoResult
         Prints as a table.
+
+    Notes
+    -----
+    Columns that reach the penalty together, up to rounding, enter in their order in X. If
+    `n_features` has no room for them all, the later ones are shut out, and the path goes on to the
+    next entry (or at most half way to the next drop), so that the earlier ones gain weight. At
+    that last knot the weights are optimal for X without the columns that were shut out; at every
+    other knot, for all of X. Of columns with the same kernel, only the first is selected.
 
     References
     ----------
@@ -133,42 +194,16 @@ def hsic_lasso(
     >>> sorted(fasthsic.hsic_lasso(X, X[:, 7] ** 2 + np.sin(2 * X[:, 42]), 2).names)
     ['x42', 'x7']
     """
-    automatic = isinstance(n_features, str)
-    most: float = DEFAULT_FEATURES if penalty is None and not automatic else math.inf
-    if automatic and n_features != "auto":
-        raise ValueError(f"n_features must be an integer or 'auto'; got {n_features!r}")
-    if n_features is not None and not automatic:
-        most = check_count(n_features, "n_features")
-    least = 0.0 if penalty is None else check_positive(penalty, "penalty", or_zero=True)
+    stop, automatic = _stopping_rule(n_features, penalty), isinstance(n_features, str)
     check_flag(progress, "progress")
-    source = open_source(X, "X", categorical, 3 + automatic)
+    source = open_source(X, "X", categorical, 4 if automatic else 3)  # a test needs four rows
     plain, task = read_target(y, task, source.n)
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
-    in_blocks = isinstance(estimator, BlockComparison)
-    target = adjust(plain, covariates, n_basis or 0, whole=in_blocks)
-    found = significance_of(source, target, progress, _entry_level(source.d)) if automatic else None
-    if found and not in_blocks and n_basis is None and len(target.parts) == 1:
-        scores = found.relevance[:, None]
-    else:
-        scores = _compare(source, target, estimator, progress)
-    entering = relevance = np.clip(scores @ target.weights, 0, 1)
-    if found:
-        exact, noise = _above_noise(found)
-        entering = np.where(exact > 0, relevance, 0)
-        if in_blocks:  # whose noise is on another scale, so the full kernel says how many
-            full = solve(source, exact, KernelComparison(), most, noise, progress)
-            most = int(np.count_nonzero(full.coef[-1])) or 1
-        else:
-            least = max(least, noise)
-    path = solve(source, entering, estimator, most, least, progress)
-    (selected, weights), stop = final_selection(path), float(path.penalties[-1])
-    counted = n_features is not None and not automatic
-    if counted and len(selected) < most and (penalty is None or stop > least):
-        warnings.warn(
-            f"{n_features} features were asked for, but the path ends with {len(selected)}: no "
-            "other column improves the fit with a positive weight",
-            stacklevel=3,
-        )
-    names = [f"x{k}" if source.labels is None else source.label(k) for k in selected]
-    search = NeighborSearch(source, estimator, target.parts[0], scores[:, 0], selected)
-    return HSICLassoResult(selected, names, weights, relevance, stop, path, task, search)
+    target = adjust(plain, covariates, n_basis or 0, whole=isinstance(estimator, BlockComparison))
+    find_path = _solve_above_noise if automatic else score_and_solve
+    scores, path = find_path(source, target, estimator, stop, progress)
+    result = assemble_result(source, target, estimator, scores, path, task)
+    # With under ten columns, the default means as many as there are to be had.
+    if n_features is not None or source.d >= DEFAULT_FEATURES:
+        warn_if_short(result, stop, stacklevel=3)
+    return result

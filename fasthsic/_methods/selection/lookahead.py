@@ -1,4 +1,4 @@
-"""A short path of the block estimator in one pass over X, where `solve` alone would make two.
+"""Every column's relevance, and the path: in one pass over X where `solve` alone would make two.
 
 In small blocks noise has a large relevance, so nearly every column needs some redundancies before
 it is ruled out. Nearly all of a pass is spent on a column's own kernel, so a few blocks are used to
@@ -6,55 +6,80 @@ guess the selected features, and the one full pass also compares each column wit
 guess costs time, but the path is exact either way.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from fasthsic._columns.comparisons import BlockComparison
-from fasthsic._columns.targets import Target
+from fasthsic._columns.comparisons import BlockComparison, Comparison
+from fasthsic._columns.targets import Adjusted
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection.lars import LassoPath
+from fasthsic._methods.selection.lars import LassoPath, Stop
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
+from fasthsic._system.extras import progress_bar
 
-PILOT_BLOCKS = 8
+PILOT_BLOCKS = 8  # the widest SIMD takes this many at once, so fewer would be no quicker
+LEAST_BLOCKS = 8 * PILOT_BLOCKS  # the guess then costs at most an eighth of a pass
 MOST_FEATURES = 12  # deeper in the path, the guesses rule out too few columns
+LEAST_COLUMNS = 500  # with fewer, solving twice costs more than a second pass
+# The guess is made among this share of the columns, and two more for each feature. That is enough
+# for a rough ranking to keep the strong ones, and adds little to a pass.
 SHORTLIST_SHARE = 0.02
-LEAST_COLUMNS = 500
 
 
-def pays_to_look_ahead(d: int, blocks: np.ndarray, n_features: int) -> bool:
-    return d >= LEAST_COLUMNS and len(blocks) >= 8 * PILOT_BLOCKS and n_features <= MOST_FEATURES
+def score_columns(source: Source, comparison: Comparison, progress: bool) -> np.ndarray:
+    """NHSIC between each column and each kernel of the comparison."""
+    with progress_bar(progress, source.d, "feature") as advance:
+        return comparison.stream(source, advance)
 
 
-def solve_in_one_pass(
-    source: Source,
-    blocks: np.ndarray,
-    targets: Sequence[Target],
-    weights: np.ndarray,
-    n_features: int,
+def score_and_solve(
+    source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool = False
 ) -> tuple[np.ndarray, LassoPath]:
-    """Each column's NHSIC with the targets, and the path for their weighted sum as relevance."""
-    estimator = BlockComparison([blocks])
-    comparison = estimator.against(targets)
-    rough = BlockComparison([blocks[:PILOT_BLOCKS]]).against(targets).stream(source) @ weights
-    shortlist = np.argsort(-rough, kind="stable")[
-        : 2 * n_features + int(SHORTLIST_SHARE * source.d)
-    ]
-    relevance, taking_part = np.zeros(source.d), np.zeros(source.d, bool)
-    relevance[shortlist] = comparison(source.fetch(shortlist), np.arange(len(shortlist))) @ weights
-    taking_part[shortlist] = True
-    path = solve(source, relevance, estimator, n_features, 0.0, False)
+    """Each column's NHSIC with the target's parts, and the path for their weighted sum."""
+    if isinstance(estimator, BlockComparison) and _pays_to_look_ahead(source, estimator, stop):
+        return _solve_in_one_pass(source, target, estimator, stop, progress)
+    scores = score_columns(source, estimator.against(target.parts), progress)
+    return scores, solve(source, scores @ target.weights, estimator, stop, progress).path
 
-    guesses = path.features
-    for feature in guesses:
-        comparison.add_column(source.fetch(np.array([feature])), 0, TOLERANCE)
-    scores, redundancy = np.hsplit(comparison.stream(source), [len(targets)])
-    relevance = scores @ weights
+
+def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) -> bool:
+    return (
+        source.cheap_fetches > 0  # else each of the extra fetches may read all of X
+        and source.d >= LEAST_COLUMNS
+        and sum(map(len, estimator.groups)) >= LEAST_BLOCKS
+        and stop.most_features <= MOST_FEATURES
+    )
+
+
+def _shortlist(
+    source: Source, target: Adjusted, estimator: BlockComparison, stop: Stop
+) -> np.ndarray:
+    """The columns that are most relevant in a few blocks, in their order in X."""
+    pilot = BlockComparison([max(estimator.groups, key=len)[:PILOT_BLOCKS]])
+    rough = pilot.against(target.parts).stream(source) @ target.weights
+    count = 2 * int(stop.most_features) + int(SHORTLIST_SHARE * source.d)
+    return np.sort(np.argsort(-rough, kind="stable")[:count])
+
+
+def _solve_in_one_pass(
+    source: Source, target: Adjusted, estimator: BlockComparison, stop: Stop, progress: bool
+) -> tuple[np.ndarray, LassoPath]:
+    comparison = estimator.against(target.parts)
+    shortlist = _shortlist(source, target, estimator, stop)
+    relevance, taking_part = np.zeros(source.d), np.zeros(source.d, bool)
+    relevance[shortlist] = np.concatenate(source.map(comparison, shortlist)) @ target.weights
+    taking_part[shortlist] = True
+    solution = solve(source, relevance, estimator, stop)
+
+    guesses = solution.path.features
+    for column in guesses:
+        comparison.add_column(source.fetch(np.array([column])), 0, TOLERANCE)
+    scores, redundancy = np.hsplit(score_columns(source, comparison, progress), [len(target.parts)])
+    relevance = scores @ target.weights
     while True:
         # Leaving out the features that were not guessed gives an upper bound on each score.
-        coef = path.coef @ (path.features[:, None] == guesses)
-        may_enter = (relevance[:, None] - redundancy @ coef.T > path.penalties).any(axis=1)
+        coef = solution.path.coef @ (solution.path.features[:, None] == guesses)
+        bounds = relevance[:, None] - redundancy @ coef.T
+        may_enter = solution.threat(np.arange(source.d), relevance, bounds) > 1
         if taking_part[may_enter].all():
-            return scores, path
+            return scores, solution.path
         taking_part |= may_enter
-        path = solve(source, np.where(taking_part, relevance, 0), estimator, n_features, 0.0, False)
+        solution = solve(source, np.where(taking_part, relevance, 0), estimator, stop, progress)

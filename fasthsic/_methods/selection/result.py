@@ -1,12 +1,17 @@
 """The result of a selection."""
 
+import math
+import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from fasthsic._methods.selection.lars import LassoPath
-from fasthsic._methods.selection.neighbors import NeighborSearch
+from fasthsic._columns.comparisons import Comparison
+from fasthsic._columns.targets import Adjusted
+from fasthsic._input.sources import Source
+from fasthsic._methods.selection.lars import LEAST_WEIGHT, LassoPath, Stop
+from fasthsic._methods.selection.neighbors import COUNT, NeighborSearch
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +21,7 @@ class HSICLassoResult:
     Attributes
     ----------
     selected : ndarray of shape (m,)
-        Column indices, largest weight first.
+        Column indices, largest weight first, and the earlier of equal weights first.
     names : list of length m
         Their labels in a data frame, else "x0", "x1" and so on.
     coef : ndarray of shape (m,)
@@ -31,7 +36,7 @@ class HSICLassoResult:
     """
 
     selected: np.ndarray
-    names: list[Any]
+    names: list[Hashable]
     coef: np.ndarray
     relevance: np.ndarray
     penalty: float
@@ -68,8 +73,38 @@ class HSICLassoResult:
         return "\n".join([title, header, *rows] if rows else [title])
 
 
-def final_selection(path: LassoPath) -> tuple[np.ndarray, np.ndarray]:
-    """The features with a positive weight at the path's end, largest first, and those weights."""
+def assemble_result(
+    source: Source,
+    target: Adjusted,
+    estimator: Comparison,
+    scores: np.ndarray,
+    path: LassoPath,
+    task: str,
+    n_neighbors: int = COUNT,
+) -> HSICLassoResult:
+    """The selection at the path's end. `scores` are each column's, for the target's parts."""
     weights = path.coef[-1]
-    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 1e-12)]
-    return path.features[order], weights[order]
+    order = np.lexsort((path.features, -weights))[: np.count_nonzero(weights > LEAST_WEIGHT)]
+    selected = path.features[order]
+    return HSICLassoResult(
+        selected,
+        [f"x{k}" if source.labels is None else source.label(k) for k in selected],
+        weights[order],
+        np.clip(scores @ target.weights, 0, 1),
+        float(path.penalties[-1]),
+        path,
+        task,
+        NeighborSearch(source, estimator, target.parts[0], scores[:, 0], selected, n_neighbors),
+    )
+
+
+def warn_if_short(result: HSICLassoResult, stop: Stop, stacklevel: int) -> None:
+    """Warn if neither rule stopped the path. `stacklevel` is as the caller would give it."""
+    count, wanted = len(result.selected), stop.most_features
+    stopped_by_penalty = stop.least_penalty > 0 and result.penalty <= stop.least_penalty
+    if count < wanted < math.inf and not stopped_by_penalty:
+        warnings.warn(
+            f"{wanted} features were asked for, but the path ends with {count}: no other column "
+            "improves the fit with a positive weight",
+            stacklevel=stacklevel + 1,
+        )

@@ -5,17 +5,24 @@ are checked against the path where they lie, those that would enter join, and LA
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Comparison, Quotas, add_to_rows
+from fasthsic._columns.comparisons import Chunk, Comparison, Quotas, add_to_rows
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection.lars import CLEARANCE, RIDGE, STALLED, LassoPath, lars_path
+from fasthsic._methods.selection.lars import CLEARANCE, RIDGE, Solution, Stop, lars_path, rounding
 from fasthsic._system.extras import progress_bar
 
-TOLERANCE = RIDGE / 10  # of an entry of Q
+TOLERANCE = RIDGE / 10  # of an entry of Q, so that the ridge outweighs its error
+# However long the columns, the set holds this many, and this many for each feature that is asked
+# for. With fewer, most paths would need several rounds, each of which may read all of X.
 LEAST_CAPACITY = 32
+CAPACITY_PER_FEATURE = 4
+# Most paths look at only the first columns of the set. So this many are fetched at first, and as
+# many more as fit in these bytes, which take no longer to copy than a fetch takes to start.
+FIRST_FETCH_COLUMNS = 128
+FIRST_FETCH_BYTES = 2 << 20
+FETCH_GROWTH = 3  # all the earlier fetches then cost half as much as the last
 
 
 class WorkingSet:
@@ -23,37 +30,36 @@ class WorkingSet:
 
     def __init__(self, source: Source, columns: np.ndarray, comparison: Comparison) -> None:
         self.source, self.columns, self.comparison = source, columns, comparison
-        self.known = np.zeros((len(columns), 64))
+        self.known = np.zeros((len(columns), 64))  # it doubles when full
         self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
-        self._slots, self._cheap_fetches = 0, source.cheap_fetches
-        # The chunk with the columns, and their places in it.
-        self._chunk: Any = source.read(slice(None)) if source.in_place else None
-        self._places = columns if source.in_place else np.arange(len(columns))
+        self._cheap_fetches = source.cheap_fetches
+        # Where each column is in `_chunk`.
+        self._indices = columns if source.in_place else np.arange(len(columns))
         self._norms = np.zeros(source.d if source.in_place else len(columns))
-        if not source.in_place:
-            self._fetch(128 + int((2 << 20) / source.column_bytes))
+        first = FIRST_FETCH_COLUMNS + int(FIRST_FETCH_BYTES / source.column_bytes)
+        self._chunk = source.read(slice(None)) if source.in_place else self._fetch(first)
 
-    def _fetch(self, count: int) -> None:
-        self._chunk = None  # so that the two copies never add up
-        self._chunk = self.source.fetch(self.columns[: count if self._cheap_fetches > 0 else None])
+    def _fetch(self, count: int) -> Chunk:
         self._cheap_fetches -= 1
+        return self.source.fetch(self.columns[: count if self._cheap_fetches >= 0 else None])
 
     def reach(self, count: int) -> None:
         if count > self._chunk.d:
-            self._fetch(3 * count)
+            del self._chunk  # so that the two copies never add up
+            self._chunk = self._fetch(FETCH_GROWTH * count)
 
-    def add_slot(self, feature: int) -> float:
-        if self._slots == self.known.shape[1]:
+    def add_entered(self, feature: int) -> float:
+        self.reach(feature + 1)
+        if len(self.comparison) == self.known.shape[1]:
             self.known = np.concatenate([self.known, np.zeros_like(self.known)], axis=1)
-        self._slots += 1
-        return self.comparison.add_column(self._chunk, self._places[feature], TOLERANCE)
+        return self.comparison.add_column(self._chunk, self._indices[feature], TOLERANCE)
 
     def tighten(
         self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
     ) -> np.ndarray:
-        depth, places = self.depth[tier][features], self._places[features]
+        depth, indices = self.depth[tier][features], self._indices[features]
         quotas = Quotas(depth, weights, needs)
-        gain = self.comparison(self._chunk, places, tier, quotas, self._norms)
+        gain = self.comparison(self._chunk, indices, tier, quotas, self._norms)
         add_to_rows(self.known, features, gain)
         self.depth[tier][features] = depth
         return gain
@@ -61,30 +67,36 @@ class WorkingSet:
 
 def _closest(
     comparison: Comparison,
-    path: LassoPath,
+    solution: Solution,
     count: int,
-    chunk: Any,
-    places: np.ndarray,
+    chunk: Chunk,
+    indices: np.ndarray,
     columns: np.ndarray,
     relevance: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` columns whose scores get highest against the penalty, and those ratios.
+    """The `count` columns that are nearest to changing the path, and their `Solution.threat`.
 
     Ratios over 1 are exact, and the others are upper bounds.
     """
-    limits = path.penalties + RIDGE + STALLED * (path.penalties[0] - path.penalties)
-    known, ratios = np.zeros((len(places), len(comparison))), np.full(len(places), np.inf)
-    depth = np.zeros((comparison.tiers, len(places)), np.intp)
+    path = solution.path
+
+    def threat(rows: np.ndarray, exact: bool) -> np.ndarray:
+        scores = relevance[rows, None] - known[rows] @ path.coef.T
+        return solution.threat(columns[rows], relevance[rows], scores, exact)
+
+    known, ratios = np.zeros((len(indices), len(comparison))), np.full(len(indices), np.inf)
+    depth = np.zeros((comparison.tiers, len(indices)), np.intp)
     # A column that is well clear at the last knot usually is at all, so the first try stops there.
     needs = relevance - (1 - CLEARANCE) * path.penalties[-1]
     for tier, quota in [(0, (path.coef[-1], needs)), *((t, ()) for t in range(comparison.tiers))]:
         if not len(unsure := np.flatnonzero((ratios > 1) & (depth[tier] < len(comparison)))):
             continue
         reached = depth[tier, unsure]
-        known[unsure] += comparison(chunk, places[unsure], tier, Quotas(reached, *quota))
+        known[unsure] += comparison(chunk, indices[unsure], tier, Quotas(reached, *quota))
         depth[tier, unsure] = reached
-        scores = relevance[unsure, None] - known[unsure] @ path.coef.T
-        ratios[unsure] = (scores / limits).max(axis=1)
+        ratios[unsure] = threat(unsure, exact=False)
+    complete = np.flatnonzero(ratios > 1)
+    ratios[complete] = threat(complete, exact=True)
     closest = _largest(ratios, count)
     return columns[closest], ratios[closest]
 
@@ -98,37 +110,29 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def solve(
-    source: Source,
-    relevance: np.ndarray,
-    estimator: Comparison,
-    most_features: float,
-    least_penalty: float,
-    progress: bool,
-) -> LassoPath:
-    """The path of the whole problem. Columns with a relevance of 0 take no part."""
-    wanted = 4 * int(most_features) if most_features < source.d else 0
+    source: Source, relevance: np.ndarray, estimator: Comparison, stop: Stop, progress: bool = False
+) -> Solution:
+    """The path of the whole problem. Columns with a relevance of 0 or less take no part."""
+    wanted = CAPACITY_PER_FEATURE * int(stop.most_features) if stop.most_features < source.d else 0
     capacity = max(source.working_capacity, wanted, LEAST_CAPACITY)
-    columns = _largest(relevance, capacity)
+    columns = _largest(relevance, min(capacity, max(1, int((relevance > 0).sum()))))
     pinned = columns[:1]
     while True:
         comparison = estimator.emptied()
-        path = lars_path(
-            relevance[columns],
-            WorkingSet(source, columns, comparison),
-            most_features,
-            least_penalty,
+        solution = lars_path(
+            relevance[columns], columns, WorkingSet(source, columns, comparison), stop
         )
-        path = LassoPath(path.penalties, columns[path.features], path.coef)
-        suspect = relevance > path.penalties[-1]
+        path = solution.path
+        suspect = relevance + rounding(relevance, path.penalties[0]) > path.penalties[-1]
         suspect[columns] = False
-        if not len(suspects := np.flatnonzero(suspect)):
-            return path
+        if not len(path.features) or not len(suspects := np.flatnonzero(suspect)):
+            return solution
         with progress_bar(progress, len(suspects), "feature") as advance:
-            check = partial(_closest, comparison, path, capacity // 2)
+            check = partial(_closest, comparison, solution, capacity // 2)
             parts = source.map(check, suspects, suspects, relevance[suspects], advance=advance)
         suspects, ratios = map(np.concatenate, zip(*parts, strict=True))
         if ratios.max() <= 1:
-            return path
+            return solution
         # Whatever has entered or should have stays, so the rounds end. Near misses fill the rest.
         nearest = _largest(ratios, capacity // 2)
         pinned = np.union1d(pinned, [*path.features, *suspects[nearest[ratios[nearest] > 1]]])
