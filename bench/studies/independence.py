@@ -15,7 +15,8 @@ from fasthsic import hsic_test
 from fasthsic._gram.centred_pair import centre_pair
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
-from fasthsic._methods.independence.pairwise import FarTail, Nulls, Resampling
+from fasthsic._methods.independence.pairwise import PairTest
+from fasthsic._nulls.resampling import Resampling
 
 LEVELS = np.array([0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])
 SHOWN = [1, -1]
@@ -54,11 +55,12 @@ def shuffled_pvalues(X, Y, rng):
     Shuffling leaves an analytic null as it is, so there one curve serves many permuted statistics.
     """
     if hsic_test(X, Y).null in ("pearson3", "spectral"):
-        nulls = Nulls(centre_pair(*(make_kernel(read_table(V, "V"), fitting=True) for V in (X, Y))))
-        effective, safe = nulls.diagnose()
-        if safe:
-            permuted = nulls.permuted(Resampling(1000, int(rng.integers(2**62))), automatic=False)
-            curve = FarTail(nulls.pearson3(), nulls.spectral(), effective, safe)
+        test = PairTest(
+            centre_pair(*(make_kernel(read_table(V, "V"), fitting=True) for V in (X, Y)))
+        )
+        if not test.is_rough():
+            permuted = test.permuted(Resampling(1000, int(rng.integers(2**62)), stop_level=None))
+            curve = test.moments.far_tail(test.spectral(), rough=False)
             return np.exp(curve.log_tail(permuted.distribution.statistics))
     return [hsic_test(X, rng.permutation(Y)).pvalue for _ in range(300)]
 

@@ -3,42 +3,43 @@
 A and B are the U-centred forms of the column's and the target's normalised kernels.
 """
 
-import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.comparisons import (
-    MOST_CLASSES_AS_PANELS,
-    KernelComparison,
-    as_panels,
-    target_factor,
-)
+from fasthsic._columns.comparisons import KernelComparison
+from fasthsic._columns.prepared import AsFactor, Prepared, prepare
 from fasthsic._columns.targets import Adjusted, Target
-from fasthsic._gram.centred_pair import Powers, centre_pair
-from fasthsic._gram.kernel import distance_kernel, make_kernel
-from fasthsic._input.tables import Table
+from fasthsic._gram.centred_pair import centre_pair
+from fasthsic._gram.kernel import distance_kernel, linear_kernel
+from fasthsic._gram.routes import COLUMN_FEATURE_NS
 from fasthsic._native.cells.nodes import class_shape
 from fasthsic._native.cells.null_sums import NullTarget
+from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.reading.chunks import Chunk
 
-LEADING = 3
 # Where one row lies far from all others, |A|^2 is a small difference, lost below LEAST_SQUARES.
 # A column's nodes still have it, until A's entries are themselves rounding error.
 LEAST_SQUARES = 1e-9
 LEAST_ENTRY = 1e-12
-RESAMPLES = 999
-ENOUGH_EXTREMES = 30
+MOST_VALUES = 1000  # stands for many
 ENTRIES_AT_ONCE = 100_000_000  # of the target, for one column between checks for Ctrl-C
+SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws are nearly independent
 
 
 class Side(NamedTuple):
-    """One U-centred matrix, or one for each column."""
+    """One U-centred matrix, on numbers; or one for each column, on arrays."""
 
-    powers: Powers
-    leading: np.ndarray  # (..., LEADING): about its largest eigenvalues
-    values: Any  # how many distinct values the variable has; infinite if they are many
+    squares: np.ndarray
+    cubes: np.ndarray
+    fourths: np.ndarray
+    triangles: np.ndarray
+    leading: np.ndarray  # (LEADING, ...): about its largest eigenvalues
+    values: np.ndarray  # how many distinct values the variable has, up to MOST_VALUES
+
+    def take(self, columns: np.ndarray) -> "Side":
+        return Side._make(field[..., columns] for field in self)
 
 
 class ColumnSums(NamedTuple):
@@ -49,59 +50,65 @@ class ColumnSums(NamedTuple):
     side: Side
 
 
-def _side(squares: Any, shape: np.ndarray, values: Any) -> Side:
+def _side(squares: np.ndarray, shape: np.ndarray, values: np.ndarray | int) -> Side:
     """The side with this |A|^2, and in other ways like a sample or a quadrature of it."""
     sampled, cubes, fourths, triangles = shape.T[:4]
     sampled = np.where((squares > 0) & (sampled > 0), sampled, np.nan)
     ratio = squares / sampled
     fourths = np.maximum(fourths, cubes * cubes / sampled)  # as Cauchy-Schwarz demands
-    powers = Powers(sampled * ratio, cubes * ratio**1.5, fourths * ratio**2, triangles * ratio**1.5)
-    return Side(powers, (shape.T[4:] * ratio**0.5).T, values)
+    powers = sampled * ratio, cubes * ratio**1.5, fourths * ratio**2, triangles * ratio**1.5
+    return Side(*powers, shape.T[4:] * ratio**0.5, np.minimum(values, MOST_VALUES))
 
 
-def _target_shape(target: Target) -> np.ndarray:
+def _is_exact(prepared: Prepared) -> bool:
+    return not isinstance(prepared, AsFactor) or prepared.exact
+
+
+def _target_shape(target: Target, prepared: Prepared) -> np.ndarray:
+    """The sums of powers of the U-centred kernel, and its leading eigenvalues, on any scale."""
     if target.kernel == "delta":
         return class_shape(np.bincount(target.values))
-    rows = np.ascontiguousarray(target.values)
-    if target.kernel == "gaussian":
-        kernel = distance_kernel("gaussian", rows, 1.0)
+    rows = prepared.matrix if isinstance(prepared, AsFactor) and not prepared.exact else None
+    if rows is None and target.kernel == "gaussian":
+        kernel = distance_kernel("gaussian", target.values, 1.0)
     else:
-        kernel = make_kernel(Table("y", rows, np.empty((len(rows), 0), np.intp)), name="linear")
+        kernel = linear_kernel(np.ascontiguousarray(target.values if rows is None else rows))
     centred = centre_pair(kernel, kernel).x
     leading = [*centred.leading_eigenvalues(), *[0.0] * LEADING][:LEADING]
     return np.array([*centred.powers, *np.maximum(leading, 0)])
 
 
 class ColumnNulls:
-    """A target, ready to be compared with blocks of columns wherever they lie.
+    """A target, ready to be compared with chunks of columns wherever they lie.
 
     Attributes
     ----------
     side : the target's own. Its squares, like a column's, are NaN if B is 0.
+    exact : False if a Nystrom kernel stands in for the target's, which leaves the tests valid.
+    cost_ns, batch : one core's time for a column under a permutation, and how many to run at once.
     """
 
-    def __init__(self, target: Adjusted) -> None:
-        first = target.parts[0]
-        self.n = n = len(first.values)
+    def __init__(self, target: Adjusted, n_resamples: int) -> None:
+        first, parts = target.parts[0], [prepare(part, None) for part in target.parts]
+        self.n, self._n_resamples = len(first.values), n_resamples
+        self.exact = all(map(_is_exact, parts))
         self._comparison = KernelComparison()
+        for part in parts:
+            self._comparison.add_prepared(part)
+        entries = sum(
+            self.n * p.matrix.shape[1] if isinstance(p, AsFactor) else 16 * self.n for p in parts
+        )
+        self.cost_ns, self.batch = COLUMN_FEATURE_NS * entries, max(ENTRIES_AT_ONCE // entries, 4)
         self._weights, self._spread = target.weights, target.spread
-        self._diagonal = diagonal = target.weights @ [self._add(part) for part in target.parts]
-        sizes = np.bincount(first.values) if first.kernel == "delta" else np.empty(0)
+        self._diagonal = diagonal = target.weights @ [part.diagonal() for part in parts]
+        n, sizes = self.n, np.bincount(first.values) if first.kernel == "delta" else np.empty(0)
         self._marked = int(sizes.min()) if len(sizes) == 2 else 0
         squares = 1 - (n * (diagonal @ diagonal) - diagonal.sum() ** 2 / (n - 1)) / (n - 2)
         values = len(sizes) or max(len(np.unique(column)) for column in first.values.T[:LEADING])
-        self.side = _side(squares * (squares > LEAST_SQUARES), _target_shape(first), values)
+        shape = _target_shape(first, parts[0])
+        self.side = _side(squares * (squares > LEAST_SQUARES), shape, values)
 
-    def _add(self, part: Target) -> np.ndarray:
-        """Compare columns with this part too, and return its diagonal."""
-        if part.kernel == "delta" and (contrasts := part.values.max()) >= MOST_CLASSES_AS_PANELS:
-            self._comparison.add_target(part)
-            return (1 / np.bincount(part.values) - 1 / self.n)[part.values] / math.sqrt(contrasts)
-        factor = target_factor(part)
-        self._comparison.targets.append(as_panels(factor))
-        return np.einsum("ij,ij->i", factor, factor)
-
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if not hasattr(ColumnNulls, key)}
 
     @cached_property
@@ -116,33 +123,25 @@ class ColumnNulls:
 
     @cached_property
     def _orders(self) -> np.ndarray:
-        """Pairs of orders. Each gives a permutation for each shift, of which an eighth are used."""
-        rows = np.tile(np.arange(self.n, dtype=np.int32), (-(-8 * RESAMPLES // self.n), 2, 1))
+        """Pairs of orders, each of which gives a permutation for each shift."""
+        pairs = -(-SHIFT_SHARE * self._n_resamples // self.n)
+        rows = np.tile(np.arange(self.n, dtype=np.int32), (pairs, 2, 1))
         return np.ascontiguousarray(np.random.default_rng(0).permuted(rows, axis=2)[:, [0, 1, 1]])
 
-    def sums(self, chunk: Chunk, places: np.ndarray) -> ColumnSums:
-        fields = self._native.sums(chunk, places, self._marked)
+    def sums(self, chunk: Chunk, columns: np.ndarray) -> ColumnSums:
+        fields = self._native.sums(chunk, columns, self._marked)
         relevance, product, squares, inflation, values, tables = fields.T[:6]
         of_nodes = fields[:, 6] * (fields[:, 6] > (LEAST_ENTRY * self.n) ** 2)
         side = _side(np.where(squares > LEAST_SQUARES, squares, of_nodes), fields[:, 6:], values)
         return ColumnSums(np.clip(relevance, 0, 1), product, inflation, tables, side)
 
-    def log_exact_tail(self, chunk: Chunk, places: np.ndarray, least: np.ndarray) -> np.ndarray:
+    def log_exact_tail(self, chunk: Chunk, columns: np.ndarray, least: np.ndarray) -> np.ndarray:
         """log P(sum(A * B) >= least), for columns with a finite number of tables."""
-        return self._native.enumerate(chunk, places, least, self._marked, self._log_factorials)
+        return self._native.enumerate(chunk, columns, least, self._marked, self._log_factorials)
 
-    def log_resampled_tail(self, chunk: Chunk, places: np.ndarray, least: np.ndarray) -> np.ndarray:
-        """The same from fixed permutations, stopping early as in Besag and Clifford (1991)."""
-        wanted, drawn = np.full(len(places), ENOUGH_EXTREMES, np.intp), np.zeros(len(places))
-        entries = sum(array.size for array in self._comparison.targets.arrays)
-        step = max(ENTRIES_AT_ONCE // entries, 4)
-        for start in range(0, RESAMPLES, step):
-            if not len(going := np.flatnonzero(wanted)):
-                break
-            draws = range(start, min(start + step, RESAMPLES))
-            reached, drawn[going] = self._native.resample(
-                chunk, places[going], least[going], wanted[going], self._orders, draws
-            ).T
-            wanted[going] -= reached.astype(np.intp)
-        unfinished = wanted > 0  # then the observed order counts as one more draw
-        return np.log((ENOUGH_EXTREMES - wanted + unfinished) / (drawn + unfinished))
+    def count_extremes(
+        self, chunk: Chunk, columns: np.ndarray, least: np.ndarray, wanted: np.ndarray, draws: range
+    ) -> np.ndarray:
+        """Two rows: how many fixed permutations reach `least`, up to `wanted`; and when."""
+        counts = self._native.resample(chunk, columns, least, wanted, self._orders, draws)
+        return counts.T.astype(np.intp)

@@ -5,20 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
+from fasthsic._gram import routes
 from fasthsic._gram.kernel import Kernel, evenly, row_keys
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._native.tiles import joint_sums
+from fasthsic._native.tiles.gram import Gram
 
-MOST_STORED_ENTRIES = 4 << 20
-ORDER_ENTRIES = 1 << 18
-SAMPLE_ROWS = 128
+ORDER_ENTRIES = 1 << 18  # of the permutations in a batch, so that their arrays stay in cache
+SAMPLE_ROWS = 128  # for a term that is a small part of the skewness
 
 
 class JointTerms:
-    """Attributes `diagonals` and `row_means` have one row for each kernel."""
+    """Attributes `diagonals` and `row_means` have one row for each kernel.
+
+    A permutation takes one core about `cost_ns`, and at most `batch` should be asked for at once.
+    """
 
     def __init__(self, kernels: list[Kernel]) -> None:
         self.n, self._grams = kernels[0].n, [kernel.gram for kernel in kernels]
+        self._route, self.cost_ns = routes.choose_joint(kernels)
+        self.batch = 4 + ORDER_ENTRIES // (len(kernels) * self.n)
         product, row_sums = joint_sums.off_diagonal_sums(self._grams)
         self.diagonals = np.array([gram.diagonal() + gram.shift for gram in self._grams])
         self.row_means = (row_sums + self.diagonals) / self.n
@@ -58,9 +64,9 @@ class JointTerms:
         rows = evenly(self.row_means[index].argsort(), 2 * SAMPLE_ROWS + 1)[1::2]
         part, b = self._grams[index].take(rows), self.row_means[index, rows]
         b -= b.mean()
-        block = part.against(part)
-        np.fill_diagonal(block, self.means[index] - part.shift)  # it weighs too much in a sample
-        return max(float(b @ block @ b) / len(b) ** 2, 0.0)
+        matrix = part.against(part)
+        np.fill_diagonal(matrix, self.means[index] - part.shift)  # it weighs too much in a sample
+        return max(float(b @ matrix @ b) / len(b) ** 2, 0.0)
 
     @cached_property
     def _order(self) -> np.ndarray:
@@ -72,23 +78,40 @@ class JointTerms:
         parts = (gram.take(self._order) for gram in self._grams)
         return np.array([part.against(part) + part.shift for part in parts])
 
-    def permuted(self, seed: int, first: int, count: int) -> np.ndarray:
-        """The statistics of permutations `first` to `first + count - 1`, counted from 0."""
-        batch = 4 + ORDER_ENTRIES // (len(self._grams) * self.n)
-        starts = range(first, first + count, batch)
-        return np.concatenate([self._batch(seed, s, min(batch, starts.stop - s)) for s in starts])
+    @cached_property
+    def _classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each kernel of few values: each row's value, and the kernel among the values."""
+        found = []
+        for gram in self._grams:
+            _, firsts, codes = np.unique(gram.rows, True, True, axis=0)
+            part = gram.take(firsts)
+            found.append((codes.ravel(), part.against(part) + part.shift))
+        return found
 
-    def _batch(self, seed: int, first: int, count: int) -> np.ndarray:
-        n, moved = self.n, len(self._grams) - 1
-        orders = draw_orders(n, n, seed, 1 + first * moved, count * moved).reshape(count, moved, n)
+    def _from_table(self, rows: np.ndarray) -> float:
+        """The product's sum over all i and j, from the table T of counts: T . (K1 x K2 x ...) T."""
+        shape = [len(matrix) for _, matrix in self._classes]
+        cells = [codes[order] for (codes, _), order in zip(self._classes, rows, strict=True)]
+        table = np.bincount(np.ravel_multi_index(cells, shape), minlength=math.prod(shape))
+        image = table.reshape(shape)
+        for _, matrix in self._classes:  # each product moves its axis to the end
+            image = np.tensordot(image, matrix, (0, 0))
+        return float(table @ image.ravel())
+
+    def permuted(self, seed: int, draws: range) -> np.ndarray:
+        """The statistics of some permutations, counted from 0."""
+        n, moved, count = self.n, len(self._grams) - 1, len(draws)
+        orders = draw_orders(n, n, seed, 1 + draws.start * moved, count * moved)
+        orders = orders.reshape(count, moved, n)
         rows = np.empty((count, moved + 1, n), np.intp)
         rows[:, 0], rows[:, 1:] = self._order, self._order.take(orders)
-        if len(self._grams) * n * n <= MOST_STORED_ENTRIES:
+        flat = rows + n * np.arange(moved + 1)[:, None]
+        diagonals = self.diagonals.take(flat)
+        if self._route is routes.Route.WHOLE:
             products = joint_sums.permuted_sums(self._matrices, orders)
+        elif self._route is routes.Route.TABLE:
+            products = np.array([*map(self._from_table, rows)]) - diagonals.prod(1).sum(1)
         else:
-            shuffled = (
-                [g.take(r) for g, r in zip(self._grams, each, strict=True)] for each in rows
-            )
+            shuffled = ([*map(Gram.take, self._grams, each)] for each in rows)
             products = np.array([joint_sums.off_diagonal_sums(grams)[0] for grams in shuffled])
-        rows += n * np.arange(moved + 1)[:, None]
-        return self._combine(products, self.diagonals.take(rows), self.row_means.take(rows))
+        return self._combine(products, diagonals, self.row_means.take(flat))

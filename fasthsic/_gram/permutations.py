@@ -22,7 +22,7 @@ LEAST_BATCH = 64  # four groups of orders for each strip that is made
 
 
 class PermutedProducts:
-    """The sums, up to a constant. Permutation 0 is the observed pairing.
+    """The sums under a numbered sequence of permutations, which must be asked for in order.
 
     Attributes
     ----------
@@ -34,6 +34,8 @@ class PermutedProducts:
 
     def __init__(self, pair: CentredPair, expected_count: int) -> None:
         self.n, self.n_basis = pair.x.kernel.n, pair.n_basis
+        self._observed = pair.product
+        self._offset: float | None = None
         left, right, rows, self.drawn = _arrange(pair)
         job = routes.permutations(self.n, self.drawn, expected_count, pair.n_basis is not None)
         plan = routes.choose((left.kernel, right.kernel), job)
@@ -50,9 +52,16 @@ class PermutedProducts:
         if plan.factors or self.n**2 <= STRIP_ENTRIES:  # nothing is made anew for each batch
             self.batch = min(self.batch, max(LEAST_BATCH, int(BATCH_NS / self.cost_ns)))
 
-    def __call__(self, seed: int | None, first: int, count: int) -> np.ndarray:
-        """Permutations `first` to `first + count - 1`; with no seed, all of them come in turn."""
-        return self._sums(permuted_sums.draw_orders(self.n, self.drawn, seed, first, count))
+    def __call__(self, seed: int | None, draws: range) -> np.ndarray:
+        """The sums for some draws, counted from 0. With no seed, all permutations come in turn."""
+        # The sums are short of a constant, which is found from order 0, the observed one.
+        first = draws.start + (self._offset is not None)
+        assert self._offset is not None or not draws.start
+        orders = permuted_sums.draw_orders(self.n, self.drawn, seed, first, draws.stop + 1 - first)
+        sums = self._sums(orders)
+        if self._offset is None:
+            self._offset = sums[0]
+        return sums[-len(draws) :] - self._offset + self._observed
 
 
 def _arrange(pair: CentredPair) -> tuple[Centred, Centred, np.ndarray, int]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from fasthsic._gram.kernel import AnyFactor, Kernel
 from fasthsic._gram.nystrom import EXACT, exact_factor, factorize
+from fasthsic._gram.rows import distinct_rows
 from fasthsic._native.factors import banded
 from fasthsic._system.memory import memory_limit
 
@@ -23,6 +24,7 @@ class Route(Enum):
     WHOLE = auto()  # the matrices themselves, for a few hundred rows
     TILES = auto()  # a pass over all pairs of rows
     FACTORS = auto()  # K = FF', banded or dense
+    TABLE = auto()  # the counts of each combination of values, for the joint test
     CELLS = auto()  # a target of one column, sorted into cells like the columns that it meets
 
 
@@ -34,7 +36,6 @@ class Job(NamedTuple):
     most_rows_whole: int = 0
     least_rows_for_factors: float = 350  # with fewer, the fixed cost of a factor exceeds a pass
     least_rows_for_pivoting: int = 2000  # the same for a dense factor, which may fail besides
-    least_rows_for_cells: float = math.inf
     most_rows_on_tiles: float = math.inf  # with more, Nystrom kernels stand in
     rank_share: float = 1.0  # of the rank that the costs allow
     takes_bands: bool = True
@@ -49,6 +50,7 @@ ENTRY_NS, BAND_NS = 3.0, 1000.0
 PERMUTED_PAIR_NS, PERMUTED_FEATURE_NS = 0.5, 0.05
 LEAST_USUAL_RANK = 8  # taken for a factor that is not made yet
 FACTORING_NS = 2e6  # the fixed cost of two dense factors
+TABLE_NS, TABLE_ROW_NS = 8e3, 10.0  # for each variable of a table, and each of its rows or cells
 # A column against a target: a pair of rows times a dozen features, or a row and one feature.
 COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.4, 0.2
 
@@ -60,14 +62,17 @@ GRETTON_TEST = TEST._replace(most_rows_whole=0)
 GRADIENT = Job(least_rows_for_factors=400)
 # Each column of a gradient takes two more products of the factors.
 GRADIENT_IN_COLUMNS = GRADIENT._replace(rank_share=0.5)
+
 # A pair of cells costs as much as 20 rows, so cells suit long columns. A selected feature holds out
 # longer than a target, since the leading part of its factor gives LARS a cheap bound.
-TARGET = Job(least_rows_for_factors=0, least_rows_for_pivoting=0, least_rows_for_cells=5_000)
-FEATURE = Job(least_rows_for_cells=30_000)
-
+LEAST_ROWS_FOR_TARGET_CELLS, LEAST_ROWS_FOR_FEATURE_CELLS = 5_000, 30_000
+TARGET_RANK = 256  # always affordable, and enough for three normal columns
+TARGET_RANK_SHARE = 0.25  # a larger factor must beat tiles by far, since it is what takes memory
 NYSTROM_RANK = 100  # of a kernel that stands in: linear time, and most of the power
 MOST_ROWS_TIMES_ROOT_COLUMNS = 400_000  # on tiles, where a pass costs n^2 times the columns
 MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
+MOST_WHOLE_ENTRIES = 4 << 20  # of the joint test's matrices: 32 MB, about the last cache
+MOST_TABLE_VALUES = 32  # of one variable, as many as can be counted in a quick look
 # Where a kernel varies by less than this, centring its banded features would cancel.
 LEAST_BANDED_CONTRAST = 0.01
 
@@ -98,17 +103,6 @@ def permutations(n: int, drawn: int, count: int, approximate: bool) -> Job:
     )
 
 
-def target(columns: int, tolerance: float) -> Job:
-    """A target that so many columns will be compared with."""
-    return TARGET._replace(
-        pair_ns=columns * COLUMN_PAIR_NS,
-        feature_ns=columns * COLUMN_FEATURE_NS,
-        rank_share=0.25,  # a factor must win by far, since it is what takes memory
-        takes_bands=False,
-        tolerance=tolerance,
-    )
-
-
 def rank_for_fit(kernel: Kernel) -> int | None:
     """The rank of the Nystrom kernel that stands in for the input of a regression, if one does."""
     if kernel.n <= MOST_ROWS_FOR_EXACT_FIT or kernel.columns == 1:
@@ -122,11 +116,10 @@ class Plan(NamedTuple):
     n_basis: int | None = None  # the rank of the Nystrom kernels, if any stands in
 
 
-def suits_cells(n: int, job: Job) -> bool:
+def suits_cells(n: int, least_rows: int) -> bool:
     """Whether one Gaussian column of n rows is to be held on its cells."""
-    if route := _forced.get():
-        return route is Route.CELLS and job.least_rows_for_cells < math.inf
-    return n >= job.least_rows_for_cells
+    route = _forced.get()
+    return route is Route.CELLS if route else n >= least_rows
 
 
 def too_large_for_tiles(kernels: Sequence[Kernel], job: Job) -> bool:
@@ -152,8 +145,6 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
             return Plan(Route.TILES)
     elif route is Route.TILES or (route is Route.WHOLE and job.most_rows_whole):
         return Plan(route)
-    if kernels[0].is_one_gaussian_column and suits_cells(n, job):
-        return Plan(Route.CELLS)
     # The one likelier to fail goes first.
     for kernel in sorted(kernels, key=lambda k: (_has_bands(k), -k.columns)):
         if not _find_factor(kernel, n if route else _affordable_rank(kernel, kernels, job), job):
@@ -162,6 +153,52 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
     if route is None and _banded_product_ns(factors) > _pair_ns(kernels, job) * n * n / 2:
         return Plan(Route.TILES)
     return Plan(Route.FACTORS, factors)
+
+
+def choose_for_target(
+    kernel: Kernel, columns: int | None, n_basis: int | None, tolerance: float
+) -> Plan:
+    """The route for a Gaussian kernel that so many columns will meet, one at a time.
+
+    With None for `columns` tiles are ruled out, and a Nystrom kernel stands in where it must.
+    """
+    if n_basis is None:
+        if kernel.columns == 1 and suits_cells(kernel.n, LEAST_ROWS_FOR_TARGET_CELLS):
+            return Plan(Route.CELLS)
+        if columns and _forced.get() is Route.TILES:
+            return Plan(Route.TILES)
+    rank = n_basis or TARGET_RANK
+    factor = factorize(kernel, rank, tolerance)
+    if factor.lost <= tolerance or factor.matrix.shape[1] < rank:
+        return Plan(Route.FACTORS, [factor.matrix])
+    if n_basis or not columns:
+        return Plan(Route.FACTORS, [factor.matrix], rank)
+    del factor
+    kernel.failed_rank = rank
+    job = Job(
+        columns * COLUMN_PAIR_NS,
+        columns * COLUMN_FEATURE_NS,
+        least_rows_for_pivoting=0,
+        rank_share=TARGET_RANK_SHARE,
+        takes_bands=False,
+        tolerance=tolerance,
+    )
+    return choose([kernel], job)
+
+
+def choose_joint(kernels: Sequence[Kernel]) -> tuple[Route, float]:
+    """The route for a permutation of the joint test, and about how long one core takes over it."""
+    n, count = kernels[0].n, len(kernels)
+    costs = {Route.TILES: _pair_ns(kernels, MEASURE) * n * n / 2}
+    if count * n * n <= MOST_WHOLE_ENTRIES:
+        costs[Route.WHOLE] = PERMUTED_PAIR_NS * count * n * n / 2
+    values = [distinct_rows(kernel, MOST_TABLE_VALUES) for kernel in kernels]
+    if all(values) and (cells := math.prod(len(rows or ()) for rows in values)) <= 4 * n:
+        costs[Route.TABLE] = count * (TABLE_NS + TABLE_ROW_NS * (n + cells))
+    route = _forced.get()
+    route = route if route in costs else min(costs, key=costs.__getitem__)
+    assert route is not None
+    return route, costs[route]
 
 
 def approximate(kernel: Kernel, n_basis: int, job: Job) -> AnyFactor:

@@ -1,23 +1,35 @@
 """The null of T = sum(A * B) under permutations, from a few sums of each U-centred matrix.
 
-The functions of `Powers` take numbers, or arrays with one entry per test.
+Everything here is plain arithmetic, so it serves one test on numbers and many on arrays.
 """
 
-import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Protocol
 
-from fasthsic._gram.centred_pair import Powers
-from fasthsic._nulls.distributions import ChiSquareSum
+from fasthsic._native.nulls.tails import LEADING
+from fasthsic._nulls.distributions import FarTail, Flags, Gamma, Numbers, Spectral
 
-LEADING = 2
+# From permutation nulls and exact tables of continuous, sparse and few-valued variables;
+# bench/studies/independence.py measures the outcome. With fewer effective rows than the first, a
+# few rows decide T. Under the second, a two-by-two table's lattice shows at the 5% level.
+LEAST_EFFECTIVE_ROWS, LEAST_EFFECTIVE_ROWS_TWO_BY_TWO = 4, 400
+MOST_COUNTED_VALUES = 10  # with more, the first limit is the stricter one
 
 
-def null_deviation(n: int, x: Powers, y: Powers) -> Any:
-    """The standard deviation of T, whose mean is 0."""
-    return (2 * x.squares / (n * (n - 3))) ** 0.5 * y.squares**0.5
+class PowerSums(Protocol):
+    """Of a U-centred matrix A: the sums of its entries' powers, and tr(AAA)."""
+
+    @property
+    def squares(self) -> Numbers: ...
+    @property
+    def cubes(self) -> Numbers: ...
+    @property
+    def fourths(self) -> Numbers: ...
+    @property
+    def triangles(self) -> Numbers: ...
 
 
-def null_skewness(n: int, x: Powers, y: Powers) -> Any:
+def _skewness(n: int, x: PowerSums, y: PowerSums) -> Numbers:
     """E[T^3] / E[T^2]^1.5. Each term counts the ways for three pairs to cover 2 to 6 rows."""
     x_unit, y_unit = x.squares**-1.5, y.squares**-1.5
     c, t, C, T = x.cubes * x_unit, x.triangles * x_unit, y.cubes * y_unit, y.triangles * y_unit
@@ -29,27 +41,56 @@ def null_skewness(n: int, x: Powers, y: Powers) -> Any:
     return (4 * c * C + third) / (n * (n - 1)) * (n * (n - 3) / 2) ** 1.5
 
 
-def spectral_null(
-    x: Powers, y: Powers, leading_x: list[float], leading_y: list[float], deviation: float
-) -> ChiSquareSum:
-    """The large-sample null, with mean 0 and this deviation.
+def _freedom(n: int, powers: PowerSums, values: Numbers) -> Numbers:
+    """The number of distinct values less one; but 1 if the kernel sees just two clusters.
 
-    It is a sum of chi-squares, weighted by the products of A's and B's eigenvalues. The leading
-    products are kept, and one more term has the second and third cumulants of all the rest.
+    Then A is about ff' for one feature f, whose kurtosis is the least that its skewness allows.
     """
-    unit = deviation / math.sqrt(2)
-    scale = unit / math.sqrt(x.squares) / math.sqrt(y.squares)
-    left = [scale * a for a in leading_x[:LEADING] if a > 0]
-    weights = [a * b for b in leading_y[:LEADING] if b > 0 for a in left]
-    degrees = [1.0] * len(weights)
-    squares, cubes = unit * unit, scale**3 * x.triangles * y.triangles
-    for weight in weights:
-        squares -= weight * weight
-        cubes -= weight * weight * weight
-    mean = sum(weights)
-    if squares > 1e-9 * unit * unit:
-        weight = max(min(cubes / squares, math.sqrt(squares)), 1e-4 * unit)
-        weights.append(weight)
-        degrees.append(squares / weight**2)
-        mean += squares / weight
-    return ChiSquareSum(tuple(weights), tuple(degrees), -mean)
+    scale = (n * (n - 1) / powers.squares) ** 0.5 / powers.squares
+    room = scale * ((powers.fourths * powers.squares) ** 0.5 - powers.cubes) - 1
+    two_clusters = (room < -1 / n) & (powers.triangles > 0.75 * powers.squares**1.5)
+    return values - 1 - two_clusters * (values - 2)
+
+
+def _normalised(leading: Iterable[Numbers], powers: PowerSums) -> tuple[Numbers, ...]:
+    norm = powers.squares**0.5
+    return (*(value / norm for value in leading), *[0.0] * LEADING)[:LEADING]
+
+
+class Moments:
+    """The null of `unit` times T, for matrices that are not 0.
+
+    Attributes
+    ----------
+    deviation : its standard deviation. Its mean is 0.
+    pearson3 : the curve with its first three moments.
+    effective_rows : n over the geometric mean of the kurtoses of A's and of B's entries. It is
+        about n for two balanced binary variables, and for two sparse binary ones it is the expected
+        number of rows in which both are 1.
+    """
+
+    def __init__(self, n: int, x: PowerSums, y: PowerSums, unit: float = 1.0) -> None:
+        self.n, self.x, self.y = n, x, y
+        self.deviation = unit * (2 * x.squares / (n * (n - 3))) ** 0.5 * y.squares**0.5
+        self.pearson3 = Gamma.from_moments(0.0, self.deviation, _skewness(n, x, y))
+        self.effective_rows = x.squares / x.fourths**0.5 * y.squares / y.fourths**0.5 / (n - 1)
+
+    def is_rough(self, values_x: Numbers, values_y: Numbers) -> Flags:
+        """Whether no smooth curve fits, given how many distinct values each variable has.
+
+        None does where a few rows decide T, or where a small table puts it on a lattice. Any count
+        over MOST_COUNTED_VALUES stands for them all.
+        """
+        freedom = _freedom(self.n, self.x, values_x) * _freedom(self.n, self.y, values_y)
+        on_lattice = self.effective_rows * freedom**2 < LEAST_EFFECTIVE_ROWS_TWO_BY_TWO
+        return on_lattice | (self.effective_rows < LEAST_EFFECTIVE_ROWS)
+
+    def spectral(self, leading_x: Iterable[Numbers], leading_y: Iterable[Numbers]) -> Spectral:
+        """From about the largest eigenvalues of A and of B, in descending order."""
+        x, y = self.x, self.y
+        triangles = x.triangles / x.squares**1.5 * y.triangles / y.squares**1.5
+        leading = _normalised(leading_x, x), _normalised(leading_y, y)
+        return Spectral(self.deviation, triangles, *leading)
+
+    def far_tail(self, spectral: Spectral, rough: Flags) -> FarTail:
+        return FarTail(self.pearson3, spectral, self.effective_rows, rough == 0)

@@ -1,71 +1,128 @@
-"""The permutation null: all permutations where they are few, and otherwise random ones."""
+"""The one resampling driver, with its rule for ties, its early stop and its budget of time."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fasthsic._gram.centred_pair import CentredPair
-from fasthsic._gram.permutations import PermutedProducts
-from fasthsic._input.options import check_rng
-from fasthsic._nulls.moments import null_deviation
-from fasthsic._nulls.tails import TIE_SLACK
+from fasthsic._input.options import check_count, check_flag, check_rng
+from fasthsic._nulls.distributions import Numbers, Resampled
 from fasthsic._system.extras import progress_bar
 from fasthsic._system.memory import require_memory
 
-ALWAYS_ENUMERATED = math.factorial(7)
-# Stopping early changes no p-value below this level.
-EARLY_STOP_LEVEL = 0.05
-LEAST_EARLY_STOP_COUNT = 50
-FIRST_BATCH = 160
-AUTOMATIC_BUDGET_NS = 20e9
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+BUDGET_NS = 20e9  # of one core, for a test whose user did not ask for permutations
+LEAST_RESAMPLES = 199  # whatever they cost: enough for a p-value of 0.005
+LEAST_EXTREMES = 10  # at an early stop, which then knows the p-value to about a third
+FIRST_BATCH_NS = 1e7  # little enough to waste on permutations past an early stop
 
 
-class Permuted(NamedTuple):
-    products: np.ndarray  # sum(A * B) under each permutation but the observed one
-    exact: bool  # whether these are all that there are
-    n_basis: int | None
+class Resampling(NamedTuple):
+    """How to resample. Given a `stop_level`, keep to the budget, and stop above that p-value."""
+
+    n_resamples: int = 999
+    seed: int = 0
+    progress: bool = False
+    stop_level: float | None = 0.05
+
+    @classmethod
+    def checked(
+        cls, null: str, n_resamples: int, rng: Seed, progress: bool = False
+    ) -> "Resampling":
+        """From a test's arguments. Only permutations that were asked for are random by default."""
+        count, asked = check_count(n_resamples, "n_resamples"), null == "permutation"
+        if count > 1 << 20:  # the statistics, sorted and not, and their batches
+            require_memory(24.0 * count, f"n_resamples={count:,}")
+        fixed = rng is None and not asked
+        seed = 0 if fixed else int.from_bytes(check_rng(rng).bytes(8), "little")
+        return cls(count, seed, check_flag(progress, "progress"), None if asked else 0.05)
 
 
-def draw_seed(rng: Any) -> int:
-    """64 bits from a seed, a NumPy generator, or the system if `rng` is None."""
-    return int.from_bytes(check_rng(rng).bytes(8), "little")
+class Shuffles(Protocol):
+    """Some tests under a numbered sequence of permutations."""
+
+    @property
+    def cost_ns(self) -> float:
+        """About how long one core takes over one test under one permutation."""
+
+    @property
+    def batch(self) -> int:
+        """The most permutations to ask for at once."""
+
+    def count(
+        self, tests: np.ndarray, least: np.ndarray, wanted: np.ndarray, draws: range
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each of `tests`, how many of `draws` reach `least`, and the draw after its last.
+
+        A test ends as soon as it has counted `wanted`.
+        """
 
 
-def permute(
-    pair: CentredPair, n_resamples: int, seed: int, progress: bool, automatic: bool
-) -> Permuted:
-    """Run `n_resamples` permutations, or all of them if there are no more than that.
+def least_extreme(observed: Numbers, scale: Numbers, precision: float) -> Numbers:
+    """The smallest statistic that counts as reaching the observed one.
 
-    An automatic run enumerates up to 7! of them, keeps to a budget of work, and stops once the
-    p-value is surely large (Besag and Clifford 1991).
+    Equal statistics come out apart by up to `precision` times their own size and `scale`, the size
+    of the terms that they were summed from.
     """
-    require_memory(24.0 * n_resamples, f"n_resamples={n_resamples:,}")
-    products = PermutedProducts(pair, n_resamples)
-    count = math.perm(products.n, min(products.drawn, 20))
-    exact = count <= max(n_resamples + 1, ALWAYS_ENUMERATED * automatic)
-    enough = math.inf
-    if not exact:
-        count = n_resamples + 1
-        if automatic:
-            count = min(count, max(200, int(AUTOMATIC_BUDGET_NS / products.cost_ns)))
-            enough = max(LEAST_EARLY_STOP_COUNT, math.ceil(EARLY_STOP_LEVEL * count))
-    slack = TIE_SLACK * null_deviation(products.n, pair.x.powers, pair.y.powers)
-    sums, done, reached = np.empty(count), 0, 0
-    with progress_bar(progress, count - 1, "permutation") as advance:
-        while done < count and reached <= enough:
-            size = min(products.batch, count - done)
-            if enough < math.inf:  # a little over what the rate so far would need
-                size = min(
-                    size, int(1.2 * enough * done / reached) - done + 16 if done else FIRST_BATCH
-                )
-            batch = sums[done : done + size]
-            batch[:] = products(None if exact else seed, done, size)
-            reached += int(np.count_nonzero(batch >= sums[0] - slack))
-            advance(size - (done == 0))
-            done += size
-    excess = sums[1:done] - sums[0]
-    excess[np.abs(excess) <= slack] = 0
-    if reached > enough:  # the p-value is `enough` over the permutations that it took to get there
-        excess = excess[: np.flatnonzero(excess >= 0)[int(enough) - 1]]
-    return Permuted(excess + pair.product, exact, products.n_basis)
+    return observed - precision * (np.abs(observed) + scale)
+
+
+def count_extremes(
+    shuffles: Shuffles, least: np.ndarray, resampling: Resampling
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each test, the numerator and the denominator of its p-value.
+
+    A test that stops at its h-th extreme draw, the l-th in all, has p = h / l (Besag and Clifford
+    1991). In one that runs to the end, the observed order counts as one more draw.
+    """
+    total, enough = resampling.n_resamples, resampling.n_resamples + 1
+    if resampling.stop_level is not None:
+        total = min(total, max(LEAST_RESAMPLES, int(BUDGET_NS / shuffles.cost_ns)))
+        enough = max(LEAST_EXTREMES, math.ceil(resampling.stop_level * (total + 1)))
+    wanted, drawn = np.full(len(least), enough), np.zeros(len(least), np.intp)
+    # At a p-value of a third, three times `enough` draws would end it.
+    done, size = 0, enough + min(2 * enough + 10, int(FIRST_BATCH_NS / shuffles.cost_ns))
+    with progress_bar(resampling.progress, total, "permutation") as advance:
+        while done < total and len(going := np.flatnonzero(wanted)):
+            draws = range(done, min(done + size, done + shuffles.batch, total))
+            reached, drawn[going] = shuffles.count(going, least[going], wanted[going], draws)
+            wanted[going] -= reached
+            advance(len(draws))
+            done, missing = draws.stop, int(wanted.max())
+            size = int(1.2 * missing * done / (1 + enough - missing)) + 16  # by the rate so far
+    unfinished = wanted > 0
+    return enough - wanted + unfinished, drawn + unfinished
+
+
+class _Recording:
+    """The `Shuffles` of one test, which keeps the statistics."""
+
+    def __init__(self, statistics: Callable[[range], np.ndarray], cost_ns: float, batch: int):
+        self._statistics, self.cost_ns, self.batch = statistics, cost_ns, batch
+        self.kept: list[np.ndarray] = []
+
+    def count(
+        self, tests: np.ndarray, least: np.ndarray, wanted: np.ndarray, draws: range
+    ) -> tuple[np.ndarray, np.ndarray]:
+        self.kept.append(self._statistics(draws))
+        hits = np.flatnonzero(self.kept[-1] >= least[0])[: wanted[0]]
+        stop = draws.start + hits[-1] + 1 if len(hits) == wanted[0] else draws.stop
+        return np.array([len(hits)]), np.array([stop])
+
+
+def resample(
+    statistics: Callable[[range], np.ndarray],
+    cost_ns: float,
+    batch: int,
+    observed: float,
+    least: float,
+    resampling: Resampling,
+) -> Resampled:
+    """The null of one test, from a function that gives the statistics of a range of draws."""
+    recording = _Recording(statistics, cost_ns, batch)
+    (denominator,) = count_extremes(recording, np.array([least]), resampling)[1]
+    kept = np.concatenate(recording.kept)[: denominator - 1]
+    kept[np.abs(kept - observed) <= observed - least] = observed
+    return Resampled(kept)

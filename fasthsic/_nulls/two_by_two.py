@@ -5,17 +5,19 @@ k, whatever the kernels, and k is hypergeometric. Takes numbers, or arrays with 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
-from fasthsic._nulls.native_tails import log_overlap_outside
+import numpy as np
+
+from fasthsic._native.nulls.tails import log_overlap_outside
+from fasthsic._nulls.distributions import Numbers
 from fasthsic._stored import stored
 
 
-def _vertex(n: int, a: Any, b: Any) -> Any:
+def _vertex(n: int, a: Numbers, b: Numbers) -> Numbers:
     return 0.5 + (a - 1.0) * (b - 1.0) / (n - 2)
 
 
-def marked_product(n: int, a: Any, b: Any, both: Any) -> Any:
+def marked_product(n: int, a: Numbers, b: Numbers, both: Numbers) -> Numbers:
     """sum(A * B) for kernels that are 1 between two marked rows and 0 otherwise."""
     vertex = _vertex(n, a, b)
     # Its mean is 0, and the mean of a square is a variance plus a squared bias.
@@ -23,10 +25,10 @@ def marked_product(n: int, a: Any, b: Any, both: Any) -> Any:
     return (both - vertex) ** 2 - variance - (a / n * b - vertex) ** 2
 
 
-def log_two_by_two_tail(n: int, a: Any, b: Any, both: Any) -> Any:
+def log_two_by_two_tail(n: int, a: Numbers, b: Numbers, both: Numbers) -> Numbers:
     """log P(the product is as large as with `both` rows marked in both variables)."""
     vertex = _vertex(n, a, b)
-    distance = abs(both - vertex) - 0.25 / n  # distinct distances differ by at least 1 / n
+    distance = np.abs(both - vertex) - 0.25 / n  # distinct distances differ by at least 1 / n
     return log_overlap_outside(n, a, b, (vertex - distance) // 1, -(-(vertex + distance) // 1))
 
 
@@ -40,7 +42,7 @@ class TwoByTwo:
     b: int
     scale: float
 
-    def log_tail(self, statistic: Any) -> Any:
+    def log_tail(self, statistic: Numbers) -> Numbers:
         vertex = _vertex(self.n, self.a, self.b)
         square = statistic / self.scale - marked_product(self.n, self.a, self.b, vertex)
         return log_two_by_two_tail(self.n, self.a, self.b, vertex + (square * (square > 0)) ** 0.5)

@@ -61,9 +61,5 @@ def published_test(X: Any, Y: Any, rule: str, first_rows: int | None = None) -> 
 
 def critical_value(result: HSICTestResult, level: float) -> float:
     """The statistic whose p-value is `level`; infinite if a variable is constant."""
-    from scipy.special import gammainccinv
-
     null = result.distribution
-    if not isinstance(null, Gamma):
-        return math.inf
-    return float(null.scale * gammainccinv(null.shape, level))
+    return float(null.critical_value(level)) if isinstance(null, Gamma) else math.inf

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from samples import DRAWS, draw
 
 from fasthsic import joint_hsic_test
-from fasthsic._gram import joint_terms
+from fasthsic._gram import joint_terms, routes
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
 
@@ -68,12 +68,18 @@ def test_permutations_are_those_of_whole_rows(count):
 
 
 @pytest.mark.parametrize("count", [2, 3, 5])
-def test_tiles_and_stored_matrices_permute_alike(count, monkeypatch):
-    variables = [*draw("normal", 150, count - 1).T, draw("ties", 150).astype(str)]
-    stored = joint_hsic_test(*variables, null="permutation", n_resamples=20, rng=0)
-    monkeypatch.setattr(joint_terms, "MOST_STORED_ENTRIES", 0)
-    tiled = joint_hsic_test(*variables, null="permutation", n_resamples=20, rng=0)
-    np.testing.assert_allclose(tiled.distribution.statistics, stored.distribution.statistics, 1e-9)
+@pytest.mark.parametrize("route", [routes.Route.WHOLE, routes.Route.TABLE])
+def test_every_route_permutes_alike(count, route):
+    numbers = draw("normal", 150, count - 1)
+    numbers = np.sign(numbers) if route is routes.Route.TABLE else numbers
+    variables, found = [*numbers.T, draw("ties", 150).astype(str)], []
+    for each in (route, routes.Route.TILES):
+        with routes.forced(each):
+            kernels = [make_kernel(read_table(v, "v"), fitting=True) for v in variables]
+            assert routes.choose_joint(kernels)[0] is each
+            result = joint_hsic_test(*variables, null="permutation", n_resamples=20, rng=0)
+        found.append(result.distribution.statistics)
+    np.testing.assert_allclose(*found, 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,10 @@ def test_moments_and_exact_p_match_full_enumeration(n, columns):
     pair = centre_pair(kernel(X, 1.0), kernel(Y, 2.0))
     assert pair.product == pytest.approx(values[0], rel=1e-10)
     assert values.mean() == pytest.approx(0, abs=1e-13)
-    sums = n, pair.x.powers, pair.y.powers
-    assert moments.null_deviation(*sums) == pytest.approx(values.std(), rel=1e-10)
-    assert moments.null_skewness(*sums) == pytest.approx(stats.skew(values), rel=1e-9)
+    null = moments.Moments(n, pair.x.powers, pair.y.powers)
+    assert null.deviation == pytest.approx(values.std(), rel=1e-10)
+    assert 2 / null.pearson3.shape**0.5 == pytest.approx(max(stats.skew(values), 1e-4), rel=1e-9)
+    assert moments._skewness(n, null.x, null.y) == pytest.approx(stats.skew(values), rel=1e-9)
     for options in [{}, {"null": "permutation", "n_resamples": 5039}]:
         result = hsic_test(X, Y, 1.0, 2.0, **options)
         assert (result.null, result.pvalue) == ("exact", np.mean(values > values[0] - 1e-12))
@@ -172,5 +173,6 @@ def test_permuted_products_of_each_route(kind, n, columns, count, entries, monke
     assert (drawn < n) == (kind == "zeros")
     A, B = u_centred(X[rows], 1.0), u_centred(Y[rows], 2.0)
     orders = [np.append(o, np.setdiff1d(np.arange(n), o)) for o in draw_orders(n, drawn, 5, 0, 9)]
-    expected, found = products(A, B, orders), permutations.PermutedProducts(pair, count)(5, 0, 9)
-    np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-8 * expected.std())
+    expected, sums = products(A, B, orders)[1:], permutations.PermutedProducts(pair, count)
+    found = np.append(sums(5, range(3)), sums(5, range(3, 8)))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8 * expected.std())

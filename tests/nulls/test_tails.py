@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fasthsic._nulls import tails
+from fasthsic._nulls.distributions import ChiSquareSum, Gamma, Resampled, Spectral
 
 
 @pytest.mark.parametrize("skewness", [0.01, 0.5, 2.8, 20.0])
@@ -12,56 +12,70 @@ def test_pearson3_matches_scipy(skewness):
     z = np.linspace(-3, 12, 31)
     shape = 4 / skewness**2
     expected = stats.gamma.logsf(shape + z * shape**0.5, shape)
-    np.testing.assert_allclose(tails.log_pearson3_tail(z, skewness), expected, 1e-9, 1e-12)
-    assert tails.log_pearson3_tail(12.0, skewness) == pytest.approx(expected[-1])
+    np.testing.assert_allclose(
+        Gamma.from_moments(0.0, 1.0, skewness).log_tail(z), expected, 1e-9, 1e-12
+    )
+    assert Gamma.from_moments(0.0, 1.0, skewness).log_tail(12.0) == pytest.approx(expected[-1])
 
 
 def test_gamma_past_underflow_matches_closed_forms():
     x = np.geomspace(1, 1e12, 200)
-    np.testing.assert_allclose(tails.log_gamma_tail(x, 2.0), np.log1p(x) - x, 1e-12)
+    np.testing.assert_allclose(Gamma(2.0, 1.0).log_tail(x), np.log1p(x) - x, 1e-12)
     half = np.log(2) + stats.norm.logsf(np.sqrt(2 * x))
-    np.testing.assert_allclose(tails.log_gamma_tail(x, 0.5), half, 1e-12)
-    assert tails.log_gamma_tail(1e12, 0.5) == pytest.approx(half[-1])
+    np.testing.assert_allclose(Gamma(0.5, 1.0).log_tail(x), half, 1e-12)
+    assert Gamma(0.5, 1.0).log_tail(1e12) == pytest.approx(half[-1])
 
 
 @pytest.mark.parametrize("skewness", [-1.0, 0.0, 0.1, 3.0, 100.0])
 def test_pearson3_is_finite_and_ordered(skewness):
-    log_p = tails.log_pearson3_tail(np.geomspace(0.1, 1e9, 3000), skewness)
+    log_p = Gamma.from_moments(0.0, 1.0, skewness).log_tail(np.geomspace(0.1, 1e9, 3000))
     assert np.isfinite(log_p).all() and (np.diff(log_p) < 0).all()
 
 
 @pytest.mark.parametrize("degrees", [1, 3, 50])
 def test_saddlepoint_is_near_one_chi_square(degrees):
     x = degrees * np.append(np.geomspace(0.01, 25, 40), [1, 1.0001])
-    found = tails.log_chi_square_sum_tail(3 * x, np.full(degrees, 3.0))
+    found = ChiSquareSum(np.full(degrees, 3.0)).log_tail(3 * x)
     # Far out, the error tends to that of Stirling's formula for Gamma(degrees / 2).
     np.testing.assert_allclose(found, stats.chi2.logsf(x, degrees), atol=1 / (6 * degrees))
-    np.testing.assert_allclose(tails.log_chi_square_sum_tail(3 * x, [3.0], degrees), found, 1e-6)
+    np.testing.assert_allclose(ChiSquareSum([3.0], degrees).log_tail(3 * x), found, 1e-6)
 
 
 def test_saddlepoint_matches_a_sum_of_two_exponentials():
     x = np.geomspace(0.1, 1e9, 300)
     exact = -x / 2 + np.log((1 - 0.25 * np.exp(-1.5 * x)) / 0.75)
-    found = tails.log_chi_square_sum_tail(x, [1, 1, 0.25, 0.25, 0])
+    found = ChiSquareSum([1, 1, 0.25, 0.25, 0]).log_tail(x)
     np.testing.assert_allclose(found, exact, atol=0.09)
     assert (np.diff(found) < 0).all()
-    assert tails.log_chi_square_sum_tail(-1.0, [1, 2]) == pytest.approx(0)
+    assert ChiSquareSum([1, 2]).log_tail(-1.0) == pytest.approx(0)
 
 
-def test_saddlepoint_takes_a_sum_per_row():
-    weights = np.random.default_rng(0).random((5, 7))
-    values = np.arange(1.0, 6) ** 3
-    each = list(map(tails.log_chi_square_sum_tail, values, weights))
-    np.testing.assert_allclose(tails.log_chi_square_sum_tail(values, weights), each, 1e-9)
+def test_a_spectral_null_is_its_sum_of_chi_squares_for_one_test_or_many():
+    spectra = np.sort(np.random.default_rng(0).random((2, 3, 5)), axis=1)[:, ::-1]
+    a, b = spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
+    values, triangles = np.arange(1.0, 6) ** 3, (a**3).sum(axis=0) * (b**3).sum(axis=0)
+    together = Spectral(2.0, triangles, tuple(a), tuple(b)).log_tail(values)
+    for k, value in enumerate(values):
+        weights = np.outer(a[:, k], b[:, k]).ravel() * 2**0.5
+        expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(value)
+        alone = Spectral(2.0, triangles[k], tuple(a[:, k]), tuple(b[:, k])).log_tail(value)
+        assert alone == together[k] == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_rest_of_a_spectrum_keeps_its_variance_and_skewness():
+    a = np.full(4, 0.5)  # sixteen equal weights, of which nine are listed
+    z = np.array([-1.0, 0.5, 3, 30, 3000])
+    found = Spectral(1.0, (a**3).sum() ** 2, tuple(a[:3]), tuple(a[:3])).log_tail(z)
+    expected = Gamma(8.0, 2.0).log_tail(16 + z * 32**0.5)
+    np.testing.assert_allclose(found, expected, atol=1 / (6 * 16))
 
 
 def test_permutation_tail_counts_ties_and_the_observation():
-    resampled = np.array([0.1, 0.3, 0.5])
-    found = tails.log_permutation_tail([0.0, 0.1 + 0.2, 0.6], resampled)
+    found = Resampled(np.array([0.5, 0.1, 0.3])).log_tail(np.array([0.0, 0.3, 0.6]))
     np.testing.assert_allclose(np.exp(found), [1, 0.75, 0.25])
 
 
 def test_the_saddlepoint_tail_falls_steadily_through_the_mean():
     weights, degrees = np.array([1.0, 0.5, 0.025]), np.array([1.0, 2.0, 170.0])
     values = weights @ degrees + np.linspace(-0.01, 0.01, 201)
-    assert (np.diff(tails.log_chi_square_sum_tail(values, weights, degrees)) < 0).all()
+    assert (np.diff(ChiSquareSum(weights, degrees).log_tail(values)) < 0).all()

@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "_gram": ENGINES,
     "_columns": ENGINES | {"_gram"},
     "_smoothing": ENGINES | {"_gram"},
-    "_nulls": ENGINES | {"_gram"},
+    "_nulls": ENGINES,
     "_methods": GROUND | {"_input", "_gram", "_columns", "_smoothing", "_nulls"},
     "_config": {"_native"},
     "__init__": ADAPTERS | {"_config"},

@@ -12,8 +12,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from fasthsic import hsic_lasso, nhsic, nhsic_matrix
-from fasthsic._columns import comparisons
 from fasthsic._columns.comparisons import random_blocks
+from fasthsic._gram import routes
 from fasthsic._input import sources
 from fasthsic._methods.selection import neighbors
 
@@ -46,13 +46,12 @@ def test_solves_the_dense_problem(kind, target):
 
 @pytest.mark.parametrize("target", ["quantity", "wild value", "heavy tails", "many classes"])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
-def test_long_columns_are_compared_on_their_grids(target, store, monkeypatch):
-    monkeypatch.setattr(comparisons, "LEAST_GRID_ROWS", 1)
-    monkeypatch.setattr(comparisons, "LEAST_GRID_FEATURE_ROWS", 1)
+def test_long_columns_are_compared_on_their_cells(target, store):
     X, y = problem(d=3)
     X = np.hstack([X, X[:, :2].round(), X > 1, *(draw(kind, 120, 4, 1) for kind in DRAWS)])
     X, y = np.hstack([X, X + 1e-6 * draw("normal", 120, X.shape[1])]), TARGETS[target](y)
-    oracle.assert_solves(hsic_lasso(store(X), y, penalty=0, categorical=[3]), X, y, {3})
+    with routes.forced(routes.Route.CELLS):
+        oracle.assert_solves(hsic_lasso(store(X), y, penalty=0, categorical=[3]), X, y, {3})
 
 
 @pytest.mark.parametrize("kind", ["normal", "cauchy", "ties"])

@@ -1,11 +1,9 @@
 """The gamma approximation of Gretton et al. (2008), A kernel statistical test of independence."""
 
-import numpy as np
-
 from fasthsic._gram.centred_pair import gretton_sums
 from fasthsic._gram.kernel import Kernel
 from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._nulls.distributions import Gamma, Resampled
+from fasthsic._nulls.distributions import Gamma
 
 LEAST_ROWS = 6
 
@@ -21,4 +19,4 @@ def gamma_test(x: Kernel, y: Kernel, n_basis: int | None = None) -> HSICTestResu
         if mean > 0 and variance > 0:
             null = Gamma(mean * mean / variance, n * variance / mean)
             return HSICTestResult.under(null, sums.product / n, "gamma", sigmas, sums.n_basis)
-    return HSICTestResult.under(Resampled(np.empty(0)), 0.0, "gamma", sigmas)
+    return HSICTestResult.without_evidence("gamma", sigmas)

@@ -2,33 +2,31 @@
 
 import dataclasses
 import math
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._gram.centred_pair import Powers, centre_pair
 from fasthsic._gram.joint_terms import JointTerms
-from fasthsic._gram.kernel import Kernel
-from fasthsic._gram.rows import kernel_for_test
-from fasthsic._input.options import check_choice, check_count
+from fasthsic._gram.kernel import Kernel, make_kernel
+from fasthsic._input.options import check_choice
 from fasthsic._input.tables import check_same_length, read_table
 from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._nulls.distributions import Distribution, Gamma, Resampled
-from fasthsic._nulls.resampling import draw_seed
-from fasthsic._nulls.tails import count_as_large
+from fasthsic._nulls.choice import within_reach
+from fasthsic._nulls.distributions import Cantelli, Distribution, Gamma
+from fasthsic._nulls.resampling import Resampling, Seed, least_extreme, resample
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "gamma", "permutation")
-LEAST_ROWS = 4
-LEAST_ROWS_FOR_MOMENTS = 200
-# The most skewness that single pairs of rows may add before "auto" resamples instead.
-MOST_LUMPINESS = 0.2
-LEAST_ROWS_FOR_BOUND = 50
+LEAST_ROWS = 4  # of a U-statistic
+# The moments are large-sample ones. They fit the 5% level from the first size on, and are within
+# the room that the bound leaves from the second. bench/studies/joint.py measures the outcome.
+LEAST_ROWS_FOR_MOMENTS, LEAST_ROWS_FOR_BOUND = 200, 50
+MOST_LUMPINESS = 0.2  # the skewness that single pairs of rows may add before "auto" resamples
 MOST_SKEWNESS = 4.0  # beyond this the curve puts nearly all its mass just below the mean
-ENOUGH_EXCEEDANCES = 50
+PRECISION = 1e-13  # of the statistic, beside the much larger sums whose difference it is
 
 
 @stored
@@ -37,18 +35,6 @@ class JointTestResult(HSICTestResult):
     """An `HSICTestResult` with `sigmas`, the bandwidth of each variable or None."""
 
     sigmas: tuple[float | None, ...] = ()
-
-
-@stored
-@dataclasses.dataclass(frozen=True)
-class Cantelli:
-    """An upper bound on the tail of any distribution with this mean and deviation."""
-
-    mean: float
-    deviation: float
-
-    def log_tail(self, statistic: Any) -> Any:
-        return -np.log1p((np.maximum(statistic - self.mean, 0) / self.deviation) ** 2)
 
 
 @cache
@@ -121,27 +107,19 @@ def _analytic(
     if null == "pearson3" or (terms.n >= LEAST_ROWS_FOR_MOMENTS and lumpiness < MOST_LUMPINESS):
         return Gamma.from_moments(mean, deviation, min(skewness, MOST_SKEWNESS)), "pearson3"
     bound = Cantelli(mean, 1.5 * deviation)  # with room for the error in the deviation
-    beyond_resampling = bound.log_tail(terms.statistic) < -math.log1p(max(n_resamples, 999))
-    return (bound, "cantelli") if beyond_resampling else None
+    countable = within_reach(bound.log_tail(terms.statistic), max(n_resamples, 999))
+    return None if countable else (bound, "cantelli")
 
 
-def _permuted(terms: JointTerms, n_resamples: int, seed: int, may_stop: bool) -> Resampled:
-    statistics = np.empty(0)
-    while (done := len(statistics)) < n_resamples:
-        count = min(max(done, 2 * ENOUGH_EXCEEDANCES) if may_stop else math.inf, n_resamples - done)
-        statistics = np.append(statistics, terms.permuted(seed, done, int(count)))
-        if count_as_large(terms.statistic, statistics) >= ENOUGH_EXCEEDANCES:
-            break
-    # The statistic is a difference of much larger sums, whose rounding must not break ties.
-    noise = 1e-14 * (terms.means.prod() + terms.statistic)
-    return Resampled(
-        np.where(abs(statistics - terms.statistic) < noise, terms.statistic, statistics)
-    )
+def _permuted(terms: JointTerms, resampling: Resampling) -> Distribution:
+    least = float(least_extreme(terms.statistic, terms.means.prod(), PRECISION))
+    statistics = partial(terms.permuted, resampling.seed)
+    return resample(statistics, terms.cost_ns, terms.batch, terms.statistic, least, resampling)
 
 
 @serial_blas
 def joint_hsic_test(
-    *variables: ArrayLike, null: str = "auto", n_resamples: int = 999, rng: Any = None
+    *variables: ArrayLike, null: str = "auto", n_resamples: int = 999, rng: Seed = None
 ) -> JointTestResult:
     """Test whether two or more variables are mutually independent.
 
@@ -156,8 +134,9 @@ def joint_hsic_test(
     null : {"auto", "pearson3", "gamma", "permutation"}
         "permutation" shuffles the whole rows of each variable apart from the others'. "pearson3"
         fits three moments of that null, and "gamma" two. "auto" is "pearson3", but resamples
-        under 200 rows and where a few rows dominate. It then stops once the p-value is plainly
-        large, and reports Cantelli's bound if that is below any resampled p-value.
+        under 200 rows and where a few rows dominate. It then keeps to a budget of time, stops once
+        the p-value is plainly large, and reports Cantelli's bound if that is below any resampled
+        p-value.
     n_resamples : int
         The number of permutations; for "auto", the most that it draws.
     rng : int or numpy.random.Generator, optional
@@ -183,8 +162,7 @@ def joint_hsic_test(
     True
     """
     check_choice(null, "null", NULLS)
-    n_resamples = check_count(n_resamples, "n_resamples")
-    seed = 0 if rng is None and null != "permutation" else draw_seed(rng)
+    resampling = Resampling.checked(null, n_resamples, rng)
     if len(variables) < 2:
         raise TypeError(
             f"joint_hsic_test needs at least two variables, one to an argument; got "
@@ -192,19 +170,14 @@ def joint_hsic_test(
         )
     tables = [read_table(v, f"variables[{i}]", LEAST_ROWS) for i, v in enumerate(variables)]
     check_same_length(**{table.name: len(table) for table in tables})
-    kernels = [kernel_for_test(table) for table in tables]
+    kernels = [make_kernel(table, fitting=True) for table in tables]
     sigmas = tuple(kernel.sigma for kernel in kernels)
     kernels = [kernel for kernel in kernels if not kernel.constant]
-    distribution: Distribution
     if len(kernels) < 2:
-        statistic, distribution = 0.0, Resampled(np.empty(0))
-        null = "exact" if null == "auto" else null
+        result = JointTestResult.without_evidence(null, (sigmas[0], sigmas[1]))
     else:
         terms = JointTerms(kernels)
-        statistic = terms.statistic
-        distribution, null = _analytic(terms, kernels, null, n_resamples) or (
-            _permuted(terms, n_resamples, seed, null == "auto"),
-            "permutation",
-        )
-    result = HSICTestResult.under(distribution, statistic, null, (sigmas[0], sigmas[1]))
-    return JointTestResult(**vars(result), sigmas=sigmas)
+        analytic = _analytic(terms, kernels, null, resampling.n_resamples)
+        distribution, null = analytic or (_permuted(terms, resampling), "permutation")
+        result = JointTestResult.under(distribution, terms.statistic, null, (sigmas[0], sigmas[1]))
+    return dataclasses.replace(result, sigmas=sigmas)

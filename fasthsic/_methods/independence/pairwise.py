@@ -1,108 +1,86 @@
-"""The test of independence between two variables, and the choice of its null."""
+"""The test of independence between two variables."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._gram import routes
-from fasthsic._gram.centred_pair import Centred, CentredPair, centre_pair
-from fasthsic._gram.kernel import Kernel, make_kernel_pair
+from fasthsic._gram.centred_pair import CentredPair, centre_pair
+from fasthsic._gram.kernel import Kernel, make_kernel_pair, rescaled
+from fasthsic._gram.permutations import PermutedProducts
 from fasthsic._gram.rows import distinct_rows, two_valued
-from fasthsic._input.options import check_choice, check_count, check_flag
+from fasthsic._input.options import check_choice, check_count
 from fasthsic._methods.independence import gamma
 from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._nulls import safety
-from fasthsic._nulls.distributions import ChiSquareSum, Distribution, Gamma, Resampled
-from fasthsic._nulls.moments import null_deviation, null_skewness, spectral_null
-from fasthsic._nulls.resampling import draw_seed, permute
+from fasthsic._nulls import choice
+from fasthsic._nulls.distributions import Distribution, Flags, Rescaled, Spectral
+from fasthsic._nulls.moments import MOST_COUNTED_VALUES, Moments
+from fasthsic._nulls.resampling import Resampling, Seed, least_extreme, resample
 from fasthsic._nulls.two_by_two import TwoByTwo, marked_product
-from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "spectral", "gamma", "permutation")
-LEAST_ROWS = 4
-MOST_ROWS_ALWAYS_ENUMERATED = 7
-# Above this p-value three moments fit best, and below it the spectrum does.
-LOG_FAR = math.log(0.01)
+LEAST_ROWS = 4  # of a U-statistic
+MOST_ROWS_LISTED = 7  # whose 5,040 permutations take about a millisecond
+PRECISION = 1e-9  # of a permuted sum, which may come from factors that lose 1e-11 of the trace
 
 
-class Resampling(NamedTuple):
-    n_resamples: int = 999
-    seed: int = 0
-    progress: bool = False
-
-
-@stored
-@dataclass(frozen=True)
-class FarTail:
-    """Pearson III in the bulk, and past LOG_FAR a tail that holds at any depth."""
-
-    pearson3: Gamma
-    spectral: ChiSquareSum
-    effective_rows: float
-    bulk_is_safe: bool
-
-    def log_tail(self, statistic: Any) -> Any:
-        bulk = self.pearson3.log_tail(statistic)
-        far = safety.log_far_tail(bulk, self.spectral.log_tail(statistic), self.effective_rows)
-        if not self.bulk_is_safe or (isinstance(far, float) and far < LOG_FAR):
-            return far
-        return np.minimum(far, np.maximum(bulk, LOG_FAR))
-
-
-class Nulls:
+class PairTest:
     """The test of one pair under each null. The statistic is the unbiased HSIC."""
 
     def __init__(self, pair: CentredPair) -> None:
         self.pair, self.n = pair, pair.x.kernel.n
-        self.powers = pair.x.powers, pair.y.powers
         self.unit = 1 / (self.n * (self.n - 3))
         self.statistic = pair.product * self.unit
-        self.deviation = null_deviation(self.n, *self.powers) * self.unit
+        self.moments = Moments(self.n, pair.x.powers, pair.y.powers, self.unit)
 
-    def result(self, distribution: Distribution, null: str, n_basis: Any = None) -> HSICTestResult:
+    def result(self, null: Distribution, name: str, n_basis: int | None = None) -> HSICTestResult:
         sigmas = self.pair.x.kernel.sigma, self.pair.y.kernel.sigma
         n_basis = n_basis or self.pair.n_basis
-        return HSICTestResult.under(distribution, self.statistic, null, sigmas, n_basis)
+        return HSICTestResult.under(null, self.statistic, name, sigmas, n_basis)
 
-    def pearson3(self) -> Gamma:
-        return Gamma.from_moments(0.0, self.deviation, null_skewness(self.n, *self.powers))
+    def spectral(self) -> Spectral:
+        x, y = self.pair.x, self.pair.y
+        return self.moments.spectral(x.leading_eigenvalues(), y.leading_eigenvalues())
 
-    def spectral(self) -> ChiSquareSum:
-        leading = self.pair.x.leading_eigenvalues(), self.pair.y.leading_eigenvalues()
-        return spectral_null(*self.powers, *leading, self.deviation)
+    def permuted(self, resampling: Resampling) -> HSICTestResult:
+        """From all the permutations, if there are no more than would be drawn."""
+        products = PermutedProducts(self.pair, resampling.n_resamples)
+        others = math.perm(self.n, min(products.drawn, 20)) - 1  # 20! is past any request
+        automatic = resampling.stop_level is not None
+        exact = others <= max(resampling.n_resamples, automatic * math.factorial(MOST_ROWS_LISTED))
+        seed = None if exact else resampling.seed
+        null = resample(
+            lambda draws: products(seed, draws) * self.unit,
+            products.cost_ns,
+            products.batch,
+            self.statistic,
+            float(least_extreme(self.statistic, self.moments.deviation, PRECISION)),
+            resampling._replace(n_resamples=others, stop_level=None) if exact else resampling,
+        )
+        return self.result(null, "exact" if exact else "permutation", products.n_basis)
 
-    def permuted(self, resampling: Resampling, automatic: bool) -> HSICTestResult:
-        products, exact, n_basis = permute(self.pair, *resampling, automatic)
-        null = "exact" if exact else "permutation"
-        return self.result(Resampled(products * self.unit), null, n_basis)
-
-    def _values(self, side: Centred) -> float:
-        """How many distinct values the kernel tells apart, if they are few."""
-        if safety.nearly_two_valued(self.n, side.powers):
-            return 2
-        rows = distinct_rows(side.kernel, safety.MOST_COUNTED_VALUES)
-        return len(rows) if rows else math.inf
-
-    def diagnose(self) -> tuple[float, bool]:
-        """The effective number of rows, and whether an analytic null fits."""
-        effective, values = safety.effective_rows(self.n, *self.powers), self._values(self.pair.x)
-        others = self._values(self.pair.y) if values < math.inf else values
-        return effective, safety.analytic_is_safe(effective, values, others)
+    def is_rough(self) -> Flags:
+        return self.n <= MOST_ROWS_LISTED or self.moments.is_rough(
+            _count_values(self.pair.x.kernel), _count_values(self.pair.y.kernel)
+        )
 
     def automatic(self, resampling: Resampling) -> HSICTestResult:
-        if self.n <= MOST_ROWS_ALWAYS_ENUMERATED:
-            return self.permuted(resampling, automatic=True)
-        (effective, safe), pearson3 = self.diagnose(), self.pearson3()
-        if pearson3.log_tail(self.statistic) > LOG_FAR:
-            return self.result(pearson3, "pearson3") if safe else self.permuted(resampling, True)
-        far = self.result(FarTail(pearson3, self.spectral(), effective, safe), "spectral")
-        if safe or far.pvalue * (1 + resampling.n_resamples) <= 1:  # beyond any resampling
-            return far
-        return self.permuted(resampling, automatic=True)
+        rough, result = self.is_rough(), self.result(self.moments.pearson3, "pearson3")
+        log_pearson3, listable = result.log_pvalue, self.n <= MOST_ROWS_LISTED
+        if choice.is_far(log_pearson3):
+            result = self.result(self.moments.far_tail(self.spectral(), rough), "spectral")
+        null = choice.choose_null(
+            log_pearson3, result.log_pvalue, rough, listable, resampling.n_resamples
+        )
+        return self.permuted(resampling) if null in (choice.PERMUTATION, choice.EXACT) else result
+
+
+def _count_values(kernel: Kernel) -> int:
+    rows = distinct_rows(kernel, MOST_COUNTED_VALUES)
+    return len(rows) if rows else MOST_COUNTED_VALUES + 1
 
 
 def _two_by_two_test(x: Kernel, y: Kernel, rows_x: list[int], rows_y: list[int]) -> HSICTestResult:
@@ -112,39 +90,41 @@ def _two_by_two_test(x: Kernel, y: Kernel, rows_x: list[int], rows_y: list[int])
     )
     scale = left.contrast * right.contrast / (n * (n - 3))
     if scale <= 0 or min(a, b, n - a, n - b) == 1:
-        return _no_evidence(x, y, "exact")
-    statistic = scale * marked_product(n, a, b, both)
+        return HSICTestResult.without_evidence("exact", (x.sigma, y.sigma))
+    statistic = float(scale * marked_product(n, a, b, both))
     return HSICTestResult.under(TwoByTwo(n, a, b, scale), statistic, "exact", (x.sigma, y.sigma))
 
 
-def _no_evidence(x: Kernel, y: Kernel, null: str, n_basis: int | None = None) -> HSICTestResult:
-    """The statistic is 0 under every permutation."""
-    null = "exact" if null == "auto" else null
-    return HSICTestResult.under(Resampled(np.empty(0)), 0.0, null, (x.sigma, y.sigma), n_basis)
+def _test_grams(
+    x: Kernel, y: Kernel, null: str, resampling: Resampling, n_basis: int | None
+) -> HSICTestResult:
+    if null == "gamma":
+        return gamma.gamma_test(x, y, n_basis)
+    if x.constant or y.constant:
+        return HSICTestResult.without_evidence(null, (x.sigma, y.sigma))
+    if null == "auto" and (rows_x := distinct_rows(x, 2)) and (rows_y := distinct_rows(y, 2)):
+        return _two_by_two_test(x, y, rows_x, rows_y)
+    job = routes.RESAMPLED_TEST if null == "permutation" else routes.TEST
+    pair = centre_pair(x, y, n_basis, job)
+    if not (pair.x.powers.squares and pair.y.powers.squares):
+        return HSICTestResult.without_evidence(null, (x.sigma, y.sigma), pair.n_basis)
+    test = PairTest(pair)
+    if null == "auto":
+        return test.automatic(resampling)
+    if null == "permutation":
+        return test.permuted(resampling)
+    return test.result(test.moments.pearson3 if null == "pearson3" else test.spectral(), null)
 
 
 def kernel_pair_test(
     x: Kernel, y: Kernel, null: str, resampling: Resampling, n_basis: int | None = None
 ) -> HSICTestResult:
     """`hsic_test` on checked options."""
-    if null == "gamma":
-        return gamma.gamma_test(x, y, n_basis)
-    if x.constant or y.constant:
-        return _no_evidence(x, y, null)
-    if null == "auto" and (rows_x := distinct_rows(x, 2)) and (rows_y := distinct_rows(y, 2)):
-        return _two_by_two_test(x, y, rows_x, rows_y)
-    if null == "permutation":
-        pair = centre_pair(x, y, n_basis, routes.RESAMPLED_TEST)
-    else:
-        pair = centre_pair(x, y, n_basis)
-    if not (pair.x.powers.squares and pair.y.powers.squares):
-        return _no_evidence(x, y, null, pair.n_basis)
-    nulls = Nulls(pair)
-    if null == "auto":
-        return nulls.automatic(resampling)
-    if null == "permutation":
-        return nulls.permuted(resampling, automatic=False)
-    return nulls.result(nulls.pearson3() if null == "pearson3" else nulls.spectral(), null)
+    result = _test_grams(x, y, null, resampling, n_basis)
+    if not (exponent := x.exponent + y.exponent):
+        return result
+    statistic, scaled = rescaled(result.statistic, x, y), Rescaled(result.distribution, exponent)
+    return dataclasses.replace(result, statistic=statistic, distribution=scaled)
 
 
 @serial_blas
@@ -159,7 +139,7 @@ def hsic_test(
     null: str = "auto",
     n_resamples: int = 999,
     n_basis: int | None = None,
-    rng: Any = None,
+    rng: Seed = None,
     progress: bool = False,
 ) -> HSICTestResult:
     """Test whether X and Y are independent.
@@ -215,11 +195,7 @@ def hsic_test(
     True
     """
     check_choice(null, "null", NULLS)
-    resampling = Resampling(
-        check_count(n_resamples, "n_resamples"),
-        0 if rng is None and null != "permutation" else draw_seed(rng),
-        check_flag(progress, "progress"),
-    )
+    resampling = Resampling.checked(null, n_resamples, rng, progress)
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
     least_rows = gamma.LEAST_ROWS if null == "gamma" else LEAST_ROWS

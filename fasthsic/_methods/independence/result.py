@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._nulls.distributions import Distribution, Resampled
+from fasthsic._nulls.distributions import NO_EVIDENCE, Distribution, Resampled
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,20 @@ class HSICTestResult:
         null: str,
         sigmas: tuple[float | None, float | None] = (None, None),
         n_basis: int | None = None,
-    ) -> "HSICTestResult":
+    ) -> Self:
         """The result of observing `statistic` under this null distribution."""
         log_pvalue = min(float(distribution.log_tail(statistic)), 0.0)
         pvalue = math.exp(log_pvalue)
         if isinstance(distribution, Resampled):  # a ratio of counts, to the last bit
             pvalue = round(pvalue * (total := 1 + len(distribution.statistics))) / total
         return cls(float(statistic), pvalue, log_pvalue, null, *sigmas, n_basis, distribution)
+
+    @classmethod
+    def without_evidence(
+        cls, null: str, sigmas: tuple[float | None, float | None], n_basis: int | None = None
+    ) -> Self:
+        """The result where the statistic is 0 under every permutation."""
+        return cls.under(NO_EVIDENCE, 0.0, "exact" if null == "auto" else null, sigmas, n_basis)
 
     def null_tail(self, statistic: ArrayLike) -> np.ndarray:
         """The p-value that each given value of the statistic would have had.

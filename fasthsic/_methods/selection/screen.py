@@ -10,7 +10,8 @@ from fasthsic._input.opening import open_source
 from fasthsic._input.options import check_flag
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.selection.covariates import adjust
-from fasthsic._methods.selection.significance import NULLS, significance_of
+from fasthsic._methods.selection.significance import significance_of
+from fasthsic._nulls.choice import names_of
 from fasthsic._system.threads import serial_blas
 
 SHOWN = 10
@@ -107,6 +108,6 @@ def hsic_screen(
     check_flag(progress, "progress")
     source = open_source(X, "X", categorical, LEAST_ROWS)
     target, task = read_target(y, task, source.n)
-    relevance, log_pvalue, null, _ = significance_of(source, adjust(target, covariates), progress)
+    relevance, log_pvalue, null, *_ = significance_of(source, adjust(target, covariates), progress)
     names = None if source.labels is None else list(source.labels)
-    return HSICScreenResult(relevance, np.exp(log_pvalue), log_pvalue, NULLS[null], task, names)
+    return HSICScreenResult(relevance, np.exp(log_pvalue), log_pvalue, names_of(null), task, names)

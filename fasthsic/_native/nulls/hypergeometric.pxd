@@ -1,11 +1,9 @@
-"""Both tails of the overlap k between a and b marked rows out of n."""
-
-import numpy as np
+# Both tails of the overlap k between a and b marked rows out of n.
 
 from libc.math cimport INFINITY, exp, lgamma, log, log1p
 
 
-cdef double log_side(double n, double a, double b, double k) noexcept nogil:
+cdef inline double log_side(double n, double a, double b, double k) noexcept nogil:
     """log P(overlap >= k), for k not far below the mode: terms relative to the first."""
     cdef double term = 1, total = 1, first
     k = max(k, 0.0, a + b - n)
@@ -20,7 +18,8 @@ cdef double log_side(double n, double a, double b, double k) noexcept nogil:
     return first + log(total)
 
 
-cpdef double log_outside(double n, double a, double b, double lower, double upper) noexcept nogil:
+cdef inline double log_outside(double n, double a, double b, double lower,
+                               double upper) noexcept nogil:
     """log P(overlap <= lower or overlap >= upper), for whole numbers on each side of the mode."""
     if upper - lower <= 1:
         return 0
@@ -29,13 +28,3 @@ cpdef double log_outside(double n, double a, double b, double lower, double uppe
     if max(high, low) == -INFINITY:
         return -INFINITY
     return min(max(high, low) + log1p(exp(-abs(high - low))), 0.0)
-
-
-def log_outside_each(double n, const double[:, :] arguments):
-    """`log_outside` for each column of a, b, lower and upper."""
-    result = np.empty(arguments.shape[1])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
-    for i in range(arguments.shape[1]):
-        out[i] = log_outside(n, arguments[0, i], arguments[1, i], arguments[2, i], arguments[3, i])
-    return result

@@ -1,20 +1,14 @@
-"""Barndorff-Nielsen's r* for a weighted sum of chi-squares: the normal score of its tail.
-
-The cumulant function is K(s) = -sum(degrees * log(1 - 2 s weights)) / 2. With the largest weight
-scaled to 1, K'(s) = x is solved for gap = 1 - 2 s. 1 / K' is concave in gap, so Newton's steps
-from below rise to the root.
-"""
-
-import numpy as np
+# Barndorff-Nielsen's r* for a weighted sum of chi-squares: the normal score of its tail.
+#
+# The cumulant function is K(s) = -sum(degrees * log(1 - 2 s weights)) / 2. With the largest weight
+# scaled to 1, K'(s) = x is solved for gap = 1 - 2 s. 1 / K' is concave in gap, so Newton's steps
+# from below rise to the root.
 
 from libc.math cimport copysign, fabs, log, log1p, sqrt
 
-cpdef enum:
-    MOST_LISTED = 16
 
-
-cdef double normal_score(double value, const double* weights, const double* degrees,
-                         Py_ssize_t count) noexcept nogil:
+cdef inline double normal_score(double value, const double* weights, const double* degrees,
+                                Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t k, top = 0, _
     cdef double x, gap, weight, tilted, slope, bend = 0, step, curved, root
     cdef double deviance = 0, cubes = 0
@@ -45,24 +39,3 @@ cdef double normal_score(double value, const double* weights, const double* degr
     if fabs(1 - gap) < 1e-4:  # the correction is 0 / 0 at the mean, and tends to skewness / 6
         return root + 8 * cubes / (2 * bend * sqrt(2 * bend)) / 6
     return root + log(curved / root) / root
-
-
-def chi_square_sum_scores(const double[:] values, const double[:, ::1] weights,
-                          const double[:, ::1] degrees):
-    """One score for each value, with its row of weights and of degrees."""
-    result = np.empty(values.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(values.shape[0]):
-            out[i] = normal_score(values[i], &weights[i, 0], &degrees[i, 0], weights.shape[1])
-    return result
-
-
-def listed_score(double value, tuple weights, tuple degrees):
-    """The score of one sum of at most MOST_LISTED terms, with no array to make."""
-    cdef double[MOST_LISTED] weight, degree
-    cdef Py_ssize_t k, count = min(len(weights), len(degrees), <Py_ssize_t>MOST_LISTED)
-    for k in range(count):
-        weight[k], degree[k] = weights[k], degrees[k]
-    return normal_score(value, weight, degree, count)

@@ -1,6 +1,0 @@
-from numpy import ndarray
-
-MOST_LISTED: int
-
-def listed_score(value: float, weights: tuple[float, ...], degrees: tuple[float, ...]) -> float: ...
-def chi_square_sum_scores(values: ndarray, weights: ndarray, degrees: ndarray) -> ndarray: ...

@@ -1,0 +1,148 @@
+"""Logarithms of upper tail probabilities, finite and ordered far past underflow.
+
+Each function takes numbers, or arrays with one entry for each test, and broadcasts them as NumPy
+does. A single test runs the same formula, at a small part of the cost of an array.
+"""
+
+import numpy as np
+
+from libc.math cimport M_PI, erfc, fabs, lgamma, log, log1p, sqrt
+
+from fasthsic._native.nulls.hypergeometric cimport log_outside
+from fasthsic._native.nulls.saddlepoint cimport normal_score
+
+cpdef enum:
+    LEADING = 3  # eigenvalues of each matrix that a spectral null keeps apart
+
+cdef enum:
+    MOST_ARGUMENTS = 2 + 2 * LEADING
+
+# `shared` is what all the tests have in common, or NULL.
+ctypedef double (*Formula)(const double* arguments, const void* shared) except? 1
+
+cdef object gammaincc = None  # from scipy.special, which is slow to import
+
+
+cdef object elementwise(Formula formula, tuple arguments, const void* shared=NULL):
+    cdef double[MOST_ARGUMENTS] numbers
+    cdef Py_ssize_t k, i
+    for k in range(len(arguments)):
+        if not isinstance(arguments[k], (float, int)):
+            break
+        numbers[k] = arguments[k]
+    else:
+        return formula(numbers, shared)
+    stacked = np.stack(np.broadcast_arrays(*arguments), axis=-1, dtype=np.float64)
+    result = np.empty(stacked.size // len(arguments))
+    cdef const double[:, ::1] tests = np.ascontiguousarray(stacked).reshape(-1, len(arguments))
+    cdef double[::1] out = result
+    for i in range(out.shape[0]):
+        out[i] = formula(&tests[i, 0], shared)
+    return result.reshape(stacked.shape[:stacked.ndim - 1])[()]
+
+
+cdef double log_normal_tail(double z) noexcept:
+    if z < 0:
+        return log1p(-erfc(-z / sqrt(2)) / 2)
+    if z < 35:  # where erfc nears underflow, and the series below is good to 1e-10
+        return log(erfc(z / sqrt(2)) / 2)
+    cdef double small = 1 / (z * z)
+    return -z * z / 2 - log(z * sqrt(2 * M_PI)) + log1p(small * (-1 + small * (3 - 15 * small)))
+
+
+cdef double gamma_formula(const double* arguments, const void* shared) except? 1:
+    cdef double x = max(arguments[0], 0.0), shape = arguments[1], rest = 0
+    cdef double tail = gammaincc(shape, x)
+    cdef int k
+    if not tail < 1e-290:
+        return log(tail)
+    for k in range(6, 0, -1):  # Legendre's continued fraction, which this far out needs few terms
+        rest = k * (shape - k) / (x - shape + 2 * k + 1 + rest)
+    return shape * log(x) - x - lgamma(shape) - log(x - shape + 1 + rest)
+
+
+def log_gamma_tail(value, shape):
+    """log P(G >= value) for a gamma variable G of scale 1."""
+    global gammaincc
+    if gammaincc is None:
+        from scipy.special import cython_special
+
+        gammaincc = cython_special.gammaincc
+    return elementwise(gamma_formula, (value, shape))
+
+
+cdef struct Terms:
+    const double* weights
+    const double* degrees
+    Py_ssize_t count
+
+
+cdef double sum_formula(const double* arguments, const void* shared) except? 1:
+    cdef const Terms* terms = <const Terms*>shared
+    return log_normal_tail(normal_score(arguments[0], terms.weights, terms.degrees, terms.count))
+
+
+def log_chi_square_sum_tail(value, const double[::1] weights, const double[::1] degrees):
+    """log P(sum of weights[k] * chi-square(degrees[k]) >= value), for one sum.
+
+    The weights are non-negative and not all 0. Degrees need not be whole.
+    """
+    cdef Terms terms = Terms(&weights[0], &degrees[0], weights.shape[0])
+    return elementwise(sum_formula, (value,), &terms)
+
+
+cdef double spectral_formula(const double* arguments, const void* shared) except? 1:
+    cdef double[LEADING * LEADING + 1] weights, degrees
+    cdef double squares = 1, cubes = arguments[1], mean = 0, weight
+    cdef Py_ssize_t count = 0, i, j
+    for i in range(LEADING):
+        for j in range(LEADING):
+            weight = max(arguments[2 + i], 0.0) * max(arguments[2 + LEADING + j], 0.0)
+            if weight > 0:
+                weights[count], degrees[count] = weight, 1
+                mean, squares, cubes = mean + weight, squares - weight ** 2, cubes - weight ** 3
+                count += 1
+    if squares > 1e-9:
+        # The term has at least one degree of freedom, and at the least weight it is a normal.
+        weight = max(min(cubes / squares, sqrt(squares)), 1e-4)
+        weights[count], degrees[count] = weight, squares / weight ** 2
+        mean += squares / weight
+        count += 1
+    return log_normal_tail(normal_score(arguments[0] * sqrt(2) + mean, weights, degrees, count))
+
+
+def log_spectral_tail(standardised, triangles, leading_x, leading_y):
+    """The tail of sum(w (chi-square(1) - 1)) / sqrt(2), whose weights have squares that sum to 1.
+
+    The weights are the products of two sets of eigenvalues, and their cubes sum to `triangles`. The
+    products of the LEADING ones are kept, and one more term has the variance and skewness of the
+    rest.
+    """
+    if len(leading_x) != LEADING or len(leading_y) != LEADING:
+        raise ValueError(f"each side needs {LEADING} eigenvalues")
+    return elementwise(spectral_formula, (standardised, triangles, *leading_x, *leading_y))
+
+
+cdef double poisson_depth(double normal_depth, double mean) noexcept:
+    """-log of a Poisson count's tail, where that of the normal like it is `normal_depth`."""
+    cdef double excess = sqrt(fabs(2 * normal_depth / mean))
+    return mean * ((1 + excess) * log1p(excess) - excess)
+
+
+cdef double continued_formula(const double* arguments, const void* shared) except? 1:
+    cdef double depth = -arguments[0], trusted = min(depth, arguments[1]), mean = arguments[2]
+    return poisson_depth(trusted, mean) - poisson_depth(depth, mean) - trusted
+
+
+def continue_as_poisson(log_tail, trusted_depth, mean):
+    """A log tail down to -trusted_depth, and then falling as that of a count with this mean."""
+    return elementwise(continued_formula, (log_tail, trusted_depth, mean))
+
+
+cdef double overlap_formula(const double* arguments, const void* shared) except? 1:
+    return log_outside(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4])
+
+
+def log_overlap_outside(n, a, b, lower, upper):
+    """log P(k <= lower or k >= upper) for the overlap k of a and b random rows out of n."""
+    return elementwise(overlap_formula, (n, a, b, lower, upper))
