@@ -66,11 +66,15 @@ def test_looking_ahead(d, blocks, count, looks_ahead, select, monkeypatch):
     assert_same(found, select(X, y, count, 4))
 
 
+TWO_PASSES = ["no path", "noise"]  # the penalty stays above most columns' relevance
+
+
 @pytest.mark.filterwarnings("ignore:.*features were asked for")
 @pytest.mark.parametrize("n", [161, 164])
-@pytest.mark.parametrize("kind", ["plain", "covariates", "penalty", "no path", "ties", "copies"])
+@pytest.mark.parametrize("kind", ["plain", "covariates", "penalty", "ties", "copies", *TWO_PASSES])
 def test_looking_ahead_with_blocks_of_two_sizes(kind, n, monkeypatch):
     X, y = problem(n, 600, 0.5)
+    count = 2 if kind == "noise" else 8
     options = {
         "covariates": {"covariates": X[:, -1]},
         "penalty": {"penalty": 0.2},
@@ -78,13 +82,17 @@ def test_looking_ahead_with_blocks_of_two_sizes(kind, n, monkeypatch):
     }.get(kind, {})
     if kind == "ties":
         X, y = sparse.csr_array(np.eye(n)[:, np.arange(600) * 7 % n]), y > 1
+        guess = lookahead._guess  # as if the penalty were below most columns' relevance
+        monkeypatch.setattr(lookahead, "_guess", lambda *args: (*guess(*args)[:2], np.inf))
+    if kind == "noise":
+        X, y = problem(n, 600)[0], np.random.default_rng(1).normal(size=n)
     if kind == "copies":
         X = np.hstack([X[:, :300], -X[:, :300]])
     calls = calls_of(lookahead, "_solve_in_one_pass", monkeypatch)
-    result = hsic_lasso(X, y, 8, block_size=5, n_rounds=2, **options)
+    result = hsic_lasso(X, y, count, block_size=5, n_rounds=2, **options)
     monkeypatch.setattr(lookahead, "MOST_FEATURES", 0)
-    expected = hsic_lasso(X, y, 8, block_size=5, n_rounds=2, **options)
-    assert len(calls) == 1 and len(calls[0][2].groups) == 2
+    expected = hsic_lasso(X, y, count, block_size=5, n_rounds=2, **options)
+    assert [len(call[2].groups) for call in calls] == ([] if kind in TWO_PASSES else [2])
     assert_same((result.selected.tolist(), result.coef), (list(expected.selected), expected.coef))
     assert_allclose(result.relevance, expected.relevance, atol=1e-12)
     assert_allclose(result.neighbor_scores, expected.neighbor_scores, atol=1e-9)

@@ -11,7 +11,7 @@ import numpy as np
 from fasthsic._columns.comparisons import BlockComparison, Comparison
 from fasthsic._columns.targets import Adjusted
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection.lars import LassoPath, Stop
+from fasthsic._methods.selection.lars import LassoPath, Solution, Stop
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
 from fasthsic._system.extras import progress_bar
 
@@ -22,6 +22,9 @@ LEAST_COLUMNS = 500  # with fewer, solving twice costs more than a second pass
 # The guess is made among this share of the columns, and two more for each feature. That is enough
 # for a rough ranking to keep the strong ones, and adds little to a pass.
 SHORTLIST_SHARE = 0.02
+# Each guess adds about a seventh to the pass. One with under this share of the largest weight is
+# probably noise, and rules out too few columns to repay that.
+LEAST_GUESS_WEIGHT = 0.05
 
 
 def score_columns(source: Source, comparison: Comparison, progress: bool) -> np.ndarray:
@@ -35,7 +38,10 @@ def score_and_solve(
 ) -> tuple[np.ndarray, LassoPath]:
     """Each column's NHSIC with the target's parts, and the path for their weighted sum."""
     if isinstance(estimator, BlockComparison) and _pays_to_look_ahead(source, estimator, stop):
-        return _solve_in_one_pass(source, target, estimator, stop, progress)
+        shortlist, guess, typical = _guess(source, target, estimator, stop)
+        # Else most columns are ruled out by their relevance alone.
+        if guess.path.penalties[-1] < typical:
+            return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
     scores = score_columns(source, estimator.against(target.parts), progress)
     return scores, solve(source, scores @ target.weights, estimator, stop, progress).path
 
@@ -49,31 +55,38 @@ def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) 
     )
 
 
-def _shortlist(
+def _guess(
     source: Source, target: Adjusted, estimator: BlockComparison, stop: Stop
-) -> np.ndarray:
-    """The columns that are most relevant in a few blocks, in their order in X."""
+) -> tuple[np.ndarray, Solution, float]:
+    """The columns most relevant in a few blocks, their path, and the median relevance of all."""
     pilot = BlockComparison([max(estimator.groups, key=len)[:PILOT_BLOCKS]])
     rough = pilot.against(target.parts).stream(source) @ target.weights
     count = 2 * int(stop.most_features) + int(SHORTLIST_SHARE * source.d)
-    return np.sort(np.argsort(-rough, kind="stable")[:count])
+    shortlist = np.sort(np.argsort(-rough, kind="stable")[:count])
+    scores = np.concatenate(source.map(estimator.against(target.parts), shortlist))
+    relevance = np.zeros(source.d)
+    relevance[shortlist] = scores @ target.weights
+    return shortlist, solve(source, relevance, estimator, stop), float(np.median(rough))
 
 
 def _solve_in_one_pass(
-    source: Source, target: Adjusted, estimator: BlockComparison, stop: Stop, progress: bool
+    source: Source,
+    target: Adjusted,
+    estimator: Comparison,
+    stop: Stop,
+    shortlist: np.ndarray,
+    solution: Solution,
+    progress: bool,
 ) -> tuple[np.ndarray, LassoPath]:
+    """Extend the `solution` for a shortlist of columns to all of them."""
+    weights = solution.path.coef[-1]
+    guesses = solution.path.features[weights >= LEAST_GUESS_WEIGHT * weights.max(initial=0)]
     comparison = estimator.against(target.parts)
-    shortlist = _shortlist(source, target, estimator, stop)
-    relevance, taking_part = np.zeros(source.d), np.zeros(source.d, bool)
-    relevance[shortlist] = np.concatenate(source.map(comparison, shortlist)) @ target.weights
-    taking_part[shortlist] = True
-    solution = solve(source, relevance, estimator, stop)
-
-    guesses = solution.path.features
     for column in guesses:
         comparison.add_column(source.fetch(np.array([column])), 0, TOLERANCE)
     scores, redundancy = np.hsplit(score_columns(source, comparison, progress), [len(target.parts)])
-    relevance = scores @ target.weights
+    relevance, taking_part = scores @ target.weights, np.zeros(source.d, bool)
+    taking_part[shortlist] = True
     while True:
         # Leaving out the features that were not guessed gives an upper bound on each score.
         coef = solution.path.coef @ (solution.path.features[:, None] == guesses)
