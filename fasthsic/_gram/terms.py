@@ -9,6 +9,7 @@ from fasthsic._gram import routes
 from fasthsic._gram.kernel import AnyFactor, Kernel
 from fasthsic._gram.nystrom import cross_product
 from fasthsic._native.factors import banded
+from fasthsic._native.factors.banded_products import centred_cross_norm
 from fasthsic._native.tiles.pair_sums import centred_product, off_diagonal_sums
 
 # A U-centred norm below this share of the sum that it came from is rounding noise.
@@ -62,7 +63,7 @@ class FactorTerms:
         if any(isinstance(factor, np.ndarray) and not factor.size for factor in pair):
             return 0.0
         left, right = (banded.dense(f) if isinstance(f, np.ndarray) else f for f in pair)
-        return banded.centred_cross_norm(left, right)
+        return centred_cross_norm(left, right)
 
     def u_centred(self, a: int, b: int) -> float:
         whole, left, right = self.centred(a, b), self.diagonals[a], self.diagonals[b]

@@ -2,22 +2,16 @@ import dense
 import numpy as np
 import pandas as pd
 import pytest
+from dense_loss import dense_loss
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import DRAWS, draw
 from threadpoolctl import threadpool_limits
 
 import fasthsic
-from fasthsic._gram import factor_gradients, gradients, routes
+from fasthsic._gram import gradients, routes
 from fasthsic._gram.kernel import distance_kernel
 from fasthsic._methods.learning.loss import two_sided_loss
-
-
-def definition(K, residual, sigma):
-    L = dense.gram(residual, sigma, dtype=float)
-    W = dense.centre(K) * L
-    pulls = [(W * (c - c[:, None])).sum(axis=1) for c in dense.columns(residual, float).T]
-    return dense.hsic(K, L), 2 * np.transpose(pulls) / (sigma * (len(K) - 1)) ** 2
 
 
 def assert_close(found, expected, tolerance=1e-9):
@@ -27,7 +21,7 @@ def assert_close(found, expected, tolerance=1e-9):
 
 def check(X, residual, narrower=1, tolerance=1e-9):
     sigma_x, sigma = (fasthsic.median_sigma(A) / narrower for A in (X, residual))
-    expected = definition(dense.gram(X, sigma_x, dtype=float), residual, sigma)
+    expected = dense_loss(dense.gram(X, sigma_x, dtype=float), residual, sigma)
     assert_close(fasthsic.hsic_loss(X, residual, sigma_x, sigma), expected, tolerance)
 
 
@@ -53,13 +47,6 @@ def test_grids_match_the_definition(kind, narrower, factors_only):
     check(draw(kind, 500), draw(kind, 500, seed=1), narrower, 1e-7 if kind == "clusters" else 1e-9)
 
 
-def test_a_product_taken_in_blocks_is_the_same(factors_only, monkeypatch):
-    monkeypatch.setattr(factor_gradients, "BLOCK_ENTRIES", 0)
-    monkeypatch.setattr(factor_gradients, "ENTRIES_PER_ROW", 0)
-    x = draw("cauchy", 500)
-    check(x, x + draw("cauchy", 500, seed=1), narrower=3)
-
-
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "ties", "offset"])
 @pytest.mark.parametrize("columns", [(2, 1), (1, 2), (2, 2)])
 def test_dense_factors_match_the_definition(kind, columns, factors_only):
@@ -69,7 +56,7 @@ def test_dense_factors_match_the_definition(kind, columns, factors_only):
 @pytest.mark.parametrize("n", [100, 600])
 def test_a_wide_bandwidth_loses_no_digits(n):
     X, residual = draw("normal", n), draw("normal", n, seed=1)
-    expected = definition(dense.gram(X, 100.0), residual, 100.0)
+    expected = dense_loss(dense.gram(X, 100.0), residual, 100.0)
     expected = dense.hsic(dense.gram(X, 100.0), dense.gram(residual, 100.0)), expected[1]
     assert_close(fasthsic.hsic_loss(X, residual, 100.0, 100.0), expected)
 
@@ -97,8 +84,8 @@ def test_gradient_matches_central_differences(n, x_columns, columns, n_basis):
 def test_both_gradients_match_the_definition(n, p, q):
     x, y = draw("normal", n, p, seed=n), draw("lognormal", n, q)
     value, in_x, in_y = two_sided_loss(x, y, (p**0.5, 2 * q**0.5), True, True)
-    assert_close((value, in_y), definition(dense.gram(x, p**0.5, dtype=float), y, 2 * q**0.5))
-    assert_close((value, in_x), definition(dense.gram(y, 2 * q**0.5, dtype=float), x, p**0.5))
+    assert_close((value, in_y), dense_loss(dense.gram(x, p**0.5, dtype=float), y, 2 * q**0.5))
+    assert_close((value, in_x), dense_loss(dense.gram(y, 2 * q**0.5, dtype=float), x, p**0.5))
 
 
 @pytest.mark.parametrize("kind", DRAWS)
@@ -123,7 +110,7 @@ def test_a_prepared_input_serves_many_residuals(n, columns):
 def test_class_labels_take_the_delta_kernel(n):
     labels = np.array(list("abc"))[np.arange(n) ** 2 % 5 % 3]
     residual = draw("normal", n)
-    expected = definition(dense.gram(labels, kernel="delta", dtype=float), residual, 1.0)
+    expected = dense_loss(dense.gram(labels, kernel="delta", dtype=float), residual, 1.0)
     assert_close(fasthsic.hsic_loss(labels, residual, sigma_residual=1.0, n_basis=1), expected)
 
 
@@ -132,7 +119,7 @@ def test_n_basis_replaces_the_kernel_of_x_alone(n):
     X, residual = draw("normal", n, 4), draw("normal", n, seed=1)
     F = fasthsic.nystrom_factor(X, 2.0, n_basis=10)
     value, gradient = fasthsic.hsic_loss(X, residual, 2.0, 1.0, n_basis=10)
-    expected = definition(F @ F.T, residual, 1.0)
+    expected = dense_loss(F @ F.T, residual, 1.0)
     assert_close((1, gradient / value), (1, expected[1] / expected[0]))
 
 

@@ -1,13 +1,16 @@
-cdef enum:
-    CHUNK = 128  # rows whose features are made at once
+cimport cython
 
+cdef enum:
+    ROWS_AT_ONCE = 128  # the bands of this many rows on a grid take 32 KB, the first cache
+
+
+@cython.final
 cdef class Banded:
     cdef readonly Py_ssize_t n, width, rank
-    cdef readonly const Py_ssize_t[::1] start  # each row's first feature
-    cdef readonly double[::1] means
-    cdef const double[::1] position  # on a grid: each row's place in its cell, in steps
-    cdef const double[:, :] values  # otherwise: (width, n)
+    cdef readonly const Py_ssize_t[::1] start  # (n,): the first feature of each row's band
+    cdef readonly double[::1] means  # (rank,)
+    cdef const double[::1] position  # (n,) on a grid: steps from the band's feature LEFT to the row
+    cdef const double[:, :] values  # (width, n) otherwise
 
-    cdef Py_ssize_t fill(self, const Py_ssize_t[::1] order, Py_ssize_t first,
-                         double* out) noexcept nogil
+    cdef void fill(self, const Py_ssize_t* rows, Py_ssize_t count, double* out) noexcept nogil
     cdef void differentiate(self, Py_ssize_t row, double* features) noexcept nogil

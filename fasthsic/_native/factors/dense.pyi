@@ -3,7 +3,7 @@ from numpy import ndarray
 from fasthsic._native.tiles.gram import Gram
 
 def choose_pivots(
-    block: ndarray, weights: ndarray, most: int, least_pivot: float, enough: float
+    residual: ndarray, weights: ndarray, most: int, least_pivot: float, enough: float
 ) -> tuple[ndarray, ndarray, float]: ...
 def extend(
     gram: Gram,
