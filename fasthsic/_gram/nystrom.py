@@ -15,7 +15,10 @@ from fasthsic._native.factors import dense
 from fasthsic._native.tiles.gram import Gram
 from fasthsic._system.memory import require_memory
 
+# The share of the trace that an exact factor may lose: as the grid's, and ten times the rounding.
 EXACT = 1e-13
+ROUNDING = 1e-14  # of a row's residual, after some hundred subtractions
+# One tile a round. Half of them at most become pivots, so that the rest can still judge the gain.
 CANDIDATES = 128
 # Pivots far smaller than some other row's residual would amplify rounding errors in that row.
 ROUND_DEPTH = 1e-4
@@ -50,10 +53,11 @@ def exact_factor(kernel: Kernel, max_rank: int, tolerance: float = EXACT) -> Fac
 
 
 def _central_row(gram: Gram, order: np.ndarray) -> np.ndarray:
+    """Of 32 evenly spaced rows, the nearest to their mean in the kernel's feature space."""
     sample = order[len(order) // 64 :: 1 + len(order) // 32]
     part = gram.take(sample)
-    block = part.against(part)
-    return sample[[np.argmax(2 * block.mean(axis=0) - block.diagonal())]]
+    entries = part.against(part)
+    return sample[[np.argmax(2 * entries.mean(axis=0) - entries.diagonal())]]
 
 
 def _sample_candidates(residual: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,11 +66,12 @@ def _sample_candidates(residual: np.ndarray, order: np.ndarray) -> tuple[np.ndar
         return order, np.ones(len(order))
     cumulated = np.cumsum(residual[order])
     gap = cumulated[-1] / CANDIDATES
+    # An irrational offset keeps the points off the sums of equal residuals, where rounding decides.
     drawn = order[np.searchsorted(cumulated, (np.arange(CANDIDATES) + 0.4142) * gap)]
     candidates = drawn[np.append(True, drawn[1:] != drawn[:-1])]
     weights = np.maximum(gap / residual[candidates], 1)
     worst = residual.argmax()
-    if residual[worst] > 2 * residual[candidates].max():
+    if residual[worst] > 2 * residual[candidates].max():  # an outlier, which the draw missed
         return np.append(candidates, worst), np.append(weights, 1)
     return candidates, weights
 
@@ -83,21 +88,22 @@ def _grow(
     anchor = gram.take(landmarks).against(gram)[0]
     anchor -= anchor[landmarks[0]] / 2
     residual = gram.diagonal() - 2 * anchor
-    if residual.min() < -1e-6 * residual.max():
+    if residual.min() < -1e-6 * residual.max():  # beyond the rounding of a matrix in float32
         raise ValueError("a precomputed kernel must be positive semi-definite to be factored")
     trace = left = np.maximum(residual, 0, out=residual).sum()
-    noise = 1e-14 * (residual + trace / n)
+    noise = ROUNDING * (residual + trace / n)
     features, rank = np.empty((0, n)), 0
     while left > tolerance * trace and rank < max_rank:
         candidates, weights = _sample_candidates(residual, order)
         part, known = gram.take(candidates), features[:rank].take(candidates, axis=1)
-        block = part.against(part) - anchor[candidates] - anchor[candidates, None] - known.T @ known
+        anchored = part.against(part) - anchor[candidates] - anchor[candidates, None]
         pivots, cholesky, estimate = dense.choose_pivots(
-            block,
+            anchored - known.T @ known,
             weights,
+            # A short first round lets a hopeless kernel be given up cheaply.
             min(max_rank - rank, CANDIDATES // 4 if insist and not rank else CANDIDATES // 2),
             ROUND_DEPTH * residual.max(),
-            0.3 * tolerance * trace,
+            0.3 * tolerance * trace,  # with room for the error of a sample
         )
         if not len(pivots):
             break

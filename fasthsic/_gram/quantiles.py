@@ -9,8 +9,11 @@ import numpy as np
 from fasthsic._native.tiles import distances
 from fasthsic._native.tiles.gram import Gram
 
+# Neither changes a result. Past 32 MB of gathered distances, a histogram and one more pass take
+# over; a sample of 8 MB leaves a bracket of 0.3% of the pairs.
 MOST_GATHERED = 1 << 22
 MOST_SAMPLED = 1 << 20
+# Up to 32,640 pairs, partitioning them all is quicker than sorting a sample and scanning.
 MOST_LISTED_ROWS = 256
 OVERFLOW = "the rows are so far apart that their squared distances overflow"
 
@@ -69,8 +72,10 @@ class RowDistances:
 
     def neighbours(self, rank: int) -> tuple[float, float]:
         size, share = len(self._sample), rank / self._pairs
+        # Three deviations of the sample's count. A miss costs another pass, and no accuracy.
         margin = 3 * math.sqrt(size * share * (1 - share)) + 2
         first, last = int(share * size - margin), int(share * size + margin)
+        # Room for three times what the bracket should hold.
         capacity = int(min(6 * margin / size * self._pairs, MOST_GATHERED))
         # The sample subtracts directly, where tiles may round otherwise.
         low = self._sample[first] * (1 - 1e-12) if first > 0 else 0.0
@@ -81,15 +86,15 @@ class RowDistances:
     def _select(self, ranks: list[int], low: float, high: float, capacity: int) -> list[float]:
         """The squared distances of two adjacent ranks, probably between `low` and `high`."""
         below, values, bins = distances.scan(self._gram, low, high, capacity)
-        places = [rank - below for rank in ranks]
-        if places[0] < 0:
+        indices = [rank - below for rank in ranks]
+        if indices[0] < 0:
             return self._select(ranks, 0.0, high, capacity)
-        if values is not None and places[1] < len(values):
-            values.partition(places[0])
-            return [values[places[0]], values[places[1] :].min()]
-        if bins is not None and places[1] < bins[0].sum():
+        if values is not None and indices[1] < len(values):
+            values.partition(indices[0])
+            return [values[indices[0]], values[indices[1] :].min()]
+        if bins is not None and indices[1] < bins[0].sum():
             counts, least, greatest = bins
-            first, last = np.searchsorted(counts.cumsum(), places, side="right")
+            first, last = np.searchsorted(counts.cumsum(), indices, side="right")
             if first != last or least[first] == greatest[first]:
                 return [greatest[first], least[last]]
             return self._select(ranks, least[first], greatest[first], capacity)

@@ -9,7 +9,7 @@ import numpy as np
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from fasthsic._native.arena cimport one_buffer
+from fasthsic._native.arena cimport Scratch, one_buffer
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport LANES, dot, load, store, vec
 
@@ -17,11 +17,12 @@ cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
 
 cdef enum:
+    # They share the work of laying out n rows, or each row of the second matrix while it is in the
+    # first cache.
     ORDERS_A_TASK = 16
-    CHUNK = 64  # rows of two factors that stay in the first cache
-    GROUP = 16  # orders that share each load from the second matrix
+    ROWS_AT_ONCE = 64  # of two factors: they stay in the first cache
 
-# A block of F'G that fills the registers. Factors are padded to multiples of its sides.
+# So many rows and columns of F'G fill the registers. Factors are padded to multiples of them.
 LEFT_UNIT, RIGHT_UNIT = 4, 3 * LANES
 
 
@@ -33,16 +34,15 @@ cdef inline uint64_t scramble(uint64_t state) noexcept nogil:
 
 
 cdef struct Draw:
-    int* orders
+    int* orders  # out, (count, m)
     Py_ssize_t n, m, first, count
     uint64_t seed
     bint in_turn
 
 
-cdef void draw_some(void* data, Py_ssize_t task, int thread, void* buffer) noexcept nogil:
-    cdef double* scratch = <double*>buffer
+cdef void draw_some(void* data, Py_ssize_t task, int thread, void* scratch) noexcept nogil:
     cdef Draw* job = <Draw*>data
-    cdef int* pool = <int*>scratch
+    cdef int* pool = <int*>scratch  # (n,): the rows not yet picked, from i on
     cdef int* order
     cdef Py_ssize_t n = job.n, m = job.m, index, i, pick
     cdef uint64_t number, state, bits = 0
@@ -64,7 +64,7 @@ cdef void draw_some(void* data, Py_ssize_t task, int thread, void* buffer) noexc
                 pick, bits = i + <Py_ssize_t>(product >> 64), <uint64_t>product
             order[i] = pool[pick]
             pool[pick] = pool[i]
-        for i in range(m):
+        for i in range(m):  # undo the swaps, in time that does not grow with n
             pool[order[i]] = order[i]
         for i in range(m):
             pool[i] = i
@@ -79,24 +79,25 @@ def draw_orders(Py_ssize_t n, Py_ssize_t m, seed, Py_ssize_t first, Py_ssize_t c
     cdef int[:, ::1] out = result
     cdef Draw job = Draw(&out[0, 0], n, m, first, count, seed or 0, seed is None)
     run_tasks(draw_some, &job, (count + ORDERS_A_TASK - 1) // ORDERS_A_TASK,
-              0.2 * n + 2.0 * ORDERS_A_TASK * m, one_buffer(n // 2 + 1))
+              0.2 * n + 2.0 * ORDERS_A_TASK * m, Scratch(n * sizeof(int), NULL, NULL))
     return result
 
 
 cdef struct Factors:
     const double* left  # (m, left_rank)
     const double* right  # (n, right_rank)
-    const double* left_own
-    const double* right_own
-    const Py_ssize_t* reach
-    const int* orders
-    double* out
+    const double* left_own  # (m,)
+    const double* right_own  # (n,)
+    const Py_ssize_t* reach  # (right_rank,)
+    const int* orders  # (count, m)
+    double* out  # (count,)
     Py_ssize_t m, left_rank, right_rank
 
 
-cdef inline void add_block(const double* left, Py_ssize_t left_rank, const double* right,
-                           Py_ssize_t right_rank, const int* order, Py_ssize_t rows,
-                           double* out) noexcept nogil:
+cdef inline void add_in_registers(const double* left, Py_ssize_t left_rank, const double* right,
+                                  Py_ssize_t right_rank, const int* order, Py_ssize_t rows,
+                                  double* out) noexcept nogil:
+    """out[:LEFT_UNIT, :RIGHT_UNIT] += left[:rows]' right[order[:rows]]."""
     cdef vec[4][3] sums
     cdef vec[3] features
     cdef Py_ssize_t i, u, v
@@ -115,20 +116,20 @@ cdef inline void add_block(const double* left, Py_ssize_t left_rank, const doubl
 
 
 cdef void factor_sum(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:
-    cdef double* cross = <double*>scratch
+    cdef double* cross = <double*>scratch  # (left_rank, right_rank)
     cdef Factors* job = <Factors*>data
     cdef const int* order = job.orders + index * job.m
     cdef Py_ssize_t r = job.left_rank, s = job.right_rank, start, rows, i, a, b
     cdef double own = 0
-    memset(cross, 0, 8 * r * s)
-    for start from 0 <= start < job.m by CHUNK:
-        rows = min(<Py_ssize_t>CHUNK, job.m - start)
+    memset(cross, 0, r * s * sizeof(double))
+    for start from 0 <= start < job.m by ROWS_AT_ONCE:
+        rows = min(<Py_ssize_t>ROWS_AT_ONCE, job.m - start)
         for i in range(start, start + rows):
             own += job.left_own[i] * job.right_own[order[i]]
         for b from 0 <= b < s by 3 * LANES:
             for a from 0 <= a < job.reach[b] by 4:
-                add_block(job.left + start * r + a, r, job.right + b, s, order + start, rows,
-                          cross + a * s + b)
+                add_in_registers(job.left + start * r + a, r, job.right + b, s, order + start, rows,
+                                 cross + a * s + b)
     job.out[index] = dot(cross, cross, r * s) - own
 
 
@@ -152,8 +153,8 @@ def factor_sums(const double[:, ::1] left, const double[:, ::1] right, const dou
 cdef struct Strips:
     const double* left  # rows left_start to left_stop of an (m, m) matrix
     const double* right  # rows right_start to right_stop of an (n, n) matrix
-    const int* orders
-    double* out
+    const int* orders  # (count, m)
+    double* out  # (count,), added to
     Py_ssize_t m, n, left_start, left_stop, right_start, right_stop, count
 
 
@@ -169,32 +170,31 @@ cdef inline double gathered_dot(const double* left, const double* right, const i
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef void strip_sum(void* data, Py_ssize_t task, int thread, void* buffer) noexcept nogil:
-    # The right row is read at random, so it stays in the first cache for a whole group of orders,
+cdef void strip_sum(void* data, Py_ssize_t task, int thread, void* scratch) noexcept nogil:
+    # The right row is read at random, so it stays in the first cache for all of a task's orders,
     # while the left rows that meet it stream by.
-    cdef double* scratch = <double*>buffer
     cdef Strips* job = <Strips*>data
-    cdef Py_ssize_t count = min(<Py_ssize_t>GROUP, job.count - task * GROUP), i, index, row
-    cdef Py_ssize_t rows = job.right_stop - job.right_start
-    cdef const int* orders = job.orders + task * GROUP * job.m
-    cdef int* partners = <int*>scratch  # (rows, GROUP): the left row that each right row meets
-    cdef double[GROUP] totals
-    memset(partners, -1, 4 * rows * GROUP)
+    cdef Py_ssize_t first = task * ORDERS_A_TASK, rows = job.right_stop - job.right_start
+    cdef Py_ssize_t count = min(<Py_ssize_t>ORDERS_A_TASK, job.count - first), i, index, row
+    cdef const int* orders = job.orders + first * job.m
+    cdef int* partners = <int*>scratch  # (rows, ORDERS_A_TASK): the left row that each meets, or -1
+    cdef double[ORDERS_A_TASK] totals
+    memset(partners, -1, rows * ORDERS_A_TASK * sizeof(int))
     for index in range(count):
         totals[index] = 0
         for i in range(job.left_start, job.left_stop):
             row = orders[index * job.m + i] - job.right_start
             if 0 <= row < rows:
-                partners[row * GROUP + index] = i
+                partners[row * ORDERS_A_TASK + index] = i
     for row in range(rows):
         for index in range(count):
-            i = partners[row * GROUP + index]
+            i = partners[row * ORDERS_A_TASK + index]
             if i >= 0:
                 totals[index] += gathered_dot(job.left + (i - job.left_start) * job.m,
                                               job.right + row * job.n, orders + index * job.m,
                                               i + 1, job.m)
     for index in range(count):
-        job.out[task * GROUP + index] += 2 * totals[index]
+        job.out[first + index] += 2 * totals[index]
 
 
 def add_strip_sums(const double[:, ::1] left, Py_ssize_t left_start, const double[:, ::1] right,
@@ -204,6 +204,6 @@ def add_strip_sums(const double[:, ::1] left, Py_ssize_t left_start, const doubl
         &left[0, 0], &right[0, 0], &orders[0, 0], &out[0], left.shape[1], right.shape[1],
         left_start, left_start + left.shape[0], right_start, right_start + right.shape[0],
         orders.shape[0])
-    run_tasks(strip_sum, &job, (job.count + GROUP - 1) // GROUP,
-              GROUP * left.shape[0] * (2 + 0.3 * job.m * right.shape[0] / job.n),
-              one_buffer(right.shape[0] * GROUP // 2))
+    run_tasks(strip_sum, &job, (job.count + ORDERS_A_TASK - 1) // ORDERS_A_TASK,
+              ORDERS_A_TASK * left.shape[0] * (2 + 0.3 * job.m * right.shape[0] / job.n),
+              Scratch(right.shape[0] * ORDERS_A_TASK * sizeof(int), NULL, NULL))

@@ -61,7 +61,7 @@ def largest_magnitude(const double[:, ::1] rows):
     for i from 0 <= i < whole by LANES:
         value = load(values + i)
         largest = vector_max(largest, vector_max(value, -value))
-        poison += value - value
+        poison += value - value  # 0, or NaN for a value that is not finite
     zero = lane_sum(poison)
     for i in range(LANES):
         result = max(result, lane(largest, i))
@@ -71,21 +71,22 @@ def largest_magnitude(const double[:, ::1] rows):
 
 
 cdef enum:
-    SIDE = 64
+    SIDE = 64  # a square of this side, transposed, takes 32 KB and stays in the first cache
 
 cdef struct Job:
     const double* matrix
     Py_ssize_t n
-    double* out  # (bands, 3): the greatest of the entries, of their negatives and of the gaps
+    double* out  # (strips, 3): the greatest of the entries, of their negatives and of the gaps
 
 
-cdef void scan_band(void* data, Py_ssize_t band, int thread, void* scratch) noexcept nogil:
-    cdef double* mirror = <double*>scratch
+cdef void scan_strip(void* data, Py_ssize_t strip, int thread, void* scratch) noexcept nogil:
+    """Compare SIDE rows, as far as the diagonal, with their mirror image."""
+    cdef double* mirror = <double*>scratch  # (SIDE, SIDE)
     cdef Job* job = <Job*>data
-    cdef Py_ssize_t n = job.n, top = band * SIDE, rows = min(<Py_ssize_t>SIDE, n - top)
+    cdef Py_ssize_t n = job.n, top = strip * SIDE, rows = min(<Py_ssize_t>SIDE, n - top)
     cdef Py_ssize_t left, width, i, j, k
     cdef const double* row
-    cdef double* out = job.out + 3 * band
+    cdef double* out = job.out + 3 * strip
     cdef vec[3] most
     cdef vec value, gap
     for k in range(3):
@@ -113,10 +114,10 @@ cdef void scan_band(void* data, Py_ssize_t band, int thread, void* scratch) noex
 
 def range_and_asymmetry(const double[:, ::1] matrix):
     """Of a finite matrix: the least and greatest entry of a triangle, and the most |K - K'|."""
-    cdef Py_ssize_t n = matrix.shape[0], bands = (n + SIDE - 1) // SIDE
-    result = np.full((bands, 3), -np.inf)
+    cdef Py_ssize_t n = matrix.shape[0], strips = (n + SIDE - 1) // SIDE
+    result = np.full((strips, 3), -np.inf)
     cdef double[:, ::1] out = result
     cdef Job job = Job(&matrix[0, 0], n, &out[0, 0])
-    run_tasks(scan_band, &job, bands, 0.5 * SIDE * n, one_buffer(SIDE * SIDE))
+    run_tasks(scan_strip, &job, strips, 0.5 * SIDE * n, one_buffer(SIDE * SIDE))
     greatest, negated, gap = result.max(axis=0).tolist()
     return -negated, greatest, gap

@@ -4,15 +4,34 @@ import numpy as np
 
 from libc.math cimport fabs, sqrt
 
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.runtime cimport Workspace, allocate
+
 cdef double FEW_DIGITS = 1e-6  # in deviations: a gap that has lost a third of its digits
+# A lead of this many votes ends the count, so that an ordinary column is not read to its end.
+cdef int DECISIVE_LEAD = 9
+
+cdef struct Moments:  # (d,) each
+    double* largest
+    double* mean
+    double* spread
+
+
+cdef void carve_moments(const void* columns, Arena* arena, void* out) noexcept nogil:
+    cdef Py_ssize_t d = (<const Py_ssize_t*>columns)[0]
+    (<Moments*>out)[0] = Moments(take_doubles(arena, d), take_doubles(arena, d),
+                                 take_doubles(arena, d))
 
 
 cdef inline void scale_columns(const double* source, double* out, Py_ssize_t n, Py_ssize_t d,
-                               double* work) noexcept nogil:
-    cdef double* largest = work
-    cdef double* mean = work + d
-    cdef double* spread = work + 2 * d
+                               Moments scratch) noexcept nogil:
+    """Standardise the columns of `source` into `out`, both (n, d)."""
+    cdef double* largest = scratch.largest
+    cdef double* mean = scratch.mean
+    cdef double* spread = scratch.spread
     cdef Py_ssize_t i, k
+    for k in range(d):
+        largest[k] = mean[k] = spread[k] = 0
     # Halves less the first row's are exact for offset data and for a constant, and cannot overflow.
     for i in range(n):
         for k in range(d):
@@ -40,14 +59,14 @@ def standardised(const double[:, ::1] numbers):
     cdef Py_ssize_t n = numbers.shape[0], d = numbers.shape[1]
     result = np.empty((n, d))
     cdef double[:, ::1] out = result
-    cdef double[3] own = [0, 0, 0]
-    cdef double[::1] work
+    cdef double largest = 0, mean = 0, spread = 0
+    cdef Workspace workspace
     if d == 1:  # compiled apart, with its sums in registers
-        scale_columns(&numbers[0, 0], &out[0, 0], n, 1, own)
+        scale_columns(&numbers[0, 0], &out[0, 0], n, 1, Moments(&largest, &mean, &spread))
     elif d:
-        work = np.zeros(3 * d)
+        workspace = allocate(Scratch(sizeof(Moments), carve_moments, &d), 1)
         with nogil:
-            scale_columns(&numbers[0, 0], &out[0, 0], n, d, &work[0])
+            scale_columns(&numbers[0, 0], &out[0, 0], n, d, (<Moments*>workspace.of(0))[0])
     return result
 
 
@@ -60,7 +79,7 @@ def squeezed_columns(const double[:, ::1] numbers, const double[:, ::1] scores):
         for i in range(1, n):
             if numbers[i, k] != numbers[i - 1, k]:
                 votes += 1 if fabs(scores[i, k] - scores[i - 1, k]) < FEW_DIGITS else -1
-                if abs(votes) > 8:
+                if abs(votes) == DECISIVE_LEAD:
                     break
         if votes > 0:
             squeezed.append(k)

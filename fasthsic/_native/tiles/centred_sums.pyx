@@ -5,37 +5,37 @@ A centred entry is K[i, j] - centring[i] - centring[j], and every sum leaves out
 
 import numpy as np
 
-from fasthsic._native.arena cimport one_buffer
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, tile_count, tile_rows, entry_ns, pair_tile, visit_tiles,
+    TILE, Gram, Points, TwoTiles, entry_ns, first_column, pair_tile, tile_count, tile_rows,
+    two_tiles, visit_tiles,
 )
 
 cdef enum:
-    SUMS = 8
+    SUMS = 8  # those that `tile_powers` lists
 
 
 cdef struct Job:
     const Points* x
     const Points* y
-    const double* centring_x  # padded to whole blocks
+    const double* centring_x  # (tile_count * TILE,)
     const double* centring_y
-    double* sums  # (blocks, SUMS)
+    double* sums  # out, (tile_count, SUMS)
 
 
 cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
-                   void* buffer) noexcept nogil:
-    cdef double* scratch = <double*>buffer
+                   void* scratch) noexcept nogil:
+    cdef TwoTiles tiles = (<TwoTiles*>scratch)[0]
     cdef Job* job = <Job*>data
     cdef Py_ssize_t i, j, columns = tile_rows(job.x.n, second)
     cdef const double* column_x = job.centring_x + second * TILE
     cdef const double* column_y = job.centring_y + second * TILE
-    cdef double* keep = scratch + 2 * TILE_SIZE
+    cdef double[TILE] keep  # 1 in the columns that count for the current row, else 0
     cdef double row_x, row_y
     cdef vec a, b, aa, bb
     cdef vec[SUMS] sums
-    pair_tile(job.x, first, second, scratch)
-    pair_tile(job.y, first, second, scratch + TILE_SIZE)
+    pair_tile(job.x, first, second, tiles.x)
+    pair_tile(job.y, first, second, tiles.y)
     for j in range(TILE):
         keep[j] = j < columns
     for j in range(SUMS):
@@ -44,10 +44,9 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
         if first == second:
             keep[i] = 0
         row_x, row_y = job.centring_x[first * TILE + i], job.centring_y[first * TILE + i]
-        for j from (i // LANES * LANES if first == second else 0) <= j < columns by LANES:
-            a = (load(scratch + i * TILE + j) - load(column_x + j) - row_x) * load(keep + j)
-            b = (load(scratch + TILE_SIZE + i * TILE + j) - load(column_y + j) - row_y) * load(
-                keep + j)
+        for j from first_column(i, first == second) <= j < columns by LANES:
+            a = (load(tiles.x + i * TILE + j) - load(column_x + j) - row_x) * load(keep + j)
+            b = (load(tiles.y + i * TILE + j) - load(column_y + j) - row_y) * load(keep + j)
             aa = a * a
             bb = b * b
             sums[0] += a * b
@@ -69,6 +68,5 @@ def tile_powers(Gram x, Gram y, centrings):
     padded[:, :n] = centrings
     cdef double[:, ::1] centring = padded, out = sums
     cdef Job job = Job(&x.points, &y.points, &centring[0, 0], &centring[1, 0], &out[0, 0])
-    visit_tiles(add_tile, &job, n, entry_ns(job.x) + entry_ns(job.y),
-                one_buffer(2 * TILE_SIZE + TILE))
+    visit_tiles(add_tile, &job, n, entry_ns(job.x) + entry_ns(job.y), two_tiles())
     return sums.sum(axis=0).tolist()

@@ -1,13 +1,14 @@
 """Order statistics of the differences within one sorted column, by counting."""
 
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport INFINITY, nextafter, sqrt
 from libc.string cimport memcpy
 
+from fasthsic._native.arena cimport one_buffer
+from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, count_bits, less_bits, load, splat, vec
 
 cdef enum:
-    STREAMS = 4  # stretches of the column walked together, to hide the latency of each step
+    STREAMS = 4  # parts of the column walked together, to hide the latency of each step
 
 cdef struct Cut:
     long long count  # pairs with a difference of at most the threshold
@@ -46,23 +47,20 @@ cdef Cut cut_at(const double* x, Py_ssize_t n, double threshold) noexcept nogil:
 cdef class Differences:
     """The n (n - 1) / 2 differences of a sorted column, never formed."""
 
-    cdef double* padded
+    cdef Workspace storage
+    cdef double* padded  # the column, then infinities for the two vectors that `advance` reads at n
     cdef Py_ssize_t n
     cdef Cut at_zero
 
     def __cinit__(self, const double[::1] ordered):
         cdef Py_ssize_t i
         self.n = ordered.shape[0]
-        self.padded = <double*>PyMem_RawMalloc(8 * (self.n + 2 * LANES))
-        if self.padded == NULL:
-            raise MemoryError(f"cannot allocate a copy of {self.n:,} rows")
-        memcpy(self.padded, &ordered[0], 8 * self.n)
+        self.storage = allocate(one_buffer(self.n + 2 * LANES), 1)
+        self.padded = <double*>self.storage.of(0)
+        memcpy(self.padded, &ordered[0], self.n * sizeof(double))
         for i in range(self.n, self.n + 2 * LANES):
             self.padded[i] = INFINITY
         self.at_zero = cut_at(self.padded, self.n, 0)
-
-    def __dealloc__(self):
-        PyMem_RawFree(self.padded)
 
     @property
     def zeros(self):

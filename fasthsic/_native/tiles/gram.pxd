@@ -1,7 +1,11 @@
-from fasthsic._native.arena cimport Scratch
+from libc.string cimport memset
 
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.simd cimport LANES
+
+# Tile (first, second) has the rows from first * TILE and the columns from second * TILE, row-major.
 cdef enum:
-    TILE = 128  # a tile is TILE x TILE, row-major
+    TILE = 128  # three tiles take 384 KB, and fit the second cache
     TILE_SIZE = TILE * TILE
 
 cpdef enum Kind:
@@ -15,30 +19,42 @@ cdef struct Points:
     Kind kind
     Py_ssize_t n, d
     const double* rows  # (n, d); class codes for DELTA, row numbers for PRECOMPUTED
-    const double* panels  # the rows again, packed for the route that computes tiles
-    const double* norms  # squared norms of the panels' rows, or NULL on the direct route
+    # The rows again. On the direct route (tile_count, d, TILE), padded with zeros; for BLAS (n, d),
+    # less a central point.
+    const double* packed
+    const double* norms  # (tile_count * TILE,): the packed rows' squares; NULL on the direct route
     const double* table  # DELTA: the weight of each class; PRECOMPUTED: the matrix
     Py_ssize_t table_stride
     bint in_order  # PRECOMPUTED: row i is the matrix's row i
     double scale  # K = exp(scale * distance), the distance squared for GAUSSIAN
     double shift  # tiles hold K - shift
-    double* cache  # squared-distance tiles kept from the bandwidth search, or NULL
-    char* cached
+    double* cache  # (visits, TILE_SIZE): squared distances kept from an earlier pass, or NULL
+    char* cached  # (visits,): whether each is complete
 
-# A visit handles the pairs between two blocks of TILE rows. Visits that run at once share neither
-# `first` nor `second`, and each block's visits come in a fixed order. So a visit may add to sums
-# kept per `first` block and, in separate arrays, per `second` block, with no lock.
+# A visit handles the pairs of rows in one tile. Visits that run at once share neither `first` nor
+# `second`, and those that share either come in a fixed order. So a visit may add to sums kept by
+# `first` and, in separate arrays, by `second`, with no lock.
 ctypedef void (*Visit)(void* job, Py_ssize_t first, Py_ssize_t second, int thread,
                        void* scratch) noexcept nogil
+
+# A matrix's off-diagonal row sums, in two halves of (tile_count * TILE,): see `row_sum`.
+cdef struct RowSums:
+    double* by_row
+    double* by_column
+
+cdef struct TwoTiles:
+    double* x
+    double* y
 
 cdef class Gram:
     cdef Points points
     cdef readonly object rows, table, centre
-    cdef object buffers
+    cdef list storage  # owns what `points` points to
 
 cdef central_point(array)
 cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
                      Scratch scratch) except -1
+cdef Scratch two_tiles() noexcept nogil
 cdef double entry_ns(const Points* points) noexcept nogil
 cdef double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil
 cdef double squared_distance(const double* a, const double* b, Py_ssize_t d) noexcept nogil
@@ -46,13 +62,41 @@ cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssi
                       double* out) noexcept nogil
 cdef void pair_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                     double* out) noexcept nogil
+cdef void summed_tile(const Points* points, Py_ssize_t first, Py_ssize_t second, double* out,
+                      const RowSums* sums) noexcept nogil
 cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                         double* out) noexcept nogil
 
 
 cdef inline Py_ssize_t tile_count(Py_ssize_t n) noexcept nogil:
+    """Tiles along one side of an n x n matrix."""
     return (n + TILE - 1) // TILE
 
 
-cdef inline Py_ssize_t tile_rows(Py_ssize_t n, Py_ssize_t block) noexcept nogil:
-    return min(<Py_ssize_t>TILE, n - block * TILE)
+cdef inline Py_ssize_t tile_rows(Py_ssize_t n, Py_ssize_t index) noexcept nogil:
+    return min(<Py_ssize_t>TILE, n - index * TILE)
+
+
+cdef inline Py_ssize_t first_column(Py_ssize_t i, bint on_diagonal) noexcept nogil:
+    """Where the vectors of a tile's row i start: on the diagonal, the earlier ones are all 0."""
+    return i // LANES * LANES if on_diagonal else 0
+
+
+cdef inline Py_ssize_t packed_index(Py_ssize_t i, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+    """Where entry (i, k) of an (n, d) array lies, packed as (tile_count, d, TILE)."""
+    return (i // TILE * d + k) * TILE + i % TILE
+
+
+cdef inline double* take_zeros(Arena* arena, Py_ssize_t count) noexcept nogil:
+    cdef double* buffer = take_doubles(arena, count)
+    if buffer:
+        memset(buffer, 0, count * sizeof(double))
+    return buffer
+
+
+cdef inline RowSums take_row_sums(Arena* arena, Py_ssize_t n) noexcept nogil:
+    return RowSums(take_zeros(arena, tile_count(n) * TILE), take_zeros(arena, tile_count(n) * TILE))
+
+
+cdef inline double row_sum(const RowSums* sums, Py_ssize_t i) noexcept nogil:
+    return sums.by_row[i] + sums.by_column[i]

@@ -9,20 +9,28 @@ removes any constant, and sums of small numbers do not cancel at a wide bandwidt
 import numpy as np
 
 from libc.math cimport INFINITY, exp, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from fasthsic._native.arena cimport Scratch, one_buffer
+from fasthsic._native.arena cimport Arena, Scratch, one_buffer, take_doubles
 from fasthsic._native.blas cimport matmul, upper_products
-from fasthsic._native.runtime cimport run_tasks
+from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport (
-    LANES, STEP, aligned, dot, exp_minus, keep_if_equal, keep_in_register, lane_sum, less_bits,
-    load, round_up, splat, store, vec, vector_sqrt,
+    LANES, STEP, dot, exp_minus, keep_if_equal, keep_in_register, lane_sum, less_bits, load,
+    round_up, splat, store, vec, vector_sqrt,
 )
 
+cdef extern from * nogil:
+    int ACQUIRE "__ATOMIC_ACQUIRE"
+    int RELEASE "__ATOMIC_RELEASE"
+    char atomic_load "__atomic_load_n"(char* address, int order)
+    void atomic_store "__atomic_store_n"(char* address, char value, int order)
+
 cdef enum:
+    # Subtraction takes two operations a column and BLAS one, but then the expansion takes a pass of
+    # its own. Up to here a tile's packed columns, 1 KB each, also about fit the first cache.
     MOST_DIRECT_COLUMNS = 40
-    CACHE_BYTES = 48 << 20
-    SHIFT_PAIRS = 24
+    CACHE_BYTES = 48 << 20  # up to 3,456 rows: a fixed cost, where all the tiles would be quadratic
+    SHIFT_PAIRS = 24  # their mean is off by a fifth of the entries' spread, so no digit is lost
 
 # The expansion is trusted where it keeps this share of |a|^2 + |b|^2, so it loses under 8 bits.
 cdef double TRUSTED_SHARE = 1.0 / 256
@@ -47,42 +55,63 @@ cdef central_point(array):
     return result
 
 
+cdef bint counts_up(const double* values, Py_ssize_t n) noexcept:
+    cdef Py_ssize_t i
+    for i in range(n):
+        if values[i] != i:
+            return False
+    return True
+
+
+cdef list pack_for_blas(Points* points, const double[::1] centre):
+    """Set `packed` and `norms`, and return their owners."""
+    cdef Py_ssize_t n = points.n, d = points.d, i, k
+    cdef double[:, ::1] packed = np.empty((n, d))
+    cdef double[::1] norms = np.zeros(round_up(n, TILE))
+    cdef double* row
+    for i in range(n):
+        row = &packed[i, 0]
+        for k in range(d):
+            row[k] = points.rows[i * d + k] - centre[k]
+        norms[i] = dot(row, row, d)
+    points.norms, points.packed = &norms[0], &packed[0, 0]
+    return [packed, norms]
+
+
+cdef list pack_by_column(Points* points):
+    """Set `packed`, and return its owner."""
+    cdef Py_ssize_t n = points.n, d = points.d, i, k
+    cdef Workspace workspace = allocate(one_buffer(round_up(n, TILE) * d), 1)
+    cdef double* packed = <double*>workspace.of(0)
+    memset(packed + n // TILE * TILE * d, 0,
+           (tile_count(n) - n // TILE) * TILE * d * sizeof(double))  # the last tile, if not whole
+    for i in range(n):
+        for k in range(d):
+            packed[packed_index(i, k, d)] = points.rows[i * d + k]
+    points.packed = packed
+    return [workspace]
+
+
 cdef class Gram:
     """The Gram matrix of `rows` (n, d), never formed. Linear kernels take centred rows."""
 
     def __init__(self, Kind kind, rows, table=None, centre=None):
         cdef const double[:, ::1] row_view = rows, table_view
-        cdef double[:, ::1] panels
-        cdef double[::1] norms = None, origin
-        cdef double* packed
-        cdef Py_ssize_t n = row_view.shape[0], d = row_view.shape[1], i, k
+        cdef Py_ssize_t n = row_view.shape[0], d = row_view.shape[1]
         self.rows, self.table = rows, table
         self.points.kind, self.points.n, self.points.d = kind, n, d
-        self.points.rows = self.points.panels = &row_view[0, 0]
+        self.points.rows = self.points.packed = &row_view[0, 0]
         if table is not None:
             table_view = table
             self.points.table, self.points.table_stride = &table_view[0, 0], table_view.shape[1]
+        self.points.in_order = kind == PRECOMPUTED and counts_up(self.points.rows, n)
         if kind == LINEAR:
-            return
-        self.points.in_order = kind == PRECOMPUTED
-        for i in range(n if kind == PRECOMPUTED else 0):
-            self.points.in_order &= row_view[i, 0] == i
-        if d > MOST_DIRECT_COLUMNS:
-            origin = self.centre = central_point(rows) if centre is None else centre
-            panels, norms = np.empty((n, d)), np.zeros(round_up(n, TILE))
-            for i in range(n):
-                packed = &panels[i, 0]
-                for k in range(d):
-                    packed[k] = self.points.rows[i * d + k] - origin[k]
-                norms[i] = dot(packed, packed, d)
-            self.points.norms, self.points.panels = &norms[0], &panels[0, 0]
+            self.storage = []
+        elif d > MOST_DIRECT_COLUMNS:
+            self.centre = central_point(rows) if centre is None else centre
+            self.storage = pack_for_blas(&self.points, self.centre)
         else:
-            panels = np.zeros((1, tile_count(n) * d * TILE + 8))
-            self.points.panels = packed = aligned(&panels[0, 0])
-            for i in range(n):
-                for k in range(d):
-                    packed[(i // TILE * d + k) * TILE + i % TILE] = row_view[i, k]
-        self.buffers = [panels, norms]
+            self.storage = pack_by_column(&self.points)
 
     @property
     def shift(self):
@@ -99,9 +128,10 @@ cdef class Gram:
         cdef Points* points = &self.points
         cdef Py_ssize_t n = points.n, pair, i, gap
         cdef double total = 0
+        # Kept finite and not 0, so that a distance of 0 or of infinity gives no NaN.
         points.scale = max(-0.5 / sigma / sigma if points.kind == GAUSSIAN else -1 / sigma, -1e308)
         points.scale = min(points.scale, -1e-307)
-        for pair in range(SHIFT_PAIRS):
+        for pair in range(SHIFT_PAIRS):  # 7 is coprime to their number, so each gap comes once
             i = pair * n // SHIFT_PAIRS
             gap = 1 + (pair * 7 % SHIFT_PAIRS) * (n - 1) // SHIFT_PAIRS
             total += entry(points, i, (i + gap) % n)
@@ -109,13 +139,14 @@ cdef class Gram:
 
     def keep_distances(self):
         """Keep distance tiles for later passes, where they are dear and fit the budget."""
-        cdef Py_ssize_t blocks = tile_count(self.points.n), tiles = blocks * (blocks // 2 + 1)
-        if self.points.norms == NULL or self.points.cache or tiles * TILE_SIZE * 8 > CACHE_BYTES:
+        cdef Py_ssize_t side = tile_count(self.points.n), visits = side * (side // 2 + 1)
+        cdef bint fits = visits * TILE_SIZE * sizeof(double) <= <size_t>CACHE_BYTES
+        if self.points.norms == NULL or self.points.cache or not fits:
             return
-        cdef double[::1] cache = np.empty(tiles * TILE_SIZE)
-        cdef unsigned char[::1] cached = np.zeros(tiles, np.uint8)
-        self.buffers += [cache, cached]
-        self.points.cache, self.points.cached = &cache[0], <char*>&cached[0]
+        cdef double[::1] cache = np.empty(visits * TILE_SIZE)
+        cdef unsigned char[::1] cached = np.zeros(visits, np.uint8)
+        self.storage += [cache, cached]
+        self.points.cached, self.points.cache = <char*>&cached[0], &cache[0]
 
     def take(self, indices):
         """The same kernel, with the same shift, on the given rows."""
@@ -156,10 +187,11 @@ cdef void copy_tile(void* data, Py_ssize_t index, int thread, void* scratch) noe
     kernel_tile(job.a, first, job.b, second, tile)
     for i in range(tile_rows(job.a.n, first)):
         memcpy(job.out + (first * TILE + i) * job.b.n + second * TILE, tile + i * TILE,
-               8 * tile_rows(job.b.n, second))
+               tile_rows(job.b.n, second) * sizeof(double))
 
 
 cdef double entry_ns(const Points* points) noexcept nogil:
+    """An exponential, and a multiply-add for each column."""
     return 0.8 + 0.06 * points.d
 
 
@@ -193,9 +225,9 @@ cdef double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil:
     return (1 if unit else entry(points, i, i)) - points.shift
 
 
-cdef inline void direct_distances(const double* upper, const double* lower, const double* panel,
+cdef inline void direct_distances(const double* upper, const double* lower, const double* packed,
                                   Py_ssize_t d, double* out) noexcept nogil:
-    """Squared distances from two rows to STEP columns of a panel."""
+    """Squared distances from two rows to STEP packed columns."""
     cdef vec[4] above, below
     cdef vec column, gap
     cdef Py_ssize_t k, u
@@ -204,7 +236,7 @@ cdef inline void direct_distances(const double* upper, const double* lower, cons
         below[u] = splat(0)
     for k in range(d):
         for u in range(4):
-            column = load(panel + k * TILE + u * LANES)
+            column = load(packed + k * TILE + u * LANES)
             keep_in_register(column)
             gap = column - upper[k]
             above[u] += gap * gap
@@ -237,7 +269,7 @@ cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_s
                             Py_ssize_t start, Py_ssize_t stop, const double* distances,
                             double* out) noexcept nogil:
     """Columns start to stop of one row of K - shift."""
-    cdef const double* labels = b.panels + second * TILE
+    cdef const double* labels = b.packed + second * TILE
     cdef const double* source
     cdef Py_ssize_t j
     if a.kind == LAPLACIAN:
@@ -272,28 +304,49 @@ cdef inline void blank_out(double* row, Py_ssize_t start, Py_ssize_t stop,
     store(row + stop - LANES, splat(blank))
 
 
+cdef inline void add_row_and_column_sums(const double* row, Py_ssize_t start, Py_ssize_t stop,
+                                         double* row_total, double* column_totals) noexcept nogil:
+    cdef vec total = splat(0), entries
+    cdef Py_ssize_t j
+    for j from start <= j < stop by LANES:
+        entries = load(row + j)
+        total += entries
+        store(column_totals + j, load(column_totals + j) + entries)
+    row_total[0] += lane_sum(total)
+
+
+cdef inline Py_ssize_t cache_index(const Points* points, Py_ssize_t first,
+                                   Py_ssize_t second) noexcept nogil:
+    """A tile's number in the order of `visit_tiles`, or -1 if it is not to be kept."""
+    if points.cache == NULL:
+        return -1
+    cdef Py_ssize_t side = tile_count(points.n), offset = (second - first + side) % side
+    return offset * side + first if offset <= side // 2 else -1
+
+
 cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
-                    bint each_pair_once, bint distances_only, double* out) noexcept nogil:
+                    bint each_pair_once, bint distances_only, double* out,
+                    const RowSums* sums) noexcept nogil:
+    """Each row goes through every step while it is in the first cache."""
     cdef Py_ssize_t rows = tile_rows(a.n, first), columns = tile_rows(b.n, second), d = a.d
-    cdef Py_ssize_t stop = round_up(columns, STEP), start = 0, i, j, slot, blocks
-    cdef bint triangle = each_pair_once and first == second, known = False
+    cdef Py_ssize_t stop = round_up(columns, STEP), start = 0, i, j
+    cdef Py_ssize_t index = cache_index(a, first, second) if each_pair_once else -1
+    cdef double* kept = a.cache + index * TILE_SIZE if index >= 0 else NULL
+    cdef bint known = kept != NULL and atomic_load(a.cached + index, ACQUIRE)
+    cdef bint triangle = each_pair_once and first == second
     cdef bint direct = a.norms == NULL and (a.kind == GAUSSIAN or a.kind == LAPLACIAN)
-    cdef double blank = INFINITY if distances_only else 0
-    cdef double* distances = out
+    cdef bint multiplied = (a.kind == LINEAR or a.norms != NULL) and not known
+    cdef double blank = INFINITY if distances_only else 0, factor = 1 if a.kind == LINEAR else -2
+    cdef const double* distances = kept if known else out
     cdef const double* row
-    if each_pair_once and a.cache:
-        blocks = tile_count(a.n)
-        slot = (second - first + blocks) % blocks
-        if slot <= blocks // 2:
-            slot = slot * blocks + first
-            distances, known = a.cache + slot * TILE_SIZE, a.cached[slot]
-            a.cached[slot] = True
-    if (a.kind == LINEAR or a.norms) and not known and triangle:
-        upper_products(rows, d, 1 if a.kind == LINEAR else -2, a.panels + first * TILE * d,
-                       distances, TILE)
-    elif (a.kind == LINEAR or a.norms) and not known:
-        matmul(False, True, rows, columns, d, 1 if a.kind == LINEAR else -2,
-               a.panels + first * TILE * d, d, b.panels + second * TILE * d, d, 0, distances, TILE)
+    # A tile's own column sums come first: a running sum over all rows would lose digits.
+    cdef double[TILE] column_sums
+    memset(column_sums, 0, sizeof(column_sums))
+    if multiplied and triangle:
+        upper_products(rows, d, factor, a.packed + first * TILE * d, out, TILE)
+    elif multiplied:
+        matmul(False, True, rows, columns, d, factor, a.packed + first * TILE * d, d,
+               b.packed + second * TILE * d, d, 0, out, TILE)
     for i in range(rows):
         if triangle and i % 2 == 0:  # as few whole steps as cover the columns past the diagonal
             stop = round_up(round_up(columns, LANES) - i - 1, STEP)
@@ -302,57 +355,82 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
         if direct and i % 2 == 0:
             row = a.rows + (first * TILE + i) * d
             for j from start <= j < stop by STEP:
-                direct_distances(row, row + d * (i + 1 < rows), b.panels + second * TILE * d + j,
+                direct_distances(row, row + d * (i + 1 < rows), b.packed + second * TILE * d + j,
                                  d, out + i * TILE + j)
         elif a.norms and not known:
-            expand_distances(a, first * TILE + i, b, second, (i + 1) * triangle,
-                             distances + i * TILE)
+            expand_distances(a, first * TILE + i, b, second, (i + 1) * triangle, out + i * TILE)
+            if kept:
+                memcpy(kept + i * TILE, out + i * TILE, columns * sizeof(double))
         if not distances_only:
             finish_row(a, first * TILE + i, b, second, start, stop, distances + i * TILE,
                        out + i * TILE)
-        elif distances != out:
-            memcpy(out + i * TILE, distances + i * TILE, 8 * columns)
+        elif known:
+            memcpy(out + i * TILE, kept + i * TILE, columns * sizeof(double))
         blank_out(out + i * TILE, columns, TILE, blank)
         blank_out(out + i * TILE, 0, (i + 1) * triangle, blank)
+        if sums:
+            add_row_and_column_sums(out + i * TILE, first_column(i, triangle), columns,
+                                    sums.by_row + first * TILE + i, column_sums)
+    if sums:
+        for j in range(columns):
+            sums.by_column[second * TILE + j] += column_sums[j]
+    # The cache gets only finished distances, and the mark comes last. So two Python threads that
+    # share a Gram can at worst both write the same numbers.
+    if kept and not known:
+        atomic_store(a.cached + index, True, RELEASE)
 
 
 cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
                       double* out) noexcept nogil:
-    """K - shift between a block of a and one of b: tile_rows rows, padded to TILE with zeros."""
-    fill_tile(a, first, b, second, False, False, out)
+    """K - shift between rows of a and rows of b: tile_rows rows, padded to TILE with zeros."""
+    fill_tile(a, first, b, second, False, False, out, NULL)
 
 
 cdef void pair_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                     double* out) noexcept nogil:
-    """As kernel_tile, but a block against itself has zeros on and below the diagonal."""
-    fill_tile(points, first, points, second, True, False, out)
+    """As kernel_tile, but with first == second there are zeros on and below the diagonal."""
+    fill_tile(points, first, points, second, True, False, out, NULL)
+
+
+cdef void summed_tile(const Points* points, Py_ssize_t first, Py_ssize_t second, double* out,
+                      const RowSums* sums) noexcept nogil:
+    """As pair_tile, within a visit; the tile's row and column sums are added to `sums`."""
+    fill_tile(points, first, points, second, True, False, out, sums)
 
 
 cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                         double* out) noexcept nogil:
     """As pair_tile, for squared distances, with infinity in place of the zeros."""
-    fill_tile(points, first, points, second, True, True, out)
+    fill_tile(points, first, points, second, True, True, out, NULL)
+
+
+cdef void carve_two_tiles(const void* job, Arena* arena, void* out) noexcept nogil:
+    (<TwoTiles*>out)[0] = TwoTiles(take_doubles(arena, TILE_SIZE), take_doubles(arena, TILE_SIZE))
+
+
+cdef Scratch two_tiles() noexcept nogil:
+    return Scratch(sizeof(TwoTiles), carve_two_tiles, NULL)
 
 
 cdef struct Round:
     Visit visit
     void* job
-    Py_ssize_t blocks, offset
+    Py_ssize_t side, offset
 
 
-cdef void visit_one(void* data, Py_ssize_t first, int thread, void* buffer) noexcept nogil:
-    cdef double* scratch = <double*>buffer
+cdef void visit_one(void* data, Py_ssize_t first, int thread, void* scratch) noexcept nogil:
     cdef Round* current = <Round*>data
-    current.visit(current.job, first, (first + current.offset) % current.blocks, thread, scratch)
+    current.visit(current.job, first, (first + current.offset) % current.side, thread, scratch)
 
 
 cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
                      Scratch scratch) except -1:
-    """Visit each unordered pair of blocks once: round k pairs block i with i + k, cyclically."""
-    cdef Py_ssize_t blocks = tile_count(n), offset
-    cdef Round current = Round(visit, job, blocks, 0)
-    for offset in range(blocks // 2 + 1):
+    """Visit each tile or its mirror image, once: round k has the tiles (i, i + k), cyclically."""
+    cdef Py_ssize_t side = tile_count(n), offset
+    cdef Round current = Round(visit, job, side, 0)
+    for offset in range(side // 2 + 1):
         current.offset = offset
-        run_tasks(visit_one, &current, offset if 2 * offset == blocks else blocks,
-                  TILE_SIZE * pair_ns, scratch)
+        # Half way round, the later tiles mirror the earlier ones.
+        run_tasks(visit_one, &current, offset if 2 * offset == side else side, TILE_SIZE * pair_ns,
+                  scratch)
     return 0

@@ -7,66 +7,101 @@ every loop runs over whole vectors.
 import numpy as np
 
 cimport cython
-from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsterf
 
-from fasthsic._native.arena cimport one_buffer
+from fasthsic._native.arena cimport (
+    Arena, Scratch, forbid_access, one_buffer, scratch_bytes, take_doubles, take_scratch,
+)
 from fasthsic._native.blas cimport matmul
-from fasthsic._native.runtime cimport run_tasks
+from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.gram cimport (
     TILE, TILE_SIZE, Gram, Points, tile_count, tile_rows, entry_ns, pair_tile, visit_tiles,
 )
 
 cdef enum:
-    LANCZOS_STEPS = 6
-    SPARE_ROWS = LANCZOS_STEPS + 2
+    LANCZOS_STEPS = 6  # a null takes only the few largest eigenvalues one by one
+    SURE_STEPS = 4
+
+# Lanczos stops where the next direction's norm is under this share of the largest eigenvalue: in
+# the first SURE_STEPS only if it is rounding noise, and later as soon as it would change little.
+cdef double NOISE_SHARE = 1e-6, SMALL_SHARE = 0.2
 
 # The memory of the last two matrices. Fresh pages would cost a small test more than its arithmetic.
 cdef list spare_memory = []
 
+cdef struct Buffers:  # all are 0 past row and column n
+    double* upper  # (size, size)
+    double* ones  # (size,)
+    double* centring  # (size,)
+    double* roots  # (size,): of the rows' weights
+    double* directions  # (LANCZOS_STEPS + 1, size): the first, and one from each step
+
+
+cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil:
+    cdef Py_ssize_t size = (<const Py_ssize_t*>job)[0]
+    cdef Buffers* buffers = <Buffers*>out
+    buffers.upper = take_doubles(arena, size * size)
+    buffers.ones = take_doubles(arena, size)
+    buffers.centring = take_doubles(arena, size)
+    buffers.roots = take_doubles(arena, size)
+    buffers.directions = take_doubles(arena, (LANCZOS_STEPS + 1) * size)
+
+
+cdef Workspace recycle(Scratch scratch):
+    """As `allocate` for one copy, but in spare memory if that is large enough."""
+    cdef Workspace memory = spare_memory.pop() if spare_memory else None
+    if memory is None or memory.size < scratch_bytes(scratch):
+        return allocate(scratch, 1)
+    cdef Arena arena = Arena(memory.memory, 0)
+    forbid_access(memory.memory, memory.size)
+    take_scratch(&arena, scratch)
+    return memory
+
 
 @cython.final
+@cython.no_gc
 cdef class SmallMatrix:
     """A symmetric matrix. Make one with a function of this module."""
 
     cdef Py_ssize_t n, size
-    cdef bytearray memory
-    cdef double* upper  # (size, size)
-    cdef double* spare  # (SPARE_ROWS, size), each 0 from n on
+    cdef Workspace memory
+    cdef Buffers buffers
 
     def __cinit__(self, Py_ssize_t n):
-        # An odd number of cache lines a row keeps the rows from sharing cache sets.
+        # Loops take up to two vectors at once. An odd number of cache lines a row keeps the rows
+        # from sharing cache sets.
         self.n, self.size = n, round_up(n, max(8, 2 * LANES)) | 8
-        cdef Py_ssize_t length = 8 * self.size * (self.size + SPARE_ROWS)
-        self.memory = spare_memory.pop() if spare_memory else bytearray()
-        if len(self.memory) < length + 64:
-            self.memory = PyByteArray_FromStringAndSize(NULL, length + 64)
-        self.upper = <double*>((<size_t>PyByteArray_AS_STRING(self.memory) + 63) & ~<size_t>63)
-        self.spare = self.upper + self.size * self.size
+        self.memory = recycle(Scratch(sizeof(Buffers), carve_buffers, &self.size))
+        self.buffers = (<Buffers*>self.memory.of(0))[0]
 
     def __dealloc__(self):
         if self.memory is not None and spare_memory is not None and len(spare_memory) < 2:
             spare_memory.append(self.memory)
 
     cdef void clear(self) noexcept nogil:
-        memset(self.upper, 0, 8 * self.size * (self.size + SPARE_ROWS))
+        cdef size_t row_bytes = self.size * sizeof(double)
+        memset(self.buffers.upper, 0, self.size * row_bytes)
+        memset(self.buffers.ones, 0, row_bytes)
+        memset(self.buffers.centring, 0, row_bytes)
+        memset(self.buffers.roots, 0, row_bytes)
+        memset(self.buffers.directions, 0, (LANCZOS_STEPS + 1) * row_bytes)
 
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
         """out = A @ vector, four rows of the triangle at a time."""
         cdef vec[4] sums
         cdef vec entries, across, down
         cdef Py_ssize_t size = self.size, i, j, u
-        memset(out, 0, 8 * size)
+        memset(out, 0, size * sizeof(double))
         for i from 0 <= i < self.n by 4:
             for u in range(4):
                 sums[u] = splat(0)
             for j from i // LANES * LANES <= j < self.n by LANES:
                 across, down = load(vector + j), load(out + j)
                 for u in range(4):
-                    entries = load(self.upper + (i + u) * size + j)
+                    entries = load(self.buffers.upper + (i + u) * size + j)
                     sums[u] += entries * across
                     down += entries * vector[i + u]
                 store(out + j, down)
@@ -78,7 +113,7 @@ cdef class SmallMatrix:
         cdef double* row
         cdef double own
         for i in range(n):
-            row, own = self.upper + i * self.size, centring[i]
+            row, own = self.buffers.upper + i * self.size, centring[i]
             for j in range(i + 1, n):
                 row[j] -= own + centring[j]
 
@@ -89,8 +124,8 @@ cdef class SmallMatrix:
     cdef double u_centre(self) noexcept nogil:
         """Make each row sum to 0, and return about the sum of squares that this removed."""
         cdef Py_ssize_t n = self.n, i
-        cdef double* ones = self.spare
-        cdef double* centring = self.spare + self.size
+        cdef double* ones = self.buffers.ones
+        cdef double* centring = self.buffers.centring
         for i in range(n):
             ones[i] = 1
         self.multiply(ones, centring)
@@ -102,14 +137,14 @@ cdef class SmallMatrix:
 
     cdef void sum_powers(self, const double* weights, double* out) noexcept nogil:
         cdef Py_ssize_t n = self.n, i, j
-        cdef double* root = self.spare
+        cdef double* root = self.buffers.roots
         cdef double* row
         cdef double own
         cdef vec a, weighted, squares = splat(0), cubes = splat(0), fourths = splat(0)
         for i in range(n):
             root[i] = sqrt(weights[i]) if weights else 1
         for i in range(n):
-            row, own = self.upper + i * self.size, root[i]
+            row, own = self.buffers.upper + i * self.size, root[i]
             for j from i // LANES * LANES <= j < n by LANES:
                 a = load(row + j)
                 weighted = a * load(root + j) * own
@@ -119,7 +154,7 @@ cdef class SmallMatrix:
                 cubes += weighted * a
                 fourths += weighted * (a * a)
         out[0], out[1], out[2] = 2 * lane_sum(squares), 2 * lane_sum(cubes), 2 * lane_sum(fourths)
-        out[3] = triangle_sum(self.upper, n, self.size)
+        out[3] = triangle_sum(self.buffers.upper, n, self.size)
 
     def powers(self, const double[::1] weights):
         """The sums of A^2, A^3 and A^4, and tr(AAA), where row i stands for weights[i] rows.
@@ -134,7 +169,7 @@ cdef class SmallMatrix:
 
     def dot(self, SmallMatrix other):
         """sum(A * B)."""
-        return 2 * dot(self.upper, other.upper, self.n * self.size)
+        return 2 * dot(self.buffers.upper, other.buffers.upper, self.n * self.size)
 
     def entries(self, const Py_ssize_t[:] rows, const Py_ssize_t[::1] columns):
         """A[rows][:, columns]."""
@@ -143,8 +178,8 @@ cdef class SmallMatrix:
         cdef Py_ssize_t i, j
         for i in range(rows.shape[0]):
             for j in range(columns.shape[0]):
-                out[i, j] = self.upper[min(rows[i], columns[j]) * self.size
-                                       + max(rows[i], columns[j])]
+                out[i, j] = self.buffers.upper[min(rows[i], columns[j]) * self.size
+                                               + max(rows[i], columns[j])]
         return result
 
     def leading_eigenvalues(self, double scale):
@@ -154,45 +189,50 @@ cdef class SmallMatrix:
         """
         cdef Py_ssize_t n = self.n, size = self.size, i, j, k, best = 0
         cdef double[LANCZOS_STEPS] diagonal, beside
-        cdef double* vector = self.spare
-        cdef double* fresh = self.spare + size
+        cdef const double* upper = self.buffers.upper
+        cdef double* directions = self.buffers.directions
+        cdef double* vector = directions
+        cdef double* fresh = directions + size  # first, each row's sum of squares
         cdef double norm, largest, overlap = 0
         cdef vec squares, total
-        cdef int steps = 0, failed
-        memset(fresh, 0, 8 * size)
+        cdef int steps = 0, info
+        memset(fresh, 0, size * sizeof(double))
         for i in range(n):
             total = splat(0)
             for j from i // LANES * LANES <= j < n by LANES:
-                squares = load(self.upper + i * size + j) * load(self.upper + i * size + j)
+                squares = load(upper + i * size + j) * load(upper + i * size + j)
                 total += squares
                 store(fresh + j, load(fresh + j) + squares)
             fresh[i] += lane_sum(total)
-            if fresh[i] > fresh[best] * (1 + 1e-9):
+            if fresh[i] > fresh[best] * (1 + 1e-9):  # rounding must not settle a tie
                 best = i
         for i in range(n):
-            vector[i] = self.upper[min(i, best) * size + max(i, best)]
+            vector[i] = upper[min(i, best) * size + max(i, best)]
         largest = norm = sqrt(fresh[best])
-        while steps < LANCZOS_STEPS and norm > (1e-6 if steps < 4 else 0.2) * largest:
-            vector, fresh = self.spare + steps * size, self.spare + (steps + 1) * size
+        while steps < LANCZOS_STEPS and norm > largest * (
+                NOISE_SHARE if steps < SURE_STEPS else SMALL_SHARE):
+            vector, fresh = directions + steps * size, directions + (steps + 1) * size
             for i in range(n):
                 vector[i] *= 1 / norm
             self.multiply(vector, fresh)
             for k in range(steps + 1):
-                overlap = dot(fresh, self.spare + k * size, n)
+                overlap = dot(fresh, directions + k * size, n)
                 for i in range(n):
-                    fresh[i] -= overlap * self.spare[k * size + i]
+                    fresh[i] -= overlap * directions[k * size + i]
             norm = sqrt(dot(fresh, fresh, n))
             diagonal[steps], beside[steps] = overlap, norm
             largest = max(largest, overlap)
             steps += 1
-        dsterf(&steps, diagonal, beside, &failed)
+        dsterf(&steps, diagonal, beside, &info)
+        if info:
+            raise np.linalg.LinAlgError(f"no eigenvalues of a kernel: dsterf returned {info}")
         return [scale * diagonal[k] for k in range(steps - 1, -1, -1)]
 
 
 cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
     """tr(AAA) = 6 sum over i < j < k of A[i, j] A[i, k] A[j, k].
 
-    A strip of rows i is multiplied into a block of columns k that stays in registers.
+    The sums over j for four rows i and two vectors of columns k stay in registers.
     """
     cdef vec[4][2] products
     cdef vec near, far, total = splat(0)
@@ -219,7 +259,7 @@ cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noe
 
 cdef struct Filling:
     const Points* points
-    double* upper
+    double* upper  # out, (size, size)
     Py_ssize_t size
 
 
@@ -227,22 +267,19 @@ cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
                     void* scratch) noexcept nogil:
     cdef double* tile = <double*>scratch
     cdef Filling* job = <Filling*>data
-    cdef Py_ssize_t columns = tile_rows(job.points.n, second), i, j, start
+    first, second = min(first, second), max(first, second)  # the mirror image, if need be
+    cdef Py_ssize_t columns = tile_rows(job.points.n, second), i, start
     pair_tile(job.points, first, second, tile)
     for i in range(tile_rows(job.points.n, first)):
-        if first <= second:
-            start = i if first == second else 0
-            memcpy(job.upper + (first * TILE + i) * job.size + second * TILE + start,
-                   tile + i * TILE + start, 8 * (columns - start))
-        else:
-            for j in range(columns):
-                job.upper[(second * TILE + j) * job.size + first * TILE + i] = tile[i * TILE + j]
+        start = i if first == second else 0
+        memcpy(job.upper + (first * TILE + i) * job.size + second * TILE + start,
+               tile + i * TILE + start, (columns - start) * sizeof(double))
 
 
 def of_gram(Gram gram):
     """K - shift."""
     cdef SmallMatrix matrix = SmallMatrix(gram.points.n)
-    cdef Filling job = Filling(&gram.points, matrix.upper, matrix.size)
+    cdef Filling job = Filling(&gram.points, matrix.buffers.upper, matrix.size)
     matrix.clear()
     visit_tiles(copy_tile, &job, matrix.n, entry_ns(job.points), one_buffer(TILE_SIZE))
     return matrix
@@ -254,16 +291,16 @@ def of_features(const double[:, ::1] features):
     cdef SmallMatrix matrix = SmallMatrix(n)
     matrix.clear()
     matmul(False, True, n, n, rank, 1, &features[0, 0], rank, &features[0, 0], rank, 0,
-           matrix.upper, matrix.size)
+           matrix.buffers.upper, matrix.size)
     for i in range(n):
-        memset(matrix.upper + i * matrix.size, 0, 8 * (i + 1))
+        memset(matrix.buffers.upper + i * matrix.size, 0, (i + 1) * sizeof(double))
     return matrix
 
 
 cdef struct Whole:
     Filling filling
-    void* matrix
-    double[5] sums
+    void* matrix  # a SmallMatrix
+    double[5] sums  # out: its four powers, and the squares that centring removed
 
 
 cdef void reduce_whole(void* data, Py_ssize_t side, int thread, void* scratch) noexcept nogil:
@@ -283,8 +320,9 @@ def u_centred_pair(Gram x, Gram y):
     cdef Py_ssize_t n = x.points.n
     cdef SmallMatrix left = SmallMatrix(n), right = SmallMatrix(n)
     cdef Whole[2] jobs
-    jobs[0].filling, jobs[0].matrix = Filling(&x.points, left.upper, left.size), <void*>left
-    jobs[1].filling, jobs[1].matrix = Filling(&y.points, right.upper, right.size), <void*>right
+    jobs[0].filling = Filling(&x.points, left.buffers.upper, left.size)
+    jobs[1].filling = Filling(&y.points, right.buffers.upper, right.size)
+    jobs[0].matrix, jobs[1].matrix = <void*>left, <void*>right
     run_tasks(reduce_whole, jobs, 2, n * n * (1.5 + entry_ns(&x.points) + 0.01 * n),
               one_buffer(TILE_SIZE))
     return left, jobs[0].sums, right, jobs[1].sums
