@@ -1,10 +1,15 @@
+from collections.abc import Iterable
+
 from numpy import ndarray
 
 from fasthsic._native.reading.chunks import Chunk, Quotas
 
 class Blocks:
-    length: int
     def __init__(self, groups: list[ndarray]) -> None: ...
+    @property
+    def length(self) -> int: ...
+    @staticmethod
+    def thread_bytes(shapes: Iterable[tuple[int, ...]], n: int) -> int: ...
     def target(self, rows: ndarray, classes: bool, linear: bool) -> ndarray: ...
     def compare(
         self,

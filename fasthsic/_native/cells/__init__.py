@@ -1,4 +1,7 @@
-"""Single columns sorted into cells, and their NHSIC with targets."""
+"""Single columns sorted into cells, and their NHSIC with targets.
+
+Start with features.pxd, for the method, and column.pxd, for the struct that every file here reads.
+"""
 
 from fasthsic._native import compiled_folder
 

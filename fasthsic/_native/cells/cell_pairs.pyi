@@ -1,1 +1,1 @@
-# Only C functions, declared in grid_products.pxd.
+# Only C functions, declared in cell_pairs.pxd.

@@ -1,8 +1,8 @@
-"""NHSIC against a long single column, from sums of u^p v^q over each pair of cells.
+"""A column against a target held on cells, from sums of u^p v^q over each pair of cells.
 
-The target has the features of `column_design` too, so it is one number a row where its factor would
-be dozens, and a row costs the same on any tails. Each pair of cells then costs about as much as 20
-rows, which is why short columns use a factor.
+Here u is a row's position in the column's cell, and v that in the target's. Such a target is one
+number a row where its factor would be dozens, and a row costs the same on any tails. Each pair of
+cells then costs about as much as 20 rows, which is why short columns use a factor.
 """
 
 import numpy as np
@@ -10,23 +10,27 @@ import numpy as np
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fasthsic._native.cells.sorting cimport (
-    BAND, CATEGORICAL, POWERS, Design, Group, band_polynomials,
+from fasthsic._native.arena cimport Arena, take_doubles, take_indices
+from fasthsic._native.cells.column cimport (
+    CATEGORICAL, Group, SortedColumn, features_of_point, is_cell, most_features, unlisted_last,
+)
+from fasthsic._native.cells.features cimport (
+    BAND, POWERS, polynomials_by_feature, polynomials_by_power,
 )
 from fasthsic._native.simd cimport LANES, dot, load, round_up, splat, store, vec
 
 cdef enum:
-    TABLE = POWERS * POWERS
+    PAIR_MOMENTS = POWERS * POWERS
 
-cdef const double* POLYNOMIALS = band_polynomials()
-cdef const double* BY_POWER = POLYNOMIALS + BAND * POWERS
-cdef double[3 * POWERS] HAS_BIT
+cdef const double* BY_FEATURE = polynomials_by_feature()
+cdef const double* BY_POWER = polynomials_by_power()
+cdef double[3 * POWERS] HAS_BIT  # [b, q]: bit b of the exponent q
 for _index in range(3 * POWERS):
     HAS_BIT[_index] = _index % POWERS >> _index // POWERS & 1
 
 
 cdef inline Py_ssize_t locate(double coordinate, vec* powers) noexcept nogil:
-    """Return the cell, and write v^0 to v^7 for the place v in it, by repeated squaring."""
+    """Return the cell, and write v^0 to v^7 for the position v in it, by repeated squaring."""
     cdef Py_ssize_t cell = <Py_ssize_t>coordinate, bit, k
     cdef vec square = splat(2 * (coordinate - cell) - 1), flag
     powers[0] = splat(1)
@@ -52,10 +56,15 @@ cdef inline void add_features(const double* sums, double* out) noexcept nogil:
         store(out + j, total)
 
 
-cdef object prepare_grid(Grid* grid, const double[::1] coordinates, double norm):
-    """Fill `grid`, and return what must be kept alive for it."""
+cdef inline Py_ssize_t target_rank(Py_ssize_t cells) noexcept nogil:
+    """Each cell's band starts two features on; in whole vectors at any width."""
+    return round_up(2 * cells + BAND, 8)
+
+
+cdef object prepare_cell_target(const double[::1] coordinates, double norm, CellTarget* target):
+    """Fill `target`, and return what must be kept alive for it."""
     cdef Py_ssize_t n = coordinates.shape[0], cells = int(np.max(coordinates)) + 1, i, cell, k
-    cdef Py_ssize_t rank = round_up(2 * cells + BAND, 8)
+    cdef Py_ssize_t rank = target_rank(cells)
     cdef double[::1] totals = np.zeros(cells * POWERS), means = np.zeros(rank)
     cdef vec[POWERS] powers
     cdef double* total
@@ -67,41 +76,47 @@ cdef object prepare_grid(Grid* grid, const double[::1] coordinates, double norm)
         add_features(&totals[cell * POWERS], &means[2 * cell])
     for i in range(rank):
         means[i] /= n
-    grid[0] = Grid(&coordinates[0], &totals[0], &means[0], cells, rank, norm)
-    return totals, means
+    target[0] = CellTarget(&coordinates[0], &totals[0], &means[0], cells, rank, norm)
+    return coordinates, totals, means
 
 
-cdef Py_ssize_t grid_scratch(Py_ssize_t cells, Py_ssize_t column_rank) noexcept nogil:
-    return cells * (TABLE + POWERS + 1) + (column_rank + 1) * (2 * cells + BAND + 9)
+cdef void carve_cell_pairs(Arena* arena, Py_ssize_t n, Py_ssize_t cells,
+                           CellPairBuffers* buffers) noexcept nogil:
+    """For targets of up to `cells` cells."""
+    buffers.moments = take_doubles(arena, cells * PAIR_MOMENTS)
+    buffers.met = take_indices(arena, cells)
+    buffers.listed = take_doubles(arena, cells * POWERS)
+    buffers.cross = take_doubles(arena, most_features(n) * target_rank(cells))
+    buffers.feature_sums = take_doubles(arena, most_features(n))
 
 
-cdef inline Py_ssize_t fill_tables(const Design* design, const Group* group, Py_ssize_t x_powers,
-                                   const double* coordinates, double* tables,
+cdef inline Py_ssize_t add_moments(const SortedColumn* column, const Group* group,
+                                   Py_ssize_t x_powers, const double* coordinates, double* moments,
                                    Py_ssize_t* met) noexcept nogil:
-    """Add u^p v^q, p < x_powers, over a group's rows to their cells' tables; list those cells."""
-    cdef const double* u = design.powers
-    cdef const int32_t* order = design.order
-    cdef Py_ssize_t stride = design.stride, found = 0, cell, i, k, p
+    """Add u^p v^q, p < x_powers, over a group's rows to `moments`; return how many cells it met."""
+    cdef const double* u = column.powers
+    cdef const int32_t* order = column.order
+    cdef Py_ssize_t stride = column.stride, found = 0, cell, i, k, p
     cdef vec[POWERS] powers
     cdef vec high
-    cdef double* table
+    cdef double* pair
     for i in range(group.first, group.first + group.count):
         cell = locate(coordinates[order[i]], powers)
-        table = tables + cell * TABLE
-        if table[0] == 0:
+        pair = moments + cell * PAIR_MOMENTS
+        if pair[0] == 0:
             met[found] = cell
             found += 1
         for k in range(POWERS // LANES):
-            store(table, load(table) + powers[k])
+            store(pair, load(pair) + powers[k])
             if x_powers > 1:
                 high = powers[k] * u[3 * stride + i]
-                store(table + 4 * POWERS, load(table + 4 * POWERS) + high)
+                store(pair + 4 * POWERS, load(pair + 4 * POWERS) + high)
                 for p in range(1, 4):
-                    store(table + p * POWERS,
-                          load(table + p * POWERS) + powers[k] * u[(p - 1) * stride + i])
-                    store(table + (4 + p) * POWERS,
-                          load(table + (4 + p) * POWERS) + high * u[(p - 1) * stride + i])
-            table += LANES
+                    store(pair + p * POWERS,
+                          load(pair + p * POWERS) + powers[k] * u[(p - 1) * stride + i])
+                    store(pair + (4 + p) * POWERS,
+                          load(pair + (4 + p) * POWERS) + high * u[(p - 1) * stride + i])
+            pair += LANES
     return found
 
 
@@ -120,72 +135,113 @@ cdef inline void add_outer(const double* weights, Py_ssize_t x_powers, const dou
             store(out + i * stride + j * LANES, row[j])
 
 
-cdef inline double centred_square(double* row, double weight, const Grid* grid) noexcept nogil:
+cdef inline double centred_square(double* row, double weight,
+                                  const CellTarget* target) noexcept nogil:
+    """|f'HG|^2, from the `row` f'G, which is overwritten, and the `weight` f'1."""
     cdef Py_ssize_t j
-    for j in range(grid.rank):
-        row[j] -= weight * grid.means[j]
-    return dot(row, row, grid.rank)
+    for j in range(target.rank):
+        row[j] -= weight * target.means[j]
+    return dot(row, row, target.rank)
 
 
-cdef double grid_product(const Design* design, const Grid* grid) noexcept nogil:
-    """|F'HG|^2 / |G'HG|_F, in `grid_scratch` spare doubles."""
-    cdef Py_ssize_t width = grid.rank, found, index, g, i, j, p, cell
-    cdef double* tables = design.spare
-    cdef double* listed = tables + grid.cells * TABLE  # (cells, POWERS)
-    cdef double* cross = listed + grid.cells * POWERS  # (rank + 1, width): F'G, then a category's
-    cdef double* sums = cross + (design.rank + 1) * width  # (rank,): F's column sums
-    cdef Py_ssize_t* met = <Py_ssize_t*>(sums + design.rank)
-    cdef const Group* group
-    cdef const double* features
-    cdef double[POWERS * BAND] half
+cdef inline Py_ssize_t point_moments(const SortedColumn* column, Py_ssize_t g,
+                                     const CellTarget* target,
+                                     const CellPairBuffers* buffers) noexcept nogil:
+    """As `add_moments`, for p = 0 alone. The unlisted point must come after all other groups."""
+    cdef Py_ssize_t found = 0, cell, q
+    if g != column.unlisted:
+        return add_moments(column, column.groups + g, 1, target.coordinates, buffers.moments,
+                           buffers.met)
+    for cell in range(target.cells):
+        if target.totals[cell * POWERS] > buffers.listed[cell * POWERS]:
+            buffers.met[found] = cell
+            found += 1
+            for q in range(POWERS):
+                buffers.moments[cell * PAIR_MOMENTS + q] = (target.totals[cell * POWERS + q]
+                                                            - buffers.listed[cell * POWERS + q])
+    return found
+
+
+cdef inline void finish_pair(const CellPairBuffers* buffers, Py_ssize_t cell,
+                             Py_ssize_t x_powers) noexcept nogil:
+    """Count the rows of the group in hand that lie in a cell as listed, and clear their moments."""
+    cdef double* pair = buffers.moments + cell * PAIR_MOMENTS
+    cdef Py_ssize_t q
+    for q in range(POWERS):
+        buffers.listed[cell * POWERS + q] += pair[q]
+    memset(pair, 0, x_powers * POWERS * sizeof(double))
+
+
+cdef void add_cell(const SortedColumn* column, const Group* group, const CellTarget* target,
+                   const CellPairBuffers* buffers) noexcept nogil:
+    """With A the polynomials and M a pair's moments, F'G gains A M A'."""
+    cdef double[POWERS * BAND] half  # M A'
     cdef double[POWERS] own_powers
-    cdef double* table
+    cdef const double* pair
+    cdef Py_ssize_t width = target.rank, i, p, cell
+    cdef Py_ssize_t found = add_moments(column, group, POWERS, target.coordinates, buffers.moments,
+                                        buffers.met)
+    memset(own_powers, 0, sizeof(own_powers))
+    for i in range(found):
+        cell = buffers.met[i]
+        pair = buffers.moments + cell * PAIR_MOMENTS
+        memset(half, 0, sizeof(half))
+        for p in range(POWERS):
+            own_powers[p] += pair[p * POWERS]
+            add_features(pair + p * POWERS, half + p * BAND)
+        add_outer(BY_FEATURE, POWERS, half, buffers.cross + group.band * width + 2 * cell, width)
+        finish_pair(buffers, cell, POWERS)
+    add_features(own_powers, buffers.feature_sums + group.band)
+
+
+cdef void add_point(const SortedColumn* column, Py_ssize_t g, const CellTarget* target,
+                    const CellPairBuffers* buffers) noexcept nogil:
+    """F'G gains the point's features times the sum of G over its rows."""
+    cdef const Group* point = column.groups + g
+    cdef const double* features = features_of_point(column, g)
+    cdef double[BAND] sums
+    cdef Py_ssize_t found = point_moments(column, g, target, buffers), width = target.rank
+    cdef Py_ssize_t i, j, cell
+    for i in range(found):
+        cell = buffers.met[i]
+        memset(sums, 0, sizeof(sums))
+        add_features(buffers.moments + cell * PAIR_MOMENTS, sums)
+        add_outer(features, 1, sums, buffers.cross + point.band * width + 2 * cell, width)
+        finish_pair(buffers, cell, 1)
+    for j in range(BAND):
+        buffers.feature_sums[point.band + j] += point.count * features[j]
+
+
+cdef double category_square(const SortedColumn* column, Py_ssize_t g, const CellTarget* target,
+                            const CellPairBuffers* buffers) noexcept nogil:
+    """|f'HG|^2 for a category's one feature f: its indicator over the root of its count."""
+    cdef Py_ssize_t found = point_moments(column, g, target, buffers), i, cell
+    cdef double count = column.groups[g].count
+    memset(buffers.cross, 0, target.rank * sizeof(double))
+    for i in range(found):
+        cell = buffers.met[i]
+        add_features(buffers.moments + cell * PAIR_MOMENTS, buffers.cross + 2 * cell)
+        finish_pair(buffers, cell, 1)
+    return centred_square(buffers.cross, count, target) / count
+
+
+cdef double cell_pair_product(const SortedColumn* column, const CellTarget* target,
+                              const CellPairBuffers* buffers) noexcept nogil:
+    """|F'HG|^2 / |G'HG|_F."""
+    cdef Py_ssize_t step, g, j
     cdef double total = 0
-    memset(tables, 0, 8 * (<double*>met - tables))
-    for index in range(design.group_count):
-        g = (design.rest + 1 + index) % design.group_count  # the rest comes last
-        group, features = design.groups + g, design.point_features + (g - design.cells) * BAND
-        if g < design.cells:
-            found = fill_tables(design, group, POWERS, grid.coordinates, tables, met)
-        elif g != design.rest:
-            found = fill_tables(design, group, 1, grid.coordinates, tables, met)
+    memset(buffers.moments, 0, target.cells * PAIR_MOMENTS * sizeof(double))
+    memset(buffers.listed, 0, target.cells * POWERS * sizeof(double))
+    memset(buffers.cross, 0, column.rank * target.rank * sizeof(double))
+    memset(buffers.feature_sums, 0, column.rank * sizeof(double))
+    for step in range(column.group_count):
+        g = unlisted_last(column, step)
+        if column.form == CATEGORICAL:
+            total += category_square(column, g, target, buffers)
+        elif is_cell(column, g):
+            add_cell(column, column.groups + g, target, buffers)
         else:
-            found = 0
-            for cell in range(grid.cells):
-                if grid.totals[cell * POWERS] > listed[cell * POWERS]:
-                    met[found] = cell
-                    found += 1
-                    for p in range(POWERS):
-                        tables[cell * TABLE + p] = (grid.totals[cell * POWERS + p]
-                                                    - listed[cell * POWERS + p])
-        memset(own_powers, 0, sizeof(own_powers))
-        for i in range(found):
-            cell = met[i]
-            table = tables + cell * TABLE
-            for p in range(POWERS):
-                listed[cell * POWERS + p] += table[p]
-                own_powers[p] += table[p * POWERS]
-            if design.form == CATEGORICAL:
-                add_features(table, cross + 2 * cell)
-            elif g < design.cells:
-                memset(half, 0, sizeof(half))
-                for p in range(POWERS):
-                    add_features(table + p * POWERS, half + p * BAND)
-                add_outer(POLYNOMIALS, POWERS, half, cross + group.band * width + 2 * cell, width)
-            else:
-                for j in range(BAND):
-                    half[j] = 0
-                add_features(table, half)
-                add_outer(features, 1, half, cross + group.band * width + 2 * cell, width)
-            memset(table, 0, 8 * TABLE if g < design.cells else 8 * POWERS)
-        if design.form == CATEGORICAL:
-            total += centred_square(cross, group.count, grid) / group.count
-            memset(cross, 0, 8 * width)
-        elif g < design.cells:
-            add_features(own_powers, sums + group.band)
-        else:
-            for j in range(BAND):
-                sums[group.band + j] += group.count * features[j]
-    for j in range(design.rank):
-        total += centred_square(cross + j * width, sums[j], grid)
-    return total / grid.norm
+            add_point(column, g, target, buffers)
+    for j in range(column.rank):
+        total += centred_square(buffers.cross + j * target.rank, buffers.feature_sums[j], target)
+    return total / target.norm

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.simd cimport count_bits
 
 cdef enum:
-    PARTS = 4
+    PARTS = 4  # counters for each key: a run of equal keys would wait on a single one
 
 ctypedef fused key_type:
     uint8_t
@@ -35,16 +35,17 @@ cdef inline Py_ssize_t reserve(int32_t* tallies, Py_ssize_t first) noexcept nogi
 
 cdef inline void scatter(const key_type* keys, Py_ssize_t count, int32_t* cursors,
                          int32_t* order) noexcept nogil:
+    """Write each index below `count` into `order`, at its key's cursor."""
     cdef Py_ssize_t length = count // PARTS, i, part
-    cdef int32_t[PARTS] places
+    cdef int32_t[PARTS] indices
     cdef int32_t* cursor
     for i in range(length):
         for part in range(PARTS):
             cursor = cursors + keys[part * length + i] * <Py_ssize_t>PARTS + part
-            places[part] = cursor[0]
+            indices[part] = cursor[0]
             cursor[0] += 1
         for part in range(PARTS):
-            order[places[part]] = part * length + i
+            order[indices[part]] = part * length + i
     for i in range(PARTS * length, count):
         cursor = cursors + keys[i] * <Py_ssize_t>PARTS + PARTS - 1
         order[cursor[0]] = i
@@ -55,7 +56,7 @@ cdef inline Py_ssize_t count_equal(const uint8_t* keys, Py_ssize_t count,
                                    uint8_t key) noexcept nogil:
     cdef Py_ssize_t total = 0, first, i
     cdef uint8_t part  # a byte, so that the loop vectorises across 8-bit lanes
-    for first in range(0, count, 192):
+    for first in range(0, count, 192):  # the most whole 64-byte vectors that a byte can count
         part = 0
         for i in range(first, min(first + 192, count)):
             part += keys[i] == key
@@ -67,7 +68,7 @@ cdef inline void list_equal(const uint8_t* keys, Py_ssize_t count, uint8_t key,
                             const int32_t* set_bits, int32_t* order) noexcept nogil:
     """Write the rows that have this key, and up to 8 more numbers, without a branch.
 
-    `set_bits` is (256, 8): the places of each byte's set bits. Assumes a little-endian CPU.
+    `set_bits` is (256, 8): the indices of each byte's set bits. Assumes a little-endian CPU.
     """
     cdef uint64_t ones = 0x0101010101010101ULL, low = 0x7F * ones, word
     cdef Py_ssize_t whole = count - count % 8, i, j

@@ -1,8 +1,8 @@
 """The shape of a column's U-centred kernel, which sets the skewness and the tail of its null.
 
 Sums over pairs and triples of rows become sums over a few weighted nodes: in each cell, the three
-points of the Gauss rule for the rows that it holds, or their values if they have only one or two.
-So the nodes are the same whether or not the design has counted equal values or left out zeros.
+nodes of the Gauss rule for the rows that it holds, or their values if they have only one or two.
+So the nodes are the same whether or not sorting has counted equal values or left out zeros.
 """
 
 import numpy as np
@@ -10,34 +10,61 @@ import numpy as np
 from libc.math cimport acos, cos, round, sin, sqrt
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.cells.sorting cimport (
-    BAND, CATEGORICAL, Design, Group, features_at, most_features,
-)
-from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, vec
+from fasthsic._native.arena cimport Arena, take_doubles, take_indices
+from fasthsic._native.cells.column cimport CATEGORICAL, Group, SortedColumn, is_cell, most_features
+from fasthsic._native.cells.features cimport BAND, features_at
+from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, vec
 
 cdef enum:
-    MOMENTS = 6
-    POWER_STEPS = 4
+    MOMENTS = 6  # of orders 0 to 5, which fix a Gauss rule of three nodes
+    POWER_STEPS = 4  # on the square, so eight on A: eigenvalues to about 2%
+
+cdef double ONE_VALUE = 1e-24  # a variance of positions that rounding alone could leave
+cdef double TWO_VALUES = 1e-8  # of the kurtosis: with less room, rounding would set the third node
+cdef double TIE = 1e-9  # so that rounding does not choose the power method's start
+cdef double LEAST_EIGENVALUE = 1e-14  # squared, over |A|^2: below, deflation has left only rounding
 
 
-cdef inline Py_ssize_t most_nodes(Py_ssize_t n) noexcept nogil:
-    """Three for each cell. Cells' bands are at least two apart."""
+cdef Py_ssize_t most_nodes(Py_ssize_t n) noexcept nogil:
+    """Three for each cell, whose bands are at least two apart; over MOST_CATEGORIES_AS_NODES."""
     return 3 * most_features(n) // 2
 
 
-cdef Py_ssize_t nodes_size(Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t count = most_nodes(n)
-    return round_up(count * (3 * count + BAND + 2 * MOMENTS + 8), 8)
+cdef void carve_nodes(Arena* arena, Py_ssize_t n, Nodes* nodes) noexcept nogil:
+    cdef Py_ssize_t most = most_nodes(n)
+    nodes.weights = take_doubles(arena, most)
+    nodes.matrix = take_doubles(arena, most * most)
+    nodes.moments = take_doubles(arena, most_features(n) * MOMENTS)
+    nodes.features = take_doubles(arena, most * BAND)
+    nodes.bands = take_indices(arena, most)
+    nodes.offsets = take_doubles(arena, most)
 
 
-cdef void add_moments(const Design* design, const Group* group, bint point, double centre,
-                      double* moments) noexcept nogil:
+cdef void carve_shape(Arena* arena, Py_ssize_t n, ShapeBuffers* buffers) noexcept nogil:
+    cdef Py_ssize_t most = most_nodes(n)
+    buffers.acting = take_doubles(arena, most * most)
+    buffers.square = take_doubles(arena, most * most)
+    buffers.roots = take_doubles(arena, most)
+    buffers.vector = take_doubles(arena, most)
+    buffers.image = take_doubles(arena, most)
+
+
+cdef inline void add_position(double gap, double rows, double* moments) noexcept nogil:
+    """Add rows * gap^p to moments[p], for p from 2."""
+    cdef double term = gap * rows
+    cdef Py_ssize_t p
+    for p in range(2, MOMENTS):
+        term *= gap
+        moments[p] += term
+
+
+cdef void add_cell(const SortedColumn* column, const Group* cell, double centre,
+                   double* moments) noexcept nogil:
     """Add the sums of (u - centre)^2 to (u - centre)^5."""
-    cdef const double* u = design.powers + group.first
-    cdef Py_ssize_t whole = 0 if point else group.count - group.count % LANES, i, p
+    cdef const double* u = column.powers + cell.first
+    cdef Py_ssize_t whole = cell.count - cell.count % LANES, i, p
     cdef vec[4] sums
     cdef vec gaps, squares
-    cdef double gap, term
     if whole:
         for p in range(4):
             sums[p] = splat(0)
@@ -51,53 +78,55 @@ cdef void add_moments(const Design* design, const Group* group, bint point, doub
             sums[3] += squares * gaps
         for p in range(4):
             moments[2 + p] += lane_sum(sums[p])
-    for i in range(whole, 1 if point else group.count):
-        gap = (group.position if point else u[i]) - centre
-        term = gap * (group.count if point else 1)
-        for p in range(2, MOMENTS):
-            term *= gap
-            moments[p] += term
+    for i in range(whole, cell.count):
+        add_position(u[i] - centre, 1, moments)
 
 
-cdef void cell_moments(const Design* design, double* moments) noexcept nogil:
-    """For each band: its rows, the mean of their places, and the sums of powers about that."""
+cdef void band_moments(const SortedColumn* column, double* moments) noexcept nogil:
+    """For each band: its rows, the mean of their positions, and the sums of powers about that."""
     cdef const Group* group
     cdef double* row
     cdef vec total
-    cdef Py_ssize_t g, i
-    memset(moments, 0, 8 * MOMENTS * (design.rank - BAND + 1))
-    for g in range(design.group_count):
-        group, row = design.groups + g, moments + design.groups[g].band * MOMENTS
-        total = splat(0)
-        for i from 0 <= i < (group.count if g < design.cells else 0) by LANES:
-            total += load(design.powers + group.first + i)
+    cdef Py_ssize_t bands = column.rank - BAND + 1, g, i
+    memset(moments, 0, bands * MOMENTS * sizeof(double))
+    for g in range(column.group_count):
+        group, row = column.groups + g, moments + column.groups[g].band * MOMENTS
         row[0] += group.count
-        row[1] += lane_sum(total) if g < design.cells else group.count * group.position
-    for i in range(design.rank - BAND + 1):
+        if is_cell(column, g):
+            total = splat(0)
+            for i from 0 <= i < group.count by LANES:
+                total += load(column.powers + group.first + i)
+            row[1] += lane_sum(total)
+        else:
+            row[1] += group.count * group.position
+    for i in range(bands):
         moments[i * MOMENTS + 1] /= max(moments[i * MOMENTS], 1.0)
-    for g in range(design.group_count):
-        row = moments + design.groups[g].band * MOMENTS
-        add_moments(design, design.groups + g, g >= design.cells, row[1], row)
+    for g in range(column.group_count):
+        group, row = column.groups + g, moments + column.groups[g].band * MOMENTS
+        if is_cell(column, g):
+            add_cell(column, group, row[1], row)
+        else:
+            add_position(group.position - row[1], group.count, row)
 
 
-cdef int gauss_rule(const double* moments, double* places, double* weights) noexcept nogil:
-    """Up to three points with a cell's moments; return how many.
+cdef int gauss_rule(const double* moments, double* positions, double* weights) noexcept nogil:
+    """Up to three nodes with a cell's moments; return how many.
 
     For standardised x the orthogonal polynomials are x, p = x^2 - skew x - 1 and
-    (x - shift) p - room x. The points are the roots of the first that is 0 on every row.
+    (x - shift) p - room x. The nodes are the roots of the first that is 0 on every row.
     """
     cdef double rows = moments[0], variance = moments[2] / rows, deviation = sqrt(variance)
-    if variance < 1e-24:
-        places[0], weights[0] = moments[1], rows
+    if variance < ONE_VALUE:
+        positions[0], weights[0] = moments[1], rows
         return 1
     cdef double skew = moments[3] / (moments[2] * deviation)
     cdef double fourth = moments[4] / (moments[2] * variance), room = fourth - skew * skew - 1
     cdef double fifth = moments[5] / (moments[2] * variance * deviation)
     cdef double shift, centre, linear, radius, angle, x
-    cdef int count = 2 if room < 1e-8 * fourth else 3, k
+    cdef int count = 2 if room < TWO_VALUES * fourth else 3, k
     if count == 2:
         radius = sqrt(1 + skew * skew / 4)
-        places[0], places[1] = skew / 2 - radius, skew / 2 + radius
+        positions[0], positions[1] = skew / 2 - radius, skew / 2 + radius
     else:
         shift = (fifth - 2 * skew * fourth + skew * skew * skew) / room
         centre, linear = (skew + shift) / 3, shift * skew - 1 - room
@@ -105,30 +134,32 @@ cdef int gauss_rule(const double* moments, double* places, double* weights) noex
         x = (centre * (2 * centre * centre - linear) - shift) / (2 * radius * radius * radius)
         angle = acos(max(-1.0, min(x, 1.0))) / 3
         x, angle = radius * cos(angle), sqrt(3.0) * radius * sin(angle)
-        places[0], places[1], places[2] = centre - x - angle, centre - x + angle, centre + 2 * x
+        positions[0], positions[1] = centre - x - angle, centre - x + angle
+        positions[2] = centre + 2 * x
     for k in range(count):
-        x = places[k]
+        x = positions[k]
         weights[k] = rows / (1 + x * x + ((x * x - skew * x - 1) ** 2 / room if count == 3 else 0))
-        places[k] = max(-1.0, min(moments[1] + deviation * x, 1.0))
+        positions[k] = max(-1.0, min(moments[1] + deviation * x, 1.0))
     if count == 2:
         weights[0] = max(1.0, min(round(weights[0]), rows - 1))
         weights[1] = rows - weights[0]
     return count
 
 
-cdef void numeric_kernel(const Design* design, Nodes* nodes) noexcept nogil:
-    cdef Py_ssize_t most = most_nodes(design.n), count = 0, band, g, h, gap
-    cdef double* features = nodes.spare
-    cdef Py_ssize_t* bands = <Py_ssize_t*>(features + most * BAND)
-    cdef double* moments = <double*>(bands + most)
-    cdef double[3] places
-    cell_moments(design, moments)
-    for band in range(design.rank - BAND + 1):
+cdef void numeric_kernel(const SortedColumn* column, Nodes* nodes) noexcept nogil:
+    """Fill the nodes, with the kernel itself as their matrix."""
+    cdef Py_ssize_t count = 0, band, g, h, gap
+    cdef double* features = nodes.features
+    cdef Py_ssize_t* bands = nodes.bands
+    cdef double* moments = nodes.moments
+    cdef double[3] positions
+    band_moments(column, moments)
+    for band in range(column.rank - BAND + 1):
         if moments[band * MOMENTS]:
-            h = gauss_rule(moments + band * MOMENTS, places, nodes.weights + count)
+            h = gauss_rule(moments + band * MOMENTS, positions, nodes.weights + count)
             nodes.exact &= h < 3
             for g in range(h):
-                features_at(places[g], features + count * BAND)
+                features_at(positions[g], features + count * BAND)
                 bands[count] = band
                 count += 1
     for g in range(count):
@@ -139,23 +170,24 @@ cdef void numeric_kernel(const Design* design, Nodes* nodes) noexcept nogil:
     nodes.count = count
 
 
-cdef void find_nodes(const Design* design, double* scratch, Nodes* nodes) noexcept nogil:
-    """The nodes of a measured design, in `nodes_size(n)` doubles. Many categories get none."""
-    cdef Py_ssize_t most = most_nodes(design.n), count = design.group_count, g, h
-    cdef double n = design.n, total = 0, scale = 1 / design.norm
-    nodes[0] = Nodes(0, True, scratch, scratch + most, scratch + most * (most + 1))
+cdef void find_nodes(const SortedColumn* column, double norm, Nodes* nodes) noexcept nogil:
+    """Fill the nodes of a column whose |HKH|_F is `norm`. Many categories get none."""
+    cdef Py_ssize_t count = column.group_count, g, h
+    cdef double n = column.n, total = 0, scale = 1 / norm
     cdef double* matrix = nodes.matrix
-    cdef double* offsets = nodes.spare
-    if design.form != CATEGORICAL:
-        numeric_kernel(design, nodes)
+    cdef double* offsets = nodes.offsets
+    nodes.count, nodes.exact = 0, True
+    if column.form != CATEGORICAL:
+        numeric_kernel(column, nodes)
     elif count <= MOST_CATEGORIES_AS_NODES:
         nodes.count = count
         memset(matrix, 0, 8 * count * count)
         for g in range(count):
-            nodes.weights[g] = design.groups[g].count
+            nodes.weights[g] = column.groups[g].count
             matrix[g * count + g] = 1 / nodes.weights[g]
     else:
         nodes.exact = False
+    # A = (K - o_i - o_j + sum(o) / (n - 1)) / norm, for o = K's row sums off the diagonal / (n - 2)
     count = nodes.count
     for g in range(count):
         offsets[g] = (dot(matrix + g * count, nodes.weights, count)
@@ -167,20 +199,22 @@ cdef void find_nodes(const Design* design, double* scratch, Nodes* nodes) noexce
                                      + total) * scale
 
 
-cdef void leading_eigenvalues(double* matrix, double* square, Py_ssize_t count, double least,
-                              double* work, double* out) noexcept nogil:
-    """By power steps on the square, and deflation.
+cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, double least,
+                              double* out) noexcept nogil:
+    """Those of `acting`, by power steps on its `square`, which deflation destroys.
 
     One that is negative, or whose square is under `least`, is given as 0.
     """
-    cdef double* vector = work
-    cdef double* image = work + count
+    cdef const double* matrix = buffers.acting
+    cdef double* square = buffers.square
+    cdef double* vector = buffers.vector
+    cdef double* image = buffers.image
     cdef Py_ssize_t k, g, h, best, _
     cdef double length, value
     for k in range(min(count - 1, <Py_ssize_t>LEADING)):
         best = 0
         for g in range(count):
-            if square[g * count + g] > square[best * count + best] * (1 + 1e-9):
+            if square[g * count + g] > square[best * count + best] * (1 + TIE):
                 best = g
         memcpy(image, square + best * count, 8 * count)
         for _ in range(POWER_STEPS):
@@ -200,13 +234,13 @@ cdef void leading_eigenvalues(double* matrix, double* square, Py_ssize_t count, 
                 square[g * count + h] -= length * vector[g] * vector[h]
 
 
-cdef void node_shape(const Nodes* nodes, Shape* shape) noexcept nogil:
+cdef void node_shape(const Nodes* nodes, const ShapeBuffers* buffers, Shape* shape) noexcept nogil:
     """On functions of the nodes A acts as `acting`; on contrasts within one, as minus its entry."""
     cdef Py_ssize_t count = nodes.count, g, h
     cdef const double* weights = nodes.weights
-    cdef double* acting = nodes.spare
-    cdef double* square = acting + count * count
-    cdef double* roots = square + count * count
+    cdef double* acting = buffers.acting
+    cdef double* square = buffers.square
+    cdef double* roots = buffers.roots
     cdef double entry, term
     for g in range(count):
         roots[g] = sqrt(weights[g])
@@ -225,7 +259,7 @@ cdef void node_shape(const Nodes* nodes, Shape* shape) noexcept nogil:
             square[g * count + h] = square[h * count + g] = dot(acting + g * count,
                                                                 acting + h * count, count)
     shape.triangles += dot(square, acting, count * count)
-    leading_eigenvalues(acting, square, count, 1e-14 * shape.squares, roots, shape.leading)
+    leading_eigenvalues(buffers, count, LEAST_EIGENVALUE * shape.squares, shape.leading)
 
 
 cdef void delta_shape(const Py_ssize_t* sizes, Py_ssize_t stride, Py_ssize_t count, double n,
@@ -273,13 +307,14 @@ cdef void delta_shape(const Py_ssize_t* sizes, Py_ssize_t stride, Py_ssize_t cou
                        ) / norm ** 3
 
 
-cdef void column_shape(const Design* design, const Nodes* nodes, Shape* shape) noexcept nogil:
+cdef void column_shape(const SortedColumn* column, const Nodes* nodes, const ShapeBuffers* buffers,
+                       Shape* shape) noexcept nogil:
     memset(shape, 0, sizeof(Shape))
     if nodes.count:
-        node_shape(nodes, shape)
+        node_shape(nodes, buffers, shape)
     else:
-        delta_shape(&design.groups[0].count, sizeof(Group) // sizeof(Py_ssize_t),
-                    design.group_count, design.n, shape)
+        delta_shape(&column.groups[0].count, sizeof(Group) // sizeof(Py_ssize_t),
+                    column.group_count, column.n, shape)
 
 
 def class_shape(const Py_ssize_t[::1] sizes):

@@ -1,1 +1,1 @@
-# Only C functions, declared in column_design.pxd.
+# Only C functions, declared in sorting.pxd.

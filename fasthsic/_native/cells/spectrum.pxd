@@ -1,4 +1,20 @@
-from fasthsic._native.cells.sorting cimport Design
+from fasthsic._native.arena cimport Arena
+from fasthsic._native.cells.column cimport SortedColumn
 
-cdef void measure(Design* design, Py_ssize_t n_basis) noexcept nogil
-cdef Py_ssize_t leading_directions(Design* design, double tolerance, double* out) noexcept nogil
+cdef struct Spectrum:
+    # Of a column's features F, with H the centring matrix. Categories have only the norm.
+    double norm  # |HKH|_F
+    double* means  # (rank,)
+    double* covariance  # (rank, rank): F'HF, projected on the basis if there is one
+    double* basis  # (basis_size, rank): orthonormal rows that span the Nystrom landmarks' features
+    Py_ssize_t basis_size  # 0 for the full kernel
+    Py_ssize_t n_basis  # how many landmarks were asked for; 0 for the full kernel
+    # Scratch, for the basis alone.
+    Py_ssize_t* bands  # the distinct bands of the groups
+    double* projected  # (rank, rank): the covariance, projected on one side
+
+cdef void carve_spectrum(Arena* arena, Py_ssize_t n, Py_ssize_t n_basis,
+                         Spectrum* spectrum) noexcept nogil
+cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil
+cdef Py_ssize_t leading_directions(const SortedColumn* column, Spectrum* spectrum, double tolerance,
+                                   double* image, double* out) noexcept nogil

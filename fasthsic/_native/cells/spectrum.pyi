@@ -1,1 +1,1 @@
-# Only C functions, declared in column_spectrum.pxd.
+# Only C functions, declared in spectrum.pxd.

@@ -3,13 +3,31 @@
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.cells.sorting cimport (
-    BAND, CATEGORICAL, POWERS, Design, Group, band_polynomials, features_at, mirrored_features,
+from fasthsic._native.arena cimport Arena, take_doubles, take_indices
+from fasthsic._native.cells.column cimport (
+    CATEGORICAL, Group, SortedColumn, features_of_point, most_features,
+)
+from fasthsic._native.cells.features cimport (
+    BAND, POWERS, features_at, mirrored_features, polynomials_by_feature, polynomials_by_power,
 )
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, store, vec
 
-cdef const double* POLYNOMIALS = band_polynomials()
-cdef const double* BY_POWER = POLYNOMIALS + BAND * POWERS
+cdef const double* BY_FEATURE = polynomials_by_feature()
+cdef const double* BY_POWER = polynomials_by_power()
+cdef double LEAST_NEW_LENGTH = 1e-9  # a landmark that adds less to the basis adds mostly rounding
+cdef double ROUNDING_A_ROW = 1e-15  # the error of the covariance's trace, whose terms are about 1
+
+
+cdef void carve_spectrum(Arena* arena, Py_ssize_t n, Py_ssize_t n_basis,
+                         Spectrum* spectrum) noexcept nogil:
+    cdef Py_ssize_t rank = most_features(n)
+    spectrum.n_basis, spectrum.basis_size = n_basis, 0
+    spectrum.means = take_doubles(arena, rank)
+    spectrum.covariance = take_doubles(arena, rank * rank)
+    if n_basis:
+        spectrum.basis = take_doubles(arena, min(n_basis, rank) * rank)
+        spectrum.bands = take_indices(arena, rank)
+        spectrum.projected = take_doubles(arena, rank * rank)
 
 
 cdef inline void add_scaled(double* target, const double* source, double scale,
@@ -21,10 +39,10 @@ cdef inline void add_scaled(double* target, const double* source, double scale,
         target[j] += scale * source[j]
 
 
-cdef inline void sum_powers(const Design* design, const Group* cell,
+cdef inline void sum_powers(const SortedColumn* column, const Group* cell,
                             double* moments) noexcept nogil:
     """moments[p] = the sum of u^p over a cell, for p < 2 POWERS - 1."""
-    cdef const double* u = design.powers + cell.first
+    cdef const double* u = column.powers + cell.first
     cdef vec[7] sums
     cdef vec[4] low
     cdef vec high
@@ -35,7 +53,7 @@ cdef inline void sum_powers(const Design* design, const Group* cell,
             sums[p] = splat(0)
         for i from 0 <= i < cell.count by LANES:
             for p in range(4):
-                low[p] = load(u + p * design.stride + i)
+                low[p] = load(u + p * column.stride + i)
             high = low[3] * low[2] if half else splat(1)
             for p in range(4):
                 sums[p] += high * low[p]
@@ -46,25 +64,26 @@ cdef inline void sum_powers(const Design* design, const Group* cell,
             moments[1 + 7 * half + p] = lane_sum(sums[p])
 
 
-cdef void add_cell(Design* design, const Group* cell) noexcept nogil:
+cdef void add_cell(const SortedColumn* column, const Group* cell,
+                   Spectrum* spectrum) noexcept nogil:
     """With A the polynomials and M[p, q] the sum of u^(p + q), F'F gains A M A'."""
     cdef double[2 * POWERS] moments
     cdef vec[POWERS] half
     cdef vec[2] mirrored
-    cdef Py_ssize_t rank = design.rank, i, j, p, q
-    cdef double* corner = design.covariance + cell.band * (rank + 1)
-    cdef double* means = design.means + cell.band
+    cdef Py_ssize_t rank = column.rank, i, j, p, q
+    cdef double* corner = spectrum.covariance + cell.band * (rank + 1)
+    cdef double* means = spectrum.means + cell.band
     cdef double* entry
-    sum_powers(design, cell, moments)
+    sum_powers(column, cell, moments)
     for j from 0 <= j < BAND by LANES:
         for p in range(POWERS):
             half[p] = splat(0)
         for q in range(POWERS):
             for p in range(POWERS):
                 half[p] += load(BY_POWER + q * BAND + j) * moments[p + q]
-        store(means + j, load(means + j) + half[0] * (1.0 / design.n))
+        store(means + j, load(means + j) + half[0] * (1.0 / column.n))
         for i in range(BAND // 2):
-            mirrored_features(POLYNOMIALS + i * POWERS, half, mirrored)
+            mirrored_features(BY_FEATURE + i * POWERS, half, mirrored)
             entry = corner + i * rank + j
             store(entry, load(entry) + mirrored[0])
             entry = corner + (BAND - 1 - i) * rank + j
@@ -84,77 +103,89 @@ cdef double orthonormalise(double* vector, const double* basis, Py_ssize_t count
     return length
 
 
-cdef void project_on_basis_points(Design* design, Py_ssize_t n_basis) noexcept nogil:
-    """Nystrom's method: keep what the features of n_basis points span.
+cdef void find_basis(const SortedColumn* column, Spectrum* spectrum) noexcept nogil:
+    """Nystrom's method: an orthonormal basis of the features of `n_basis` landmarks.
 
-    The points are evenly spaced over the cells that hold rows, so outliers do not thin them out.
+    They are evenly spaced over the cells that hold rows, so outliers do not thin them out.
     """
-    cdef Py_ssize_t rank = design.rank, cells = 0, size = 0, g, b, i, _
-    cdef double* bands = design.spare
-    cdef double* product = design.spare + rank
+    cdef Py_ssize_t rank = column.rank, cells = 0, size = 0, g, b, band
+    cdef Py_ssize_t* bands = spectrum.bands
     cdef double* row
-    cdef double place
-    memset(bands, 0, 8 * rank)
-    for g in range(design.group_count):
-        bands[design.groups[g].band] = 1
-    for i in range(rank):
-        if bands[i]:
-            bands[cells] = i
+    cdef double along
+    memset(bands, 0, rank * sizeof(Py_ssize_t))
+    for g in range(column.group_count):
+        bands[column.groups[g].band] = 1
+    for band in range(rank):  # from flags to a list
+        if bands[band]:
+            bands[cells] = band
             cells += 1
-    for b in range(n_basis):
-        place, row = (b + 0.5) * cells / n_basis, design.basis + size * rank
-        memset(row, 0, 8 * rank)
-        features_at(2 * (place % 1) - 1, row + <Py_ssize_t>bands[<Py_ssize_t>place])
-        size += orthonormalise(row, design.basis, size, rank) > 1e-9
-    design.basis_size = size
-    for _ in range(2):  # C = P C P, one side at a time
-        memset(product, 0, 8 * rank * rank)
+    for b in range(spectrum.n_basis):
+        along, row = (b + 0.5) * cells / spectrum.n_basis, spectrum.basis + size * rank
+        memset(row, 0, rank * sizeof(double))
+        features_at(2 * (along % 1) - 1, row + bands[<Py_ssize_t>along])
+        size += orthonormalise(row, spectrum.basis, size, rank) > LEAST_NEW_LENGTH
+    spectrum.basis_size = size
+
+
+cdef void project_covariance(Py_ssize_t rank, Spectrum* spectrum) noexcept nogil:
+    """C = P C P for the projection P on the basis, as C = (C P)' twice."""
+    cdef double* projected = spectrum.projected
+    cdef const double* row
+    cdef Py_ssize_t i, b, _
+    for _ in range(2):
+        memset(projected, 0, rank * rank * sizeof(double))
         for i in range(rank):
-            for b in range(size):
-                row = design.basis + b * rank
-                add_scaled(product + i * rank, row, dot(row, design.covariance + i * rank, rank),
-                           rank)
+            for b in range(spectrum.basis_size):
+                row = spectrum.basis + b * rank
+                add_scaled(projected + i * rank, row,
+                           dot(row, spectrum.covariance + i * rank, rank), rank)
         for i in range(rank * rank):
-            design.covariance[i] = product[i % rank * rank + i // rank]
+            spectrum.covariance[i] = projected[i % rank * rank + i // rank]
 
 
-cdef void measure(Design* design, Py_ssize_t n_basis) noexcept nogil:
-    """Fill the means, covariance, norm and, unless `n_basis` is 0, the basis.
-
-    Uses rank * (rank + 1) spare doubles.
-    """
-    cdef Py_ssize_t rank = design.rank, g, i
+cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil:
+    """Fill the spectrum of a column that has a kernel."""
+    cdef Py_ssize_t rank = column.rank, g, i
+    cdef double* means = spectrum.means
+    cdef double* covariance = spectrum.covariance
     cdef const Group* group
     cdef const double* features
-    if design.form == CATEGORICAL:  # HKH is a projection
-        design.norm = sqrt(design.group_count - 1)
+    spectrum.basis_size = 0
+    if column.form == CATEGORICAL:  # HKH is a projection
+        spectrum.norm = sqrt(column.group_count - 1)
         return
-    memset(design.means, 0, 8 * rank)
-    memset(design.covariance, 0, 8 * rank * rank)
-    for g in range(design.cells):
-        add_cell(design, design.groups + g)
-    for g in range(design.cells, design.group_count):
-        group, features = design.groups + g, design.point_features + (g - design.cells) * BAND
-        add_scaled(design.means + group.band, features, <double>group.count / design.n, BAND)
+    # F'HF = F'F - n means means'
+    memset(means, 0, rank * sizeof(double))
+    memset(covariance, 0, rank * rank * sizeof(double))
+    for g in range(column.cells):
+        add_cell(column, column.groups + g, spectrum)
+    for g in range(column.cells, column.group_count):
+        group, features = column.groups + g, features_of_point(column, g)
+        add_scaled(means + group.band, features, <double>group.count / column.n, BAND)
         for i in range(BAND):
-            add_scaled(design.covariance + (group.band + i) * rank + group.band, features,
+            add_scaled(covariance + (group.band + i) * rank + group.band, features,
                        group.count * features[i], BAND)
     for i in range(rank):
-        add_scaled(design.covariance + i * rank, design.means, -design.n * design.means[i], rank)
-    if 0 < n_basis < rank:  # as many points as features would span them all
-        project_on_basis_points(design, n_basis)
-    design.norm = sqrt(dot(design.covariance, design.covariance, rank * rank))
+        add_scaled(covariance + i * rank, means, -column.n * means[i], rank)
+    if 0 < spectrum.n_basis < rank:  # as many landmarks as features would span them all
+        find_basis(column, spectrum)
+        project_covariance(rank, spectrum)
+    spectrum.norm = sqrt(dot(covariance, covariance, rank * rank))
 
 
-cdef Py_ssize_t leading_directions(Design* design, double tolerance, double* out) noexcept nogil:
+cdef Py_ssize_t leading_directions(const SortedColumn* column, Spectrum* spectrum, double tolerance,
+                                   double* image, double* out) noexcept nogil:
     """Orthonormal rows, nearly eigenvectors, that hold all but `tolerance * norm` of the trace.
 
     Any orthonormal rows split the kernel into positive parts, so a few steps of the power method
-    are enough. Destroys the covariance, and uses `rank` spare doubles.
+    are enough. Returns how many rows there are.
+
+    spectrum : in; its covariance is destroyed
+    image : (rank,), scratch
+    out : (rank, rank)
     """
-    cdef Py_ssize_t rank = design.rank, count, i, best, _
-    cdef double* covariance = design.covariance
-    cdef double* image = design.spare
+    cdef Py_ssize_t rank = column.rank, count, i, best, _
+    cdef double* covariance = spectrum.covariance
     cdef double* direction
     cdef double trace, length
     for count in range(rank):
@@ -163,11 +194,11 @@ cdef Py_ssize_t leading_directions(Design* design, double tolerance, double* out
             trace += covariance[i * rank + i]
             if covariance[i * rank + i] > covariance[best * rank + best]:
                 best = i
-        if trace <= tolerance * design.norm + 1e-15 * design.n:
+        if trace <= tolerance * spectrum.norm + ROUNDING_A_ROW * column.n:
             return count
         direction = out + count * rank
         memcpy(image, covariance + best * rank, 8 * rank)
-        for _ in range(4 if count < 4 else 2):
+        for _ in range(4 if count < 4 else 2):  # the first four give selection its cheap bound
             memcpy(direction, image, 8 * rank)
             orthonormalise(direction, out, count, rank)
             for i in range(rank):

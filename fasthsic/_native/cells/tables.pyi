@@ -1,1 +1,1 @@
-# Only C functions, declared in column_tables.pxd.
+# Only C functions, declared in tables.pxd.

@@ -1,14 +1,16 @@
 """The exact null of a few-valued column against two classes, by listing every table.
 
-With k[g] of the marked rows at node g, k is multivariate hypergeometric, and the sum of A over
-pairs of marked rows is k'Ak - k'diag(A).
+The *marked* rows are those of one class, and a *table* k has k[g] of them at node g. It is
+multivariate hypergeometric, and the sum of A over pairs of marked rows is k'Ak - k'diag(A).
 """
 
 from libc.math cimport INFINITY, exp, log
 
-from fasthsic._native.cells.nodes cimport Nodes
+from fasthsic._native.arena cimport Arena, take_doubles
+from fasthsic._native.cells.nodes cimport Nodes, most_nodes
 
-cdef double NEGLIGIBLE = 30  # tables this far below the likeliest extreme one, in logs, are skipped
+# Tables this far below the likeliest extreme one, in logs, are skipped: a million add under 1e-7.
+cdef double NEGLIGIBLE = 30
 
 cdef struct Listing:
     const Nodes* nodes
@@ -43,10 +45,10 @@ cdef inline double log_choose(const Listing* listing, Py_ssize_t n, Py_ssize_t k
 
 
 cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t marked, double value,
-                  double log_ways, double* pull) noexcept nogil:
+                  double log_ways, double* increments) noexcept nogil:
     """Share `marked` among the `rows` of node g and later ones.
 
-    The earlier nodes add `value` to the sum, and `pull[h]` for each marked row at node h.
+    The earlier nodes add `value` to the sum, and `increments[h]` for each marked row at node h.
     """
     g += g == listing.last
     cdef Py_ssize_t count = listing.nodes.count, last = listing.last, k, h, left
@@ -55,9 +57,9 @@ cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t ma
     cdef double corner = listing.nodes.matrix[last * count + last], ways, whole, partial
     cdef bint final = g + 1 + (g < last) == count
     for k in range(max(0, marked - others), min(own, marked) + 1):
-        left, partial = marked - k, value + k * (pull[g] + (k - 1) * entries[g])
+        left, partial = marked - k, value + k * (increments[g] + (k - 1) * entries[g])
         if final and partial + left * (
-                pull[last] + 2 * k * entries[last] + (left - 1) * corner) < listing.least:
+                increments[last] + 2 * k * entries[last] + (left - 1) * corner) < listing.least:
             continue
         ways = log_ways + log_choose(listing, own, k)
         whole = ways + log_choose(listing, others, left)
@@ -65,20 +67,25 @@ cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t ma
             continue
         if not final:
             for h in range(count):
-                pull[count + h] = pull[h] + 2 * k * entries[h]
-            descend(listing, g + 1, others, left, partial, ways, pull + count)
+                increments[count + h] = increments[h] + 2 * k * entries[h]
+            descend(listing, g + 1, others, left, partial, ways, increments + count)
         elif whole > listing.top:
             listing.total, listing.top = 1 + listing.total * exp(listing.top - whole), whole
         else:
             listing.total += exp(whole - listing.top)
 
 
+cdef double* carve_increments(Arena* arena, Py_ssize_t n) noexcept nogil:
+    """One for each node, at each depth of `descend`, which goes a node at a time."""
+    return take_doubles(arena, most_nodes(n) * most_nodes(n))
+
+
 cdef double log_table_tail(const Nodes* nodes, Py_ssize_t n, Py_ssize_t marked, double least,
-                           const double* log_factorials) noexcept nogil:
+                           const double* log_factorials, double* increments) noexcept nogil:
     """log P(the sum of A over pairs of marked rows >= least), for exact nodes."""
     cdef Listing listing = Listing(nodes, log_factorials, heaviest(nodes), least, -INFINITY, 0)
     cdef Py_ssize_t g
     for g in range(nodes.count):
-        nodes.spare[g] = 0
-    descend(&listing, 0, n, marked, 0, 0, nodes.spare)
+        increments[g] = 0
+    descend(&listing, 0, n, marked, 0, 0, increments)
     return listing.top + log(listing.total) - log_choose(&listing, n, marked)
