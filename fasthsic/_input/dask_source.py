@@ -1,10 +1,11 @@
 """The columns of a Dask array. Functions go to the workers, and only their results come back."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fasthsic._input.chunks import as_chunk
 from fasthsic._input.sources import (
     CHUNK_BYTES,
     CHUNK_COLUMNS,
@@ -12,27 +13,30 @@ from fasthsic._input.sources import (
     ChunkFunction,
     Result,
     Source,
-    as_chunk,
+    take_dense,
 )
 from fasthsic._native.reading.chunks import Chunk
 from fasthsic._system.extras import is_instance, require
 from fasthsic._system.threads import serial_blas, thread_limit
 
+if TYPE_CHECKING:
+    from dask.array import Array
+    from dask.delayed import Delayed
+    from scipy.sparse import sparray
+
 WORKING_SHARE = 0.004  # of the columns, so that little of the data travels
 
 
 def _apply(
-    function: ChunkFunction[Result], chunk: Any, categorical: Any, *arguments: Any
+    function: ChunkFunction[Result],
+    part: "np.ndarray | sparray",
+    categorical: np.ndarray,
+    rows: np.ndarray | None,
+    *arguments: np.ndarray,
 ) -> Result:
     # The scheduler already runs a task on each of its threads.
     with thread_limit(1), serial_blas:
-        return function(as_chunk(chunk, categorical), *arguments)
-
-
-def _take(chunk: Any, places: np.ndarray) -> np.ndarray:
-    if is_instance(chunk, "scipy.sparse", "sparray", "spmatrix"):
-        return chunk.tocsc()[:, places].toarray()
-    return as_chunk(chunk[:, places], np.zeros(len(places), bool)).data
+        return function(as_chunk(part, categorical, rows), *arguments)
 
 
 class DaskSource(Source):
@@ -40,7 +44,7 @@ class DaskSource(Source):
 
     cheap_fetches = 0
 
-    def __init__(self, data: Any, name: str) -> None:
+    def __init__(self, data: "Array", name: str) -> None:
         super().__init__(data, name)
         # A column's kernel needs all of its rows. Narrow chunks are kept, and wide ones split.
         most = int(np.clip(2 * CHUNK_BYTES // self.column_bytes, 1, 4 * CHUNK_COLUMNS))
@@ -71,7 +75,7 @@ class DaskSource(Source):
         for number, span, part in self.chunks_of(columns):
             shares = [columns[part] - span.start, *(extra[part] for extra in extras)]
             chunk, categorical = self._chunks[number], self.categorical[span]
-            tasks.append(delayed(_apply)(shared, chunk, categorical, *shares))
+            tasks.append(delayed(_apply)(shared, chunk, categorical, self.rows, *shares))
             sizes.append(part.stop - part.start)
         return _compute(tasks, sizes, advance)
 
@@ -79,16 +83,18 @@ class DaskSource(Source):
         delayed, listed = require("dask", "dask").delayed, columns.tolist()
         new = np.array(sorted(set(listed) - self._held.keys()), np.intp)
         tasks = [
-            delayed(_take)(self._chunks[number], new[part] - span.start)
+            delayed(take_dense)(
+                self._chunks[number], new[part] - span.start, self.categorical[span], self.rows
+            )
             for number, span, part in self.chunks_of(new)
         ]
         parts = _compute(tasks, [0] * len(tasks), lambda count: None)
         self._held.update(zip(new.tolist(), (c for part in parts for c in part.T), strict=True))
         self._held = {column: self._held[column] for column in listed}
-        return as_chunk(np.array(list(self._held.values())).T, self.categorical[columns])
+        return Chunk(np.array(list(self._held.values())).T, self.categorical[columns])
 
 
-def _compute(tasks: list[Any], sizes: list[int], advance: Advance) -> list[Any]:
+def _compute(tasks: list["Delayed"], sizes: list[int], advance: Advance) -> list[Any]:
     """Run delayed tasks, and call `advance` with each one's size as it ends."""
     import dask
     from dask.callbacks import Callback

@@ -1,43 +1,103 @@
 """Choosing the source for whatever the user passed as X, and marking its categorical columns."""
 
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fasthsic._input.arrays import (
+    check_real,
+    check_shape,
+    in_memory,
+    is_backed_sparse,
+    is_sparse,
+    unwrap,
+)
 from fasthsic._input.dask_source import DaskSource
-from fasthsic._input.sources import MixedSource, Source, SparseSource, StoredSource
-from fasthsic._input.tables import as_array, check_real, check_shape
+from fasthsic._input.frames import ArrayFrame, as_frame
+from fasthsic._input.refusals import refuse_unless_labels
+from fasthsic._input.sources import (
+    BackedSparseSource,
+    FrameSource,
+    Origin,
+    Source,
+    SparseSource,
+    StoredSource,
+)
 from fasthsic._system.extras import is_instance
 
 MOST_ROWS = 2**30  # the core indexes rows, with padding, in 32 bits
 
+# True for all columns; or a mask, indices or labels.
+Categorical = ArrayLike | Collection[Hashable] | None
 
-def open_source(X: Any, name: str = "X", categorical: Any = None, least_rows: int = 3) -> Source:
-    """Check X's shape and type. Its values are checked as the core reads them."""
+
+def open_source(
+    X: object, name: str = "X", categorical: Categorical = None, least_rows: int = 3
+) -> Source:
+    """Check X's shape and types. Its numbers are checked as the core reads them."""
+    source = unchecked_source(X, name, categorical, least_rows)
+    refuse_unless_labels(source.faults)
+    return source
+
+
+def unchecked_source(
+    X: object, name: str = "X", categorical: Categorical = None, least_rows: int = 3
+) -> Source:
+    """A source for `read_tables`, which refuses what is ambiguous in it along with the rest."""
+    matrix, labels, index = unwrap(X, name)
+    if (frame := as_frame(matrix, name)) is not None:
+        _check_size(frame.shape, name, least_rows)
+        source: Source = FrameSource(frame, name)
+    else:
+        source = _matrix_source(matrix, name, least_rows)
+        source.labels, source.index = labels, index
+    source.given = X
+    source.find_categories(_categorical_mask(categorical, source))
+    return source
+
+
+def reopen(origin: Origin) -> Source:
+    """A source as it was in an earlier call, with X checked anew."""
+    source = unchecked_source(origin.X, origin.name, least_rows=1)
+    if source.shape != origin.shape:
+        raise ValueError(f"the shape of {origin.name} was {origin.shape}, and is {source.shape}")
+    source.check_memory()
+    source.categorical, source.nan_policy = origin.categorical, origin.nan_policy
+    if origin.rows is not None:
+        source.keep_rows(origin.rows)
+    return source
+
+
+def _check_size(shape: tuple[int, ...], name: str, least_rows: int) -> None:
+    check_shape(shape, name, least_rows)
+    if shape[0] > MOST_ROWS:
+        raise ValueError(f"{name} has {shape[0]:,} rows; the limit is {MOST_ROWS:,}")
+
+
+def _matrix_source(X: Any, name: str, least_rows: int) -> Source:
     kind: type[Source]
-    if is_instance(X, "pandas", "Series", "DataFrame"):
-        X, kind = X if X.ndim == 2 else X.to_frame(), MixedSource
-    elif is_instance(X, "scipy.sparse", "sparray", "spmatrix"):
+    if is_sparse(X):
         kind = SparseSource
+    elif is_backed_sparse(X):
+        kind = BackedSparseSource
     elif is_instance(X, "dask.array", "Array"):
         X, kind = X.copy().compute_chunk_sizes() if np.isnan(sum(X.shape)) else X, DaskSource
     elif _is_sliceable(X):
         kind = StoredSource
     else:
-        X = as_array(X, name)
-        kind = MixedSource if X.dtype.kind in "OUST" else Source
-    check_shape(X.shape, name, least_rows)
-    if X.shape[0] > MOST_ROWS:
-        raise ValueError(f"{name} has {X.shape[0]:,} rows; the limit is {MOST_ROWS:,}")
-    if kind is not MixedSource:
-        check_real(X.dtype, name)
-    source = kind(X if len(X.shape) == 2 else X.reshape((-1, 1)), name)
-    if categorical is not None:
-        source.categorical |= _categorical_mask(categorical, source)
-    return source
+        X, kind = in_memory(X, name), Source
+    _check_size(X.shape, name, least_rows)
+    if len(X.shape) == 1 and kind is not SparseSource:
+        X = X.reshape((-1, 1))
+    if kind is Source and X.dtype.kind not in "biufc":
+        return FrameSource(ArrayFrame(X), name)
+    check_real(X.dtype, name)
+    return kind(X, name)
 
 
-def _is_sliceable(X: Any) -> bool:
+def _is_sliceable(X: object) -> bool:
     return (
         not isinstance(X, np.ndarray)
         and isinstance(getattr(X, "dtype", None), np.dtype)
@@ -45,10 +105,10 @@ def _is_sliceable(X: Any) -> bool:
     )
 
 
-def _categorical_mask(categorical: Any, source: Source) -> np.ndarray:
-    if isinstance(categorical, bool | np.bool_):
-        return np.full(source.d, categorical)
-    chosen = np.atleast_1d(list(categorical) if isinstance(categorical, set) else categorical)
+def _categorical_mask(categorical: Categorical, source: Source) -> np.ndarray:
+    if categorical is None or isinstance(categorical, bool | np.bool_):
+        return np.full(source.d, bool(categorical))
+    chosen = np.array(list(categorical) if isinstance(categorical, set) else categorical, ndmin=1)
     if chosen.dtype == bool:
         if chosen.shape != (source.d,):
             raise ValueError(f"categorical has {chosen.size} flags for {source.d} columns")

@@ -1,21 +1,32 @@
 """The columns of X, read a chunk at a time from wherever they lie, and never copied whole."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from fasthsic._input.tables import check_finite, read_column
-from fasthsic._native.reading.chunks import DTYPES, Chunk
+from fasthsic._input.arrays import Sliceable, check_memory, checked_sparse, is_sparse
+from fasthsic._input.chunks import as_chunk, as_numbers, is_native, native_dtype, sparse_chunk
+from fasthsic._input.columns import Column, read_cells
+from fasthsic._input.frames import Frame
+from fasthsic._input.integers import is_wide, large_columns
+from fasthsic._input.refusals import NAN, Fault, Gaps, entry, quoted, refuse_gaps
+from fasthsic._native.reading.chunks import Chunk
 from fasthsic._native.reading.sparse import RowMajor
-from fasthsic._system.extras import is_instance
+
+if TYPE_CHECKING:
+    from pandas import Index
+    from scipy.sparse import sparray
 
 CHUNK_BYTES = 64 << 20
 CHUNK_COLUMNS = 8192
 WORKING_BYTES = 48 << 20
 WORKING_COLUMNS = 20_000
+# Where each chunk costs a look at every entry, chunks grow so that there are only about this many.
+MOST_SCANS = 12
 
 Result = TypeVar("Result")
 # Called with a chunk, the places of the wanted columns in it, and their share of any extra arrays.
@@ -23,62 +34,77 @@ ChunkFunction = Callable[..., Result]
 Advance = Callable[[int], object]
 
 
-def _is_native(array: np.ndarray) -> bool:
-    return array.dtype == bool or (array.dtype in DTYPES and array.flags.aligned)
+class Origin(NamedTuple):
+    """What opens a source again. Unlike the source, it holds nothing that X's owner can outdate."""
+
+    X: object
+    name: str
+    shape: tuple[int, int]
+    categorical: np.ndarray
+    rows: np.ndarray | None
+    nan_policy: str | None
 
 
-def native_dtype(array: np.ndarray) -> np.ndarray:
-    """The array itself if the core reads it, else a copy that it does."""
-    if array.dtype == bool:
-        return array.view(np.uint8)
-    return array if _is_native(array) else array.astype(np.float64)
-
-
-def as_chunk(chunk: Any, categorical: np.ndarray) -> Chunk:
-    """An in-memory chunk of numbers, dense or sparse, for the core."""
-    if not is_instance(chunk, "scipy.sparse", "sparray", "spmatrix"):
-        if is_instance(chunk, "numpy.ma", "MaskedArray"):
-            chunk = chunk.astype(np.float64).filled(np.nan)
-        return Chunk(native_dtype(np.asarray(chunk)), categorical)
-    chunk = chunk.tocsc()
-    return _sparse_chunk(chunk.shape[0], chunk.data, chunk.indptr, chunk.indices, categorical)
-
-
-def _sparse_chunk(
-    n: int, data: np.ndarray, starts: np.ndarray, rows: np.ndarray, categorical: np.ndarray
-) -> Chunk:
-    data, rows = np.ascontiguousarray(data), np.ascontiguousarray(rows, np.int32)
-    # Repeated entries of a boolean matrix do not add up.
-    if data.dtype == bool and len(rows):
-        from scipy.sparse import csc_array
-
-        merged = csc_array((data, rows, starts), shape=(n, len(categorical)), copy=True)
-        merged.sum_duplicates()
-        data, starts, rows = merged.data, merged.indptr, merged.indices.astype(np.int32)
-    return Chunk(native_dtype(data), categorical, n, starts.astype(np.int64), rows)
+def _count_missing(chunk: Chunk, places: np.ndarray) -> int:
+    return int(np.count_nonzero(np.isnan(chunk.data)))
 
 
 class Source:
-    """An (n, d) matrix in memory, memory-mapped or not; subclasses read other kinds.
+    """An (n, d) array in memory, memory-mapped or masked or not; subclasses read other kinds.
+
+    A source lasts for one call, since it may point into X; its `origin` can be kept. Every missing
+    cell, be it masked, null or a label, reaches the core as NaN.
 
     Attributes
     ----------
-    labels : the columns' labels, or None.
+    given : the user's own object.
+    labels, index : those of the columns and of the rows, or None.
     categorical : a mask of the columns that hold categories.
+    faults : what is ambiguous in it.
+    rows : the rows of X that are read, or None for all; n counts these.
+    nan_policy : that of the call, or None if it has none.
     cheap_fetches : how many fetches of a few columns cost less than one of many.
     """
 
     cheap_fetches = math.inf
 
-    def __init__(self, data: Any, name: str) -> None:
-        self.data, self.name = data, name
-        self.n, self.d = map(int, data.shape)
-        self.labels: Sequence[Any] | None = None
+    def __init__(self, data: Sliceable, name: str) -> None:
+        self.data: Any = data  # each subclass uses more of its own library
+        self.given: object = data
+        self.name = name
+        self.n, self.d = self.shape = int(data.shape[0]), int(data.shape[1])
+        self.labels: Sequence[Hashable] | None = None
+        self.index: Index | None = None
         self.categorical = np.zeros(self.d, bool)
+        self.faults: list[Fault] = []
+        self.rows: np.ndarray | None = None
+        self.nan_policy: str | None = None
+
+    def find_categories(self, declared: np.ndarray) -> None:
+        """Mark the categorical columns, given a mask of those that the user says are."""
+        self.categorical |= declared
+
+    def check_memory(self) -> None:
+        """Look, further than opening does, for memory that has gone since an earlier call."""
+
+    def keep_rows(self, rows: np.ndarray) -> None:
+        """Leave the other rows out of each chunk as it is read."""
+        self.rows, self.n = rows, len(rows)
+
+    @property
+    def allows_missing(self) -> bool:
+        """Whether NaN is a missing cell, rather than a reason to refuse its column."""
+        return self.nan_policy == "omit"
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(
+            self.given, self.name, self.shape, self.categorical, self.rows, self.nan_policy
+        )
 
     @property
     def column_bytes(self) -> float:
-        return self.n * self.data.dtype.itemsize
+        return self.shape[0] * self.data.dtype.itemsize
 
     @property
     def working_capacity(self) -> int:
@@ -90,7 +116,16 @@ class Source:
     @property
     def in_place(self) -> bool:
         """Whether the core can read any column where it lies, so that none needs fetching."""
-        return isinstance(self.data, np.ndarray) and _is_native(self.data)
+        return self.rows is None and self._is_exact
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        data = self.data
+        return (
+            type(data) is np.ndarray
+            and is_native(data)
+            and not (is_wide(data.dtype) and large_columns(data, self.categorical).any())
+        )
 
     def boundaries(self) -> Sequence[int]:
         """Where the chunks start, and d."""
@@ -98,13 +133,15 @@ class Source:
         return [*range(0, self.d, width), self.d]
 
     def read(self, span: slice) -> Chunk:
-        return as_chunk(self.data[:, span], self.categorical[span])
+        if self.in_place:
+            return Chunk(native_dtype(self.data[:, span]), self.categorical[span])
+        return as_chunk(self.data[:, span], self.categorical[span], self.rows)
 
     def fetch(self, columns: np.ndarray) -> Chunk:
         """A compact copy of some distinct columns."""
-        if not self.in_place:
-            return as_chunk(self.data[:, columns], self.categorical[columns])
-        return as_chunk(self.read(slice(None)).take(columns), self.categorical[columns])
+        if self.in_place:
+            return Chunk(self.read(slice(None)).take(columns), self.categorical[columns])
+        return as_chunk(self.data[:, columns], self.categorical[columns], self.rows)
 
     def chunks_of(self, columns: np.ndarray) -> Iterator[tuple[int, slice, slice]]:
         """For each chunk with some of the sorted `columns`: its number, its span, and which."""
@@ -131,25 +168,37 @@ class Source:
             advance(part.stop - part.start)
         return results
 
-    def label(self, column: int) -> Any:
+    def label(self, column: int) -> Hashable:
         return int(column) if self.labels is None else self.labels[column]
 
     def refuse(self, column: int) -> NoReturn:
         """Say why the core found a column invalid."""
         values, label = self.fetch(np.array([column])).column(0), self.label(column)
-        check_finite(values[:, None], self.name, [label])
+        rows = np.arange(self.n) if self.rows is None else self.rows
+        missing, where = np.isnan(values), f"column {quoted(label)} of {self.name}"
+        if (infinite := np.isinf(values)).any():
+            raise ValueError(entry(self.name, "infinity", rows[infinite.argmax()], label))
+        if missing.any() and not self.allows_missing:
+            cells = sum(self.map(_count_missing, np.arange(self.d)))
+            first = entry(self.name, NAN, rows[missing.argmax()], label)
+            refuse_gaps([Gaps(self.name, cells, first)], can_omit=self.nan_policy is not None)
         if self.categorical[column]:
             raise ValueError(
-                f"column {label!r} of {self.name} has {len(np.unique(values))} categories in "
-                f"{self.n} rows; like an ID, it would outscore every real feature, so leave it out"
+                f"{where} has {len(np.unique(values[~missing]))} categories in {self.n} rows; "
+                "like an ID, it would outscore every real feature, so leave it out"
             )
-        raise ValueError(f"the range of column {label!r} of {self.name} overflows float64")
+        raise ValueError(f"the range of {where} overflows float64")
 
 
 class StoredSource(Source):
-    """An array that is read by slicing, such as an h5py dataset or a Zarr array."""
+    """An array that is read by slicing, such as an h5py, Zarr or netCDF array."""
 
     cheap_fetches = 0
+
+    @property
+    def column_bytes(self) -> float:
+        # A packed netCDF variable has the dtype of its file, and slices of floats.
+        return 8 * self.shape[0] if hasattr(self.data, "scale_factor") else super().column_bytes
 
     def boundaries(self) -> Sequence[int]:
         width = super().boundaries()[1]
@@ -160,74 +209,100 @@ class StoredSource(Source):
 
     def fetch(self, columns: np.ndarray) -> Chunk:
         order = np.argsort(columns)
-        wanted, result = columns[order], np.empty((self.n, len(columns)), self.data.dtype, "F")
+        wanted, parts = columns[order], []
         for _, _, part in self.chunks_of(wanted):
             first, last = int(wanted[part.start]), int(wanted[part.stop - 1])
-            stretch = self.read(slice(first, last + 1)).data
-            result[:, order[part]] = stretch[:, wanted[part] - first]
-        return as_chunk(result, self.categorical[columns])
+            parts.append((order[part], self._take(slice(first, last + 1), wanted[part] - first)))
+        dtype = np.result_type(*{numbers.dtype for _, numbers in parts})
+        result = np.empty((self.n, len(columns)), dtype, "F")
+        for positions, numbers in parts:
+            result[:, positions] = numbers
+        return Chunk(result, self.categorical[columns])
+
+    def _take(self, span: slice, columns: np.ndarray) -> np.ndarray:
+        return take_dense(self.data[:, span], columns, self.categorical[span], self.rows)
 
 
-class MixedSource(Source):
+def take_dense(
+    part: "np.ndarray | sparray",
+    columns: np.ndarray,
+    categorical: np.ndarray,
+    rows: np.ndarray | None,
+) -> np.ndarray:
+    """Some columns of a slice of X, as dense numbers."""
+    if is_sparse(part):
+        taken = part.tocsc()[:, columns].toarray()
+    else:
+        taken = np.asanyarray(part)[:, columns]
+    return as_numbers(taken if rows is None else taken[rows], categorical[columns])
+
+
+class FrameSource(Source):
     """A data frame, or an array of text or objects: each column has a type of its own."""
 
-    def __init__(self, data: Any, name: str) -> None:
-        super().__init__(data, name)
-        self.is_frame = not isinstance(data, np.ndarray)
-        if self.is_frame:
-            self.labels = data.columns
-            dtypes = data.dtypes.tolist()
-            plain = {t: isinstance(t, np.dtype) and t.kind in "biuf" for t in set(dtypes)}
-            self.plain = np.array([plain[dtype] for dtype in dtypes])
-        else:
-            self.plain = np.zeros(self.d, bool)
-        for column in np.flatnonzero(~self.plain).tolist():
-            self.categorical[column] = self._read_column(column)[1]
+    def __init__(self, frame: Frame, name: str) -> None:
+        super().__init__(frame.data, name)
+        self.frame, self.labels, self.index = frame, frame.labels, frame.index
+
+    def find_categories(self, declared: np.ndarray) -> None:
+        self.categorical |= declared
+        for position in np.flatnonzero(~self.frame.plain).tolist():
+            column = self._column(position)
+            self.categorical[position] |= column.is_classes
+            self.faults += [column.fault] if column.fault else []
+
+    def check_memory(self) -> None:
+        for array in self.frame.views():
+            check_memory(array, self.name)
 
     @property
     def column_bytes(self) -> float:
-        return 8 * self.n
+        return 8 * self.shape[0]
 
-    def _read_column(self, column: int) -> tuple[np.ndarray, bool]:
-        values = self.data.iloc[:, column] if self.is_frame else self.data[:, column]
-        return read_column(values, self.name, self.label(column))
+    def _column(self, position: int) -> Column:
+        cells = self.frame.cells(position)
+        return read_cells(cells, self.name, self.label(position), self.categorical[position])
 
-    def _plain_array(self, columns: slice | np.ndarray) -> np.ndarray:
-        part = self.data.iloc[:, columns]
-        return part.to_numpy(None if part.dtypes.nunique() == 1 else np.float64)
+    def _chunk(self, columns: slice | np.ndarray) -> Chunk:
+        plain, categorical = self.frame.plain[columns], self.categorical[columns]
+        positions = np.arange(self.d)[columns]
+        if plain.all():
+            numbers = self.frame.numbers(columns)
+        else:
+            numbers = np.zeros((self.shape[0], len(plain)), order="F")
+            if plain.any():
+                numbers[:, plain] = self.frame.numbers(positions[plain])
+        # Large integers that stand beside floats have just been rounded, and are read again.
+        singly = ~plain | large_columns(numbers, categorical & plain)
+        if plain.all() and singly.any():
+            numbers = numbers.astype(np.float64)
+        for k in np.flatnonzero(singly):
+            numbers[:, k] = self._column(int(positions[k])).values
+        return Chunk(
+            native_dtype(numbers if self.rows is None else numbers[self.rows]), categorical
+        )
 
     def read(self, span: slice) -> Chunk:
-        if self.plain[span].all():
-            return as_chunk(self._plain_array(span), self.categorical[span])
-        return self.fetch(np.arange(span.start, span.stop))
+        return self._chunk(span)
 
     def fetch(self, columns: np.ndarray) -> Chunk:
-        plain, result = self.plain[columns], np.empty((len(columns), self.n))
-        if plain.any():
-            result[plain] = self._plain_array(columns[plain]).T
-        for place in np.flatnonzero(~plain):
-            result[place] = self._read_column(columns[place])[0]
-        return as_chunk(result.T, self.categorical[columns])
+        return self._chunk(columns)
 
 
 class SparseSource(Source):
     """A SciPy sparse matrix, at a cost that follows its stored entries."""
 
-    def __init__(self, data: Any, name: str) -> None:
-        super().__init__(data if data.format in ("csr", "csc") else data.tocsc(), name)
-        data, self.row_major = self.data, None
+    def __init__(self, data: "sparray", name: str) -> None:
+        data = checked_sparse(data, name, scan_csr=False)
+        super().__init__(data, name)
+        self.row_major = None
         if data.format == "csr":
             values = data.data if data.dtype.itemsize <= 8 else data.data.astype(np.float64)
             values, indices = np.ascontiguousarray(values), np.ascontiguousarray(data.indices)
             self.row_major = RowMajor(values, indices, data.indptr, self.d)
-            inside = self.row_major.column_counts.sum() == data.nnz
             self.cheap_fetches = 1
-        else:
-            inside = (
-                data.indices[: data.nnz].view(f"u{data.indices.itemsize}").max(initial=0) < self.n
-            )
-        if not inside:
-            raise ValueError(f"{name} is a sparse matrix with indices outside its shape")
+            if self.row_major.column_counts.sum() != data.nnz:
+                raise ValueError(f"{name} is a sparse matrix with indices outside its shape")
 
     @property
     def column_bytes(self) -> float:
@@ -237,10 +312,22 @@ class SparseSource(Source):
         counts = self.row_major.column_counts if self.row_major else np.diff(self.data.indptr)
         step, most_columns = CHUNK_BYTES // 128, CHUNK_COLUMNS  # entries: they stay in cache
         if self.row_major:  # each chunk costs a look at every row or, if unsorted, at every entry
-            step = max(step, 16 * self.n if self.row_major.is_sorted else self.data.nnz // 12)
+            step = max(
+                step, 16 * self.n if self.row_major.is_sorted else self.data.nnz // MOST_SCANS
+            )
             most_columns *= 4
         load = np.cumsum(counts + step / most_columns) // step
         return [0, *(np.flatnonzero(np.diff(load)) + 1).tolist(), self.d]
+
+    def _chunk(
+        self, data: np.ndarray, starts: np.ndarray, rows: np.ndarray, categorical: np.ndarray
+    ) -> Chunk:
+        if self.rows is None:
+            return sparse_chunk(self.n, data, starts, rows, categorical)
+        from scipy.sparse import csc_array
+
+        whole = csc_array((data, rows, starts), shape=(self.shape[0], len(categorical)))
+        return as_chunk(whole, categorical, self.rows)
 
     def read(self, span: slice) -> Chunk:
         if self.row_major:
@@ -248,9 +335,58 @@ class SparseSource(Source):
         starts = self.data.indptr[span.start : span.stop + 1]
         stored = slice(starts[0], starts[-1])
         data, rows = self.data.data[stored], self.data.indices[stored]
-        return _sparse_chunk(self.n, data, starts - starts[0], rows, self.categorical[span])
+        return self._chunk(data, starts - starts[0], rows, self.categorical[span])
 
     def fetch(self, columns: np.ndarray) -> Chunk:
         if self.row_major:
-            return _sparse_chunk(self.n, *self.row_major.take(columns), self.categorical[columns])
-        return as_chunk(self.data[:, columns], self.categorical[columns])
+            return self._chunk(*self.row_major.take(columns), self.categorical[columns])
+        return super().fetch(columns)
+
+
+class BackedSparseSource(Source):
+    """The CSR or CSC matrix of an AnnData file, read from its three stored arrays.
+
+    anndata's own slicing loads a whole CSR matrix to take some columns of it.
+    """
+
+    cheap_fetches = 0
+
+    @cached_property
+    def column_bytes(self) -> float:
+        return 1 + (4 + self.data.dtype.itemsize) * self.data.group["data"].shape[0] / self.d
+
+    def boundaries(self) -> Sequence[int]:
+        width = super().boundaries()[1]
+        if self.data.format == "csr":
+            width = max(width, math.ceil(self.d / MOST_SCANS))
+        return [*range(0, self.d, width), self.d]
+
+    def read(self, span: slice) -> Chunk:
+        return self.fetch(np.arange(self.d)[span])
+
+    def _lines(self, span: slice) -> "sparray":
+        """Some rows of a CSR matrix, or columns of a CSC one, as the rows of a matrix."""
+        from scipy.sparse import csr_array
+
+        group, length = self.data.group, self.d if self.data.format == "csr" else self.shape[0]
+        starts = group["indptr"][span.start : span.stop + 1]
+        stored = slice(int(starts[0]), int(starts[-1]))
+        arrays = group["data"][stored], group["indices"][stored], starts - starts[0]
+        return checked_sparse(csr_array(arrays, shape=(len(starts) - 1, length)), self.name)
+
+    def fetch(self, columns: np.ndarray) -> Chunk:
+        from scipy.sparse import vstack
+
+        if self.data.format == "csr":
+            height = math.ceil(self.shape[0] * CHUNK_BYTES / (self.column_bytes * self.d))
+            spans = [slice(top, top + height) for top in range(0, self.shape[0], height)]
+            taken = vstack([self._lines(span)[:, columns] for span in spans], "csr")
+        else:
+            order = np.argsort(columns)
+            wanted = columns[order]
+            parts = [
+                self._lines(span)[wanted[part] - span.start]
+                for _, span, part in self.chunks_of(wanted)
+            ]
+            taken = vstack(parts, "csr")[np.argsort(order)].T
+        return as_chunk(taken, self.categorical[columns], self.rows)

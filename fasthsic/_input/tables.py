@@ -1,16 +1,34 @@
-"""Users' arrays, lists and data frames, read into checked numbers and class codes."""
+"""One argument, be it an array, a list or a data frame, read into numbers and class codes."""
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Complex, Real
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fasthsic._input.arrays import check_memory, in_memory, is_masked, unwrap
+from fasthsic._input.arrays import check_shape as check_shape
+from fasthsic._input.columns import array_cells, read_cells
+from fasthsic._input.columns import class_codes as class_codes
+from fasthsic._input.frames import ArrayFrame, Frame, as_frame
+from fasthsic._input.integers import EXACT_LIMIT
+from fasthsic._input.refusals import (
+    MASKED,
+    NAN,
+    Fault,
+    Gaps,
+    entry,
+    first_cell,
+    refuse_gaps,
+    refuse_unless_labels,
+)
 from fasthsic._native.reading.inspection import largest_magnitude
-from fasthsic._system.extras import is_instance
-from fasthsic._system.memory import require_memory
+
+if TYPE_CHECKING:
+    from pandas import Index
+
+Labels = Sequence[Hashable] | None
 
 
 @dataclass(slots=True)
@@ -20,6 +38,8 @@ class Table:
     name: str
     numbers: np.ndarray  # (n, p) finite float64 in C order
     codes: np.ndarray  # (n, q) class codes, each column counting from 0
+    # (p,) what was taken from columns of large integers, so that they keep their digits; or None
+    offsets: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -32,47 +52,14 @@ class Table:
         return np.ascontiguousarray(joint)
 
 
-def class_codes(values: np.ndarray) -> np.ndarray:
-    """0, 1, ... for the distinct values of a 1-D array, in sorted order."""
-    ordered = np.sort(values)
-    rises = ordered[1:][ordered[1:] != ordered[:-1]]
-    if len(rises) < 256:  # then searching is quicker than sorting with indices
-        return rises.searchsorted(values, "right")
-    return np.unique(values, return_inverse=True)[1]
+@dataclass(slots=True)
+class Reading:
+    """An argument before it is accepted. A missing number is NaN, and a missing code -1."""
 
-
-def refuse_entry(name: str, row: int, column: object, found: str = "a missing value") -> NoReturn:
-    where = repr(column) if isinstance(column, str) else column
-    raise ValueError(f"{name} has {found} at row {row}, column {where}")
-
-
-def describe_non_finite(value: float) -> str:
-    return "NaN (a missing value)" if np.isnan(value) else "infinity"
-
-
-def check_finite(numbers: np.ndarray, name: str, labels: Any = None) -> None:
-    """Refuse NaN and infinity in a 2-D float64 array in C order."""
-    if math.isnan(largest_magnitude(numbers)):
-        finite = np.isfinite(numbers)
-        row, column = map(int, np.unravel_index(finite.argmin(), finite.shape))
-        label = column if labels is None else labels[column]
-        refuse_entry(name, row, label, describe_non_finite(numbers[row, column]))
-
-
-def check_real(dtype: Any, name: str) -> None:
-    if dtype.kind == "c":
-        raise TypeError(f"{name} holds complex numbers; give real and imaginary parts as columns")
-    if dtype.kind not in "biuf":
-        raise TypeError(f"{name} has dtype {dtype}; convert it to numbers or to class labels")
-
-
-def check_shape(shape: tuple[int, ...], name: str, least_rows: int) -> None:
-    if len(shape) not in (1, 2):
-        raise ValueError(f"{name} must be 1-D or 2-D, with a row per sample; its shape is {shape}")
-    if shape[0] < least_rows:
-        raise ValueError(f"{name} needs at least {least_rows} rows; it has {shape[0]}")
-    if shape[-1] == 0:
-        raise ValueError(f"{name} has no columns")
+    table: Table
+    index: "Index | None" = None
+    faults: Sequence[Fault] = ()
+    gaps: Gaps | None = None
 
 
 def check_same_length(**lengths: int) -> None:
@@ -81,103 +68,104 @@ def check_same_length(**lengths: int) -> None:
         raise ValueError(f"the arguments must have the same number of rows: {counts}")
 
 
-def as_array(values: Any, name: str) -> np.ndarray:
-    """Anything but a data frame as an array, without masked entries."""
-    if is_instance(values, "scipy.sparse", "sparray", "spmatrix"):
-        require_memory(8.0 * np.prod(values.shape, dtype=float), f"{name} as a dense array")
-        return values.toarray()
-    if is_instance(values, "numpy.ma", "MaskedArray") and values.ndim and np.any(values.mask):
-        row, column = np.argwhere(values.mask.reshape(len(values), -1))[0]
-        refuse_entry(name, row, int(column), "a masked (missing) value")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from error
-    if array.dtype.kind in "US" and isinstance(values, list | tuple):
-        return np.array(values, dtype=object)  # NumPy would turn numbers and NaN into text
+def _locate(mask: np.ndarray, name: str, labels: Labels, found: str) -> str:
+    row, column = first_cell(mask)
+    return entry(name, found, row, column if labels is None else labels[column])
+
+
+def _find_gaps(values: np.ndarray, name: str, labels: Labels, found: str = NAN) -> Gaps | None:
+    """The NaN of a matrix. Infinity is refused."""
+    if np.isfinite(values).all():
+        return None
+    if (infinite := np.isinf(values)).any():
+        raise ValueError(_locate(infinite, name, labels, "infinity"))
+    missing = np.isnan(values)
+    return Gaps(name, int(np.count_nonzero(missing)), _locate(missing, name, labels, found))
+
+
+def check_finite(numbers: np.ndarray, name: str, labels: Labels = None) -> None:
+    """Refuse NaN and infinity in a 2-D float64 array in C order."""
+    if math.isnan(largest_magnitude(numbers)) and (gaps := _find_gaps(numbers, name, labels)):
+        refuse_gaps([gaps], can_omit=False)
+
+
+def as_array(values: object, name: str) -> np.ndarray:
+    """An argument as an array of its own dtype, without masked entries."""
+    array = in_memory(unwrap(values, name)[0], name)
+    if is_masked(array):
+        mask = array.mask.reshape(len(array), -1)
+        refuse_gaps([Gaps(name, int(mask.sum()), _locate(mask, name, None, MASKED))], False)
     return array
 
 
-def read_column(column: Any, name: str, label: object) -> tuple[np.ndarray, bool]:
-    """A Series or 1-D array of any dtype as numbers or class codes, and whether it is classes."""
-    if not isinstance(column, np.ndarray):
-        missing = column.isna().to_numpy()
-        if missing.any():
-            refuse_entry(name, missing.argmax(), label, describe_non_finite(np.nan))
-        if column.dtype.name == "category":
-            return class_codes(column.cat.codes.to_numpy()), True
-        if column.dtype.kind in "mM":
-            check_real(column.dtype, f"column {label!r} of {name}")
-        column = column.to_numpy()
-    if column.dtype.kind in "US":
-        return class_codes(column), True
-    if column.dtype.kind in "OT":
-        return _read_objects(column.tolist(), name, label)
-    check_real(column.dtype, name)
-    return column, False
+def read_column(column: np.ndarray, name: str, label: Hashable) -> tuple[np.ndarray, bool]:
+    """A 1-D array that was accepted before, as numbers or class codes; and whether as classes."""
+    read = read_cells(array_cells(column), name, label)
+    return read.values + float(read.offset), read.is_classes
 
 
-def _read_objects(items: list[Any], name: str, label: object) -> tuple[np.ndarray, bool]:
-    try:
-        first_rows = dict(zip(reversed(items), range(len(items) - 1, -1, -1), strict=True))
-    except TypeError as error:
-        raise TypeError(f"{name} must hold numbers or class labels: {error}") from error
-    # Of None, NaN, NaT and pandas.NA, only the first equals itself.
-    missing = [
-        row for item, row in first_rows.items() if item is None or str(item == item) != "True"
-    ]
-    if missing:
-        refuse_entry(name, min(missing), label, describe_non_finite(np.nan))
-    numeric = [isinstance(item, Complex | Decimal | np.bool_) for item in first_rows]
-    if all(numeric):
-        if not all(isinstance(item, Real | Decimal | np.bool_) for item in first_rows):
-            check_real(np.dtype(complex), name)
-        return np.array(items, dtype=np.float64), False
-    if any(isinstance(item, float) for item in first_rows):
-        row = min(
-            row for row, number in zip(first_rows.values(), numeric, strict=True) if not number
-        )
-        refuse_entry(name, row, label, f"the text {items[row]!r} among numbers")
-    codes = {item: code for code, item in enumerate(sorted(first_rows, key=str))}
-    return np.array([codes[item] for item in items], dtype=np.intp), True
+def _plain_table(array: np.ndarray, name: str, may_be_rounded: bool) -> Table | None:
+    """The quick way, for a 2-D array of real numbers; None if any needs a closer look."""
+    numbers = np.ascontiguousarray(array, dtype=np.float64)
+    if largest_magnitude(numbers) < (EXACT_LIMIT if may_be_rounded else math.inf):  # not if NaN
+        return Table(name, numbers, np.empty((len(numbers), 0), np.intp))
+    return None
 
 
-def read_table(values: Any, name: str, least_rows: int = 2) -> Table:
-    """Check one argument. Text and pandas categoricals are classes; all else must be numbers."""
-    labels = None
-    plain = type(values) is np.ndarray
-    if not plain and is_instance(values, "pandas", "Series", "Index", "Categorical"):
-        import pandas
-
-        values = pandas.Series(values).to_frame()
-    if not plain and is_instance(values, "pandas", "DataFrame"):
-        check_shape(values.shape, name, least_rows)
-        labels = values.columns
-        dtypes = set(values.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-            return _read_columns(list(values.items()), name)
-        values = values.to_numpy(np.float64)
-    array = values if plain else as_array(values, name)
+def read_argument(values: object, name: str, least_rows: int, as_labels: bool = False) -> Reading:
+    """Read one argument, refusing only a wrong shape or type, and infinity."""
+    frame = labels = index = None
+    if type(values) is np.ndarray:
+        array = values
+        if array.base is not None:
+            check_memory(array, name)
+    else:
+        values, labels, index = unwrap(values, name)
+        if (frame := as_frame(values, name)) is None:
+            array = in_memory(values, name)
+    if frame is not None:
+        check_shape(frame.shape, name, least_rows)
+        is_plain = not as_labels and frame.plain.all()
+        if is_plain and (table := _plain_table(frame.numbers(slice(None)), name, True)):
+            return Reading(table, frame.index)
+        return _read_by_column(frame, name, as_labels)
     check_shape(array.shape, name, least_rows)
     if array.ndim == 1:
         array = array[:, None]
-    if array.dtype.kind not in "biuf":
-        return _read_columns(list(enumerate(array.T)), name)
-    numbers = np.ascontiguousarray(array, dtype=np.float64)
-    check_finite(numbers, name, labels)
-    return Table(name, numbers, np.empty((len(numbers), 0), np.intp))
+    kind = array.dtype.kind
+    if kind in "biuf" and not as_labels and type(array) is np.ndarray:
+        if table := _plain_table(array, name, kind != "f"):
+            return Reading(table, index)
+        if kind == "f":
+            table = Table(name, np.ascontiguousarray(array, float), np.empty((len(array), 0), int))
+            return Reading(table, index, (), _find_gaps(table.numbers, name, labels))
+    frame = ArrayFrame(array)
+    frame.labels, frame.index = labels, index
+    return _read_by_column(frame, name, as_labels)
 
 
-def _read_columns(columns: list[tuple[Any, Any]], name: str) -> Table:
-    numeric, labels, classes = [], [], []
-    for label, column in columns:
-        values, is_classes = read_column(column, name, label)
-        if is_classes:
-            classes.append(values)
-        else:
-            numeric.append(values)
-            labels.append(label)
-    n = len(columns[0][1])
-    numbers = np.ascontiguousarray(np.array(numeric, np.float64).reshape(-1, n).T)
-    check_finite(numbers, name, labels)
-    return Table(name, numbers, np.array(classes, np.intp).reshape(-1, n).T)
+def _read_by_column(frame: Frame, name: str, as_labels: bool) -> Reading:
+    labels = range(frame.shape[1]) if frame.labels is None else frame.labels
+    columns = [read_cells(frame.cells(k), name, label, as_labels) for k, label in enumerate(labels)]
+    values = np.array([column.values for column in columns])
+    gaps = _find_gaps(values.T, name, labels, MASKED if is_masked(frame.data) else NAN)
+    is_classes = np.array([column.is_classes for column in columns])
+    codes = np.fmax(values[is_classes], -1).astype(np.intp).T
+    offsets = np.array([float(column.offset) for column in columns if not column.is_classes])
+    numbers = np.ascontiguousarray(values[~is_classes].T)
+    table = Table(name, numbers, codes, offsets if offsets.any() else None)
+    return Reading(table, frame.index, [column.fault for column in columns if column.fault], gaps)
+
+
+def read_table(values: object, name: str, least_rows: int = 2, as_labels: bool = False) -> Table:
+    """Check an argument that is paired with no other; for those that are, see `read_tables`.
+
+    Text and categorical dtypes are classes, as is every column with `as_labels`. All else must be
+    numbers.
+    """
+    reading = read_argument(values, name, least_rows, as_labels)
+    if reading.faults:
+        refuse_unless_labels(reading.faults)
+    if reading.gaps:
+        refuse_gaps([reading.gaps], can_omit=False)
+    return reading.table

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fasthsic._columns.comparisons import Comparison, KernelComparison, Quotas, validator
-from fasthsic._input.opening import open_source
-from fasthsic._input.sources import Source
-from fasthsic._input.tables import check_same_length
+from fasthsic._input.frames import NarwhalsFrame, frame_like
+from fasthsic._input.opening import Categorical, unchecked_source
+from fasthsic._input.paired import read_tables
+from fasthsic._input.sources import Chunk, FrameSource, Source
 from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 
@@ -16,7 +17,9 @@ TOLERANCE = 2e-6
 BATCH_BYTES = 16 << 20  # of factors, which are read once for each column
 
 
-def _from_first(comparison: Comparison, chunk: Any, places: np.ndarray, first: np.ndarray) -> Any:
+def _from_first(
+    comparison: Comparison, chunk: Chunk, places: np.ndarray, first: np.ndarray
+) -> np.ndarray:
     return comparison(chunk, places, quotas=Quotas(first.copy()))
 
 
@@ -34,8 +37,20 @@ def _fill(matrix: np.ndarray, left: Source, right: Source) -> None:
         matrix[: len(rows), start:stop] = np.concatenate(parts)
 
 
+def _labelled(matrix: np.ndarray, left: Source, right: Source) -> object:
+    named = [source for source in (left, right) if source.labels is not None]
+    if not named:
+        return matrix
+    frames = [source.frame for source in named if isinstance(source, FrameSource)]
+    if sum(isinstance(frame, NarwhalsFrame) for frame in frames) == len(named):
+        return frame_like(frames[0], matrix, right.labels)
+    import pandas
+
+    return pandas.DataFrame(matrix, index=left.labels, columns=right.labels, copy=False)
+
+
 @serial_blas
-def nhsic_matrix(X: Any, Y: Any = None) -> Any:
+def nhsic_matrix(X: object, Y: object = None, *, categorical: Categorical = None) -> Any:
     """Normalised HSIC between each column of X and each column of Y.
 
     The kernels are those of `hsic_lasso`'s features: Gaussian with the column's standard deviation
@@ -47,11 +62,15 @@ def nhsic_matrix(X: Any, Y: Any = None) -> Any:
         Anything that `hsic_lasso` takes.
     Y : array_like of shape (n, e), optional
         By default X, and then the result is symmetric.
+    categorical : bool, or a mask, indices or names of columns, optional
+        Columns of X to treat as categories, besides those of text or of a categorical dtype. True
+        marks every column, also of Y.
 
     Returns
     -------
     ndarray of shape (d, e)
-        A labelled data frame if X or Y is one. A constant column has 0 throughout.
+        A labelled data frame if X or Y is one: pandas' if either has an index, and otherwise one of
+        their own library, whose rows are X's columns in order. A constant column has 0 throughout.
 
     Examples
     --------
@@ -61,11 +80,14 @@ def nhsic_matrix(X: Any, Y: Any = None) -> Any:
     array([[1.  , 0.34],
            [0.34, 1.  ]])
     """
-    left = open_source(X, "X", least_rows=2)
-    right = left if Y is None else open_source(Y, "Y", least_rows=2)
-    check_same_length(X=left.n, Y=right.n)
+    left = right = unchecked_source(X, "X", categorical, 2)
+    if Y is not None:
+        is_flag = isinstance(categorical, bool | np.bool_)
+        right = unchecked_source(Y, "Y", categorical if is_flag else None, 2)
+    sources = [left] if left is right else [left, right]
+    read_tables({}, sources=sources)
     require_memory(8.0 * left.d * right.d, f"a result of {left.d:,} x {right.d:,}")
-    for source in {id(left): left, id(right): right}.values():
+    for source in sources:
         validator(source.n).stream(source)
     matrix = np.zeros((left.d, right.d))
     # The side with fewer columns is the one to hold as factors.
@@ -77,8 +99,4 @@ def nhsic_matrix(X: Any, Y: Any = None) -> Any:
     if left is right:
         for row in range(left.d):
             matrix[row, :row], matrix[row, row] = matrix[:row, row], matrix[row, row].round()
-    if left.labels is None and right.labels is None:
-        return matrix
-    import pandas
-
-    return pandas.DataFrame(matrix, index=left.labels, columns=right.labels, copy=False)
+    return _labelled(matrix, left, right)

@@ -2,17 +2,33 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from fasthsic._columns.comparisons import Comparison
-from fasthsic._input.sources import Source
+from fasthsic._columns.targets import Target
+from fasthsic._input.opening import reopen
+from fasthsic._input.sources import Chunk, Origin, Source
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
 COUNT = 10
 TOLERANCE = 1e-6
+# The relevances of the fit are X's fingerprint, which costs the fit nothing. By any route they are
+# within 1e-5 of the definition, and far closer where they are small, since a route's error is in
+# the target's kernel. A change to one cell moves a relevance by about 1 / sqrt(n) of itself.
+MOST_DRIFT = 2e-5
+MOST_RELATIVE_DRIFT = 1e-3
+
+
+class _Problem(NamedTuple):
+    origin: Origin
+    estimator: Comparison
+    target: Target
+    relevance: np.ndarray
+    selected: np.ndarray
+    n_neighbors: int
 
 
 def _nearest(scores: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -25,59 +41,69 @@ def _nearest(scores: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.nd
 def _search_chunk(
     comparison: Comparison,
     count: int,
-    chunk: Any,
+    chunk: Chunk,
     places: np.ndarray,
     columns: np.ndarray,
     fitted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     scores = comparison(chunk, places)
-    if not np.allclose(np.minimum(scores[:, 0], 1), fitted, rtol=0, atol=1e-9):
-        raise RuntimeError("X has changed since the fit, so its neighbours cannot be found")
+    noise = 1 / chunk.n  # the relevance of an unrelated column
+    allowed = np.minimum(MOST_DRIFT, MOST_RELATIVE_DRIFT * (fitted + noise))
+    if not (same := np.abs(np.minimum(scores[:, 0], 1) - fitted) <= allowed).all():
+        raise ValueError(f"column {columns[same.argmin()]} has other values")
     return _nearest(scores[:, 1:].T, columns, count)
 
 
 @stored
 class NeighborSearch:
-    """Holds a reference to X until it has run. Pickling runs it, and stores only the answer."""
+    """Holds the user's X until it has run, and opens it anew for that.
+
+    Pickling runs it, and stores only the answer.
+    """
 
     def __init__(
         self,
         source: Source,
         estimator: Comparison,
-        target: Any,
-        relevance: Any,
-        selected: Any,
+        target: Target,
+        relevance: np.ndarray,
+        selected: np.ndarray,
         count: int = COUNT,
     ) -> None:
-        self._problem: Any = source, estimator, target, relevance.copy(), selected.copy(), count
+        self._problem: _Problem | None = _Problem(
+            source.origin, estimator, target, relevance.copy(), selected.copy(), count
+        )
         self._answer: tuple[np.ndarray, np.ndarray] | None = None
 
     def __call__(self) -> tuple[np.ndarray, np.ndarray]:
         """For each selected feature, its neighbours and their NHSIC with it."""
         if problem := self._problem:
-            self._answer, self._problem = _search(*problem), None
+            try:
+                self._answer, self._problem = _search(problem), None
+            except MemoryError:
+                raise
+            except Exception as error:  # each library has its own for a closed file
+                raise RuntimeError(
+                    "X has changed or been closed since the fit, so its neighbours cannot be "
+                    f"found: {error}"
+                ) from error
         if self._answer is None:
             raise RuntimeError("no neighbours: X was closed or changed before this was pickled")
         return self._answer
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         with suppress(Exception):  # whatever has become of X, the selection can still be saved
             self()
         return {"_problem": None, "_answer": self._answer}
 
 
 @serial_blas
-def _search(
-    source: Source,
-    estimator: Comparison,
-    target: Any,
-    relevance: np.ndarray,
-    selected: np.ndarray,
-    count: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    shape = len(selected), min(count, source.d - 1)
+def _search(problem: _Problem) -> tuple[np.ndarray, np.ndarray]:
+    origin, estimator, target, relevance, selected, count = problem
+    shape = len(selected), min(count, len(relevance) - 1)
     if not len(selected):
         return np.zeros(shape, np.intp), np.zeros(shape)
+    source = reopen(origin)
     comparison, chunk = estimator.against([target]), source.fetch(selected)
     for place in range(len(selected)):
         comparison.add_column(chunk, place, TOLERANCE)
