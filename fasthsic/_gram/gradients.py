@@ -65,8 +65,8 @@ class Prepared:
 
 def _from_factors(fixed: Prepared, moving: Prepared) -> tuple[float, np.ndarray] | None:
     kernel, factor = moving.kernel, moving.kernel.factor
-    assert kernel.sigma is not None and factor is not None
-    rows, sigma = kernel.gram.rows, kernel.sigma / kernel.unit
+    assert factor is not None
+    rows, sigma = kernel.gram.rows, kernel.width
     divisor = (kernel.n - 1) ** 2
     if isinstance(factor, Banded):
         trace, slopes = grid_gradient(fixed.bands(), factor)

@@ -67,6 +67,7 @@ class Kernel:
     sigma : the bandwidth, or None for a kernel that has none. A constant variable's default is 1.
     unit : `gram.rows` is the data divided by this power of two, which is 1 unless squares would
         leave the range of float64.
+    width : the bandwidth of `gram.rows`, which stays in range where `sigma` would not.
     exponent : the kernel is `gram` times 2 to this power, which is 0 unless a linear or precomputed
         kernel would leave that range.
     factor, failed_rank : what `routes` has found so far: a factor of the centred kernel, and a rank
@@ -76,7 +77,7 @@ class Kernel:
     def __init__(self, name: str, rows: np.ndarray, table: np.ndarray | None = None) -> None:
         self.name, self.n = name, len(rows)
         self.sigma: float | None = None
-        self.unit, self.exponent, self.columns = 1.0, 0, rows.shape[1]
+        self.unit, self.width, self.exponent, self.columns = 1.0, 1.0, 0, rows.shape[1]
         self.factor: AnyFactor | None = None
         self.failed_rank = 0
         self.ordered: np.ndarray | None = None  # a single column, sorted
@@ -140,12 +141,10 @@ def _exponent_beyond(magnitude: float, safe: float) -> int:
 
 def linear_kernel(numbers: np.ndarray) -> Kernel:
     """On checked rows, which it centres."""
-    rows = centred(numbers)
-    largest, exponent = largest_magnitude(rows), 0
-    if math.isnan(largest):  # their sums overflowed, which 2^64 rows could not do after this
-        rows, exponent = centred(np.ldexp(numbers, -64)), 64
-        largest = largest_magnitude(rows)
-    more = _exponent_beyond(largest, math.sqrt(SAFE_ENTRY))
+    # Once so that the mean keeps its digits, and again in case the data was mostly an offset.
+    exponent = _exponent_beyond(largest_magnitude(numbers), SAFE_GAP)
+    rows = centred(np.ldexp(numbers, -exponent) if exponent else numbers)
+    more = _exponent_beyond(largest_magnitude(rows), math.sqrt(SAFE_ENTRY))
     kernel = _without_bandwidth("linear", np.ldexp(rows, -more) if more else rows)
     kernel.exponent = 2 * (exponent + more)
     return kernel
@@ -178,13 +177,13 @@ def distance_kernel(
     unit = _safe_unit(rows)
     kernel = Kernel(name, rows if unit == 1 else rows / unit)
     if callable(sigma):
-        sigma = 1.0 if kernel.constant else unit * sigma(kernel.distances(), kernel.n)
+        width = 1 / unit if kernel.constant else sigma(kernel.distances(), kernel.n)
+    else:
+        width = sigma / unit
     if codes is not None:
-        kernel = Kernel(
-            name, np.column_stack([kernel.gram.rows, codes * (CLASS_GAP * sigma / unit)])
-        )
-    kernel.sigma, kernel.unit = float(sigma), unit
-    kernel.gram.set_bandwidth(sigma / unit)
+        kernel = Kernel(name, np.column_stack([kernel.gram.rows, codes * (CLASS_GAP * width)]))
+    kernel.sigma, kernel.unit, kernel.width = float(width) * unit, unit, width
+    kernel.gram.set_bandwidth(width)
     return kernel
 
 

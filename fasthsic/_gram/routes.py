@@ -52,7 +52,7 @@ LEAST_USUAL_RANK = 8  # taken for a factor that is not made yet
 FACTORING_NS = 2e6  # the fixed cost of two dense factors
 TABLE_NS, TABLE_ROW_NS = 8e3, 10.0  # for each variable of a table, and each of its rows or cells
 # A column against a target: a pair of rows times a dozen features, or a row and one feature.
-COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.4, 0.2
+COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.6, 0.2
 
 MEASURE = Job()
 # Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.
@@ -71,7 +71,7 @@ TARGET_RANK_SHARE = 0.25  # a larger factor must beat tiles by far, since it is 
 NYSTROM_RANK = 100  # of a kernel that stands in: linear time, and most of the power
 MOST_ROWS_TIMES_ROOT_COLUMNS = 400_000  # on tiles, where a pass costs n^2 times the columns
 MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
-MOST_WHOLE_ENTRIES = 4 << 20  # of the joint test's matrices: 32 MB, about the last cache
+MOST_WHOLE_ENTRIES = 4 << 20  # that are held at once without a thought: 32 MB
 MOST_TABLE_VALUES = 32  # of one variable, as many as can be counted in a quick look
 # Where a kernel varies by less than this, centring its banded features would cancel.
 LEAST_BANDED_CONTRAST = 0.01
@@ -179,7 +179,7 @@ def choose_for_target(
         columns * COLUMN_PAIR_NS,
         columns * COLUMN_FEATURE_NS,
         least_rows_for_pivoting=0,
-        rank_share=TARGET_RANK_SHARE,
+        rank_share=min(TARGET_RANK_SHARE + MOST_WHOLE_ENTRIES / kernel.n**2, 1),
         takes_bands=False,
         tolerance=tolerance,
     )
@@ -277,7 +277,7 @@ def _find_factor(kernel: Kernel, most: int, job: Job) -> bool:
     if has_bands and kernel.name == "delta":
         kernel.factor = _class_factor(kernel)
     elif has_bands:
-        assert kernel.ordered is not None and kernel.sigma is not None
+        assert kernel.ordered is not None
         column = kernel.gram.rows[:, 0]
-        kernel.factor = banded.gaussian_column(column, kernel.ordered, kernel.sigma / kernel.unit)
+        kernel.factor = banded.gaussian_column(column, kernel.ordered, kernel.width)
     return has_bands
