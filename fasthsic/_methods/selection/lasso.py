@@ -102,10 +102,10 @@ def _solve_above_noise(
     """As `score_and_solve`, but among the columns that beat noise, and down to its penalty."""
     found = significance_of(source, target, progress, _entry_level(source.d))
     is_exact = isinstance(estimator, KernelComparison) and not estimator.n_basis
-    if is_exact and len(target.parts) == 1:
+    if is_exact and found.exact and len(target.parts) == 1:
         scores = found.relevance[:, None]
     else:
-        scores = score_columns(source, estimator.against(target.parts), progress)
+        scores = score_columns(source, estimator.against(target.parts, source.d), progress)
     exact, noise = _above_noise(found)
     if isinstance(estimator, BlockComparison):
         # Its noise is on another scale, so the full kernel says how many.

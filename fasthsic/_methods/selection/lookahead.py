@@ -42,7 +42,7 @@ def score_and_solve(
         # Else most columns are ruled out by their relevance alone.
         if guess.path.penalties[-1] < typical:
             return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
-    scores = score_columns(source, estimator.against(target.parts), progress)
+    scores = score_columns(source, estimator.against(target.parts, source.d), progress)
     return scores, solve(source, scores @ target.weights, estimator, stop, progress).path
 
 
@@ -60,10 +60,10 @@ def _guess(
 ) -> tuple[np.ndarray, Solution, float]:
     """The columns most relevant in a few blocks, their path, and the median relevance of all."""
     pilot = BlockComparison([max(estimator.groups, key=len)[:PILOT_BLOCKS]])
-    rough = pilot.against(target.parts).stream(source) @ target.weights
+    rough = pilot.against(target.parts, source.d).stream(source) @ target.weights
     count = 2 * int(stop.most_features) + int(SHORTLIST_SHARE * source.d)
     shortlist = np.sort(np.argsort(-rough, kind="stable")[:count])
-    scores = np.concatenate(source.map(estimator.against(target.parts), shortlist))
+    scores = np.concatenate(source.map(estimator.against(target.parts, source.d), shortlist))
     relevance = np.zeros(source.d)
     relevance[shortlist] = scores @ target.weights
     return shortlist, solve(source, relevance, estimator, stop), float(np.median(rough))
@@ -81,7 +81,7 @@ def _solve_in_one_pass(
     """Extend the `solution` for a shortlist of columns to all of them."""
     weights = solution.path.coef[-1]
     guesses = solution.path.features[weights >= LEAST_GUESS_WEIGHT * weights.max(initial=0)]
-    comparison = estimator.against(target.parts)
+    comparison = estimator.against(target.parts, source.d)
     for column in guesses:
         comparison.add_column(source.fetch(np.array([column])), 0, TOLERANCE)
     scores, redundancy = np.hsplit(score_columns(source, comparison, progress), [len(target.parts)])
