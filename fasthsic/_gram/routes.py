@@ -183,6 +183,9 @@ def choose_for_target(
         takes_bands=False,
         tolerance=tolerance,
     )
+    # A factor of full rank cannot fail, however slowly its first columns gain.
+    if _forced.get() is Route.FACTORS or _affordable_rank(kernel, [kernel], job) >= kernel.n:
+        return Plan(Route.FACTORS, [factorize(kernel, kernel.n, tolerance).matrix])
     return choose([kernel], job)
 
 

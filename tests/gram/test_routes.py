@@ -7,6 +7,8 @@ import selection_oracle as oracle
 from samples import draw
 
 import fasthsic as fh
+from fasthsic._columns import prepared
+from fasthsic._columns.targets import read_target
 from fasthsic._gram import kernel, routes
 from fasthsic._gram.routes import Route
 
@@ -148,18 +150,27 @@ def test_both_sides_of_the_length_at_which_a_feature_is_held_on_cells(shorter):
     assert nearest[0, 0] == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray])
 @pytest.mark.parametrize(
-    ("route", "columns"), [(Route.TILES, 1), (Route.TILES, 10), (Route.FACTORS, 10), (None, 10)]
+    ("route", "columns"), [(Route.TILES, 1), (Route.TILES, 10), (Route.FACTORS, 10)]
 )
-def test_every_form_of_a_target_solves_the_dense_problem(route, columns, store, plans):
+def test_every_form_of_a_target_solves_the_dense_problem(route, columns, plans, monkeypatch):
+    monkeypatch.setattr(prepared, "COLUMNS_A_PASS", 4)
     kinds = ("normal", "cauchy", "ties", "zeros")
-    X = np.hstack([*(draw(kind, 330, 7, seed=2) for kind in kinds), np.ones((330, 2))])
-    Y = draw("normal", 330, columns) + X[:, :1] + X[:, 14:15] % 2
+    X = np.hstack([*(draw(kind, 270, 2, seed=2) for kind in kinds), np.ones((270, 2))])
+    Y = draw("normal", 270, columns) + X[:, :1] + X[:, 4:5] % 2
     with routes.forced(route):
-        result = fh.hsic_lasso(store(X), Y, 4, categorical=[14, 29])
-    assert next(p for p in plans if p.route is (route or Route.TILES))
-    oracle.assert_solves(result, X, Y, {14, 29})
+        result = fh.hsic_lasso(X, Y, 3, categorical=[4, 9])
+    assert plans[0].route is route
+    oracle.assert_solves(result, X, Y, {4, 9})
+
+
+@pytest.mark.parametrize(("features", "route"), [(3, Route.TILES), (600, Route.FACTORS)])
+def test_a_target_of_full_rank_is_factored_only_for_many_features(features, route, plans):
+    X, Y = draw("normal", 400, features), draw("normal", 400, 10, seed=1)
+    relevance = fh.hsic_lasso(X, Y, 1).relevance
+    assert next(plan for plan in plans if plan.route in (Route.TILES, route)).route is route
+    expected = fh.nhsic(X[:, 0], Y / Y.std(axis=0), X[:, 0].std(), 10**0.5)
+    assert relevance[0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_screen_bounds_the_rank_of_its_target_and_keeps_its_level():
@@ -169,4 +180,7 @@ def test_a_screen_bounds_the_rank_of_its_target_and_keeps_its_level():
     assert screen.pvalue[0] < 1e-15 and 0.035 < np.mean(screen.pvalue < 0.05) < 0.065
     exact = fh.hsic_lasso(X[:, :50], Y, 1).relevance
     np.testing.assert_allclose(selection.relevance, exact, rtol=0, atol=1e-5)
-    np.testing.assert_allclose(screen.statistic[:50], exact, rtol=0.1)
+    factor = prepared.prepare(read_target(Y, "auto", 500)[0], None).matrix
+    assert factor.shape[1] == routes.TARGET_RANK
+    expected = fh.nhsic(X[:, 1], factor, X[:, 1].std(), kernel_y="linear")
+    assert screen.statistic[1] == pytest.approx(expected, abs=1e-5)

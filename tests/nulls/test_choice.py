@@ -56,7 +56,10 @@ def drive(statistics, options, cost_ns=1.0, batch=10**9):
 def test_an_early_stop_changes_no_pvalue_under_its_level(every, batch):
     statistics = 2.0 * (np.arange(1, 1000) % every == 0)
     whole = (1 + 999 // every) / 1000
-    assert drive(statistics, Resampling(stop_level=None), batch=batch) == (pytest.approx(whole), 999)
+    assert drive(statistics, Resampling(stop_level=None), batch=batch) == (
+        pytest.approx(whole),
+        999,
+    )
     pvalue, drawn = drive(statistics, Resampling(), batch=batch)
     assert pvalue == pytest.approx(whole if whole <= 0.05 else 1 / every)
     assert drawn <= min(999, 70 * every + 100)
