@@ -76,13 +76,12 @@ cdef class Banded:
         self.means = np.zeros(rank)
         cdef Workspace workspace = allocate(one_buffer(ROWS_AT_ONCE * self.width), 1)
         cdef double* bands = <double*>workspace.of(0)
-        cdef const Py_ssize_t[::1] rows = np.arange(self.n)
         cdef double[::1] lost = np.zeros(rank)
         cdef Py_ssize_t first, count, i, j
         with nogil:
             for first from 0 <= first < self.n by ROWS_AT_ONCE:
                 count = min(<Py_ssize_t>ROWS_AT_ONCE, self.n - first)
-                self.fill(&rows[first], count, bands)
+                fill_in_turn(self, first, count, bands)
                 for i in range(count):
                     j = self.start[first + i]
                     add_compensated(bands + i * self.width, self.width, &self.means[j], &lost[j])
@@ -116,18 +115,27 @@ cdef class Banded:
         cdef Workspace workspace = allocate(one_buffer(ROWS_AT_ONCE * self.width), 1)
         cdef double* bands = <double*>workspace.of(0)
         cdef const double* band
-        cdef const Py_ssize_t[::1] rows = np.arange(self.n)
         cdef Py_ssize_t first, count, i
         cdef double mean_square = dot(&self.means[0], &self.means[0], self.rank)
         with nogil:
             for first from 0 <= first < self.n by ROWS_AT_ONCE:
                 count = min(<Py_ssize_t>ROWS_AT_ONCE, self.n - first)
-                self.fill(&rows[first], count, bands)
+                fill_in_turn(self, first, count, bands)
                 for i in range(count):
                     band = bands + i * self.width
                     out[first + i] = mean_square + dot(band, band, self.width) - (
                         2 * dot(band, &self.means[self.start[first + i]], self.width))
         return result
+
+
+cdef void fill_in_turn(Banded factor, Py_ssize_t first, Py_ssize_t count,
+                       double* out) noexcept nogil:
+    """As `fill`, for the rows from `first` on."""
+    cdef Py_ssize_t[ROWS_AT_ONCE] rows
+    cdef Py_ssize_t i
+    for i in range(ROWS_AT_ONCE):
+        rows[i] = first + i
+    factor.fill(rows, count, out)
 
 
 def gaussian_column(const double[::1] x, const double[::1] ordered, double sigma):

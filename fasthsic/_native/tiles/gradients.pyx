@@ -18,10 +18,10 @@ from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.gram cimport (
-    GAUSSIAN, TILE, TILE_SIZE, Gram, Kind, Points, RowSums, central_point, entry_ns, first_column,
-    packed_index, pair_tile, row_sum, summed_tile, take_row_sums, take_zeros, tile_count, tile_rows,
-    visit_tiles,
+    GAUSSIAN, TILE, TILE_SIZE, Gram, Kind, Points, central_point, entry_ns, first_column,
+    packed_index, pair_tile, take_zeros, tile_count, tile_rows, visit_tiles,
 )
+from fasthsic._native.tiles.row_sums cimport RowSums, add_row_sums, row_sum, take_row_sums
 
 cdef enum:
     # Each column takes a loop of its own over W. Beyond this many, W y - y (W 1) by BLAS is faster.
@@ -220,10 +220,11 @@ cdef void visit(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     for side in range(2):
         variable = job.variables[side]
         tiles[side] = buffers.kernels[side] if job.tiled[side] else NULL
-        if job.tiled[side] and variable.centred:
+        if job.tiled[side]:
             pair_tile(variable.points, first, second, tiles[side])
-        elif job.tiled[side]:
-            summed_tile(variable.points, first, second, tiles[side], &variable.row_sums)
+        if job.tiled[side] and not variable.centred:
+            add_row_sums(variable.points.n, first, second, tiles[side], &variable.row_sums, NULL,
+                         NULL)
             if variable.points.n <= TILE:
                 find_offsets(variable)
     if job.products:

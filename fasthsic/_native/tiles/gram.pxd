@@ -37,11 +37,6 @@ cdef struct Points:
 ctypedef void (*Visit)(void* job, Py_ssize_t first, Py_ssize_t second, int thread,
                        void* scratch) noexcept nogil
 
-# A matrix's off-diagonal row sums, in two halves of (tile_count * TILE,): see `row_sum`.
-cdef struct RowSums:
-    double* by_row
-    double* by_column
-
 cdef struct TwoTiles:
     double* x
     double* y
@@ -62,8 +57,6 @@ cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssi
                       double* out) noexcept nogil
 cdef void pair_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                     double* out) noexcept nogil
-cdef void summed_tile(const Points* points, Py_ssize_t first, Py_ssize_t second, double* out,
-                      const RowSums* sums) noexcept nogil
 cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                         double* out) noexcept nogil
 
@@ -92,11 +85,3 @@ cdef inline double* take_zeros(Arena* arena, Py_ssize_t count) noexcept nogil:
     if buffer:
         memset(buffer, 0, count * sizeof(double))
     return buffer
-
-
-cdef inline RowSums take_row_sums(Arena* arena, Py_ssize_t n) noexcept nogil:
-    return RowSums(take_zeros(arena, tile_count(n) * TILE), take_zeros(arena, tile_count(n) * TILE))
-
-
-cdef inline double row_sum(const RowSums* sums, Py_ssize_t i) noexcept nogil:
-    return sums.by_row[i] + sums.by_column[i]

@@ -304,17 +304,6 @@ cdef inline void blank_out(double* row, Py_ssize_t start, Py_ssize_t stop,
     store(row + stop - LANES, splat(blank))
 
 
-cdef inline void add_row_and_column_sums(const double* row, Py_ssize_t start, Py_ssize_t stop,
-                                         double* row_total, double* column_totals) noexcept nogil:
-    cdef vec total = splat(0), entries
-    cdef Py_ssize_t j
-    for j from start <= j < stop by LANES:
-        entries = load(row + j)
-        total += entries
-        store(column_totals + j, load(column_totals + j) + entries)
-    row_total[0] += lane_sum(total)
-
-
 cdef inline Py_ssize_t cache_index(const Points* points, Py_ssize_t first,
                                    Py_ssize_t second) noexcept nogil:
     """A tile's number in the order of `visit_tiles`, or -1 if it is not to be kept."""
@@ -325,8 +314,7 @@ cdef inline Py_ssize_t cache_index(const Points* points, Py_ssize_t first,
 
 
 cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
-                    bint each_pair_once, bint distances_only, double* out,
-                    const RowSums* sums) noexcept nogil:
+                    bint each_pair_once, bint distances_only, double* out) noexcept nogil:
     """Each row goes through every step while it is in the first cache."""
     cdef Py_ssize_t rows = tile_rows(a.n, first), columns = tile_rows(b.n, second), d = a.d
     cdef Py_ssize_t stop = round_up(columns, STEP), start = 0, i, j
@@ -339,9 +327,6 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
     cdef double blank = INFINITY if distances_only else 0, factor = 1 if a.kind == LINEAR else -2
     cdef const double* distances = kept if known else out
     cdef const double* row
-    # A tile's own column sums come first: a running sum over all rows would lose digits.
-    cdef double[TILE] column_sums
-    memset(column_sums, 0, sizeof(column_sums))
     if multiplied and triangle:
         upper_products(rows, d, factor, a.packed + first * TILE * d, out, TILE)
     elif multiplied:
@@ -368,12 +353,6 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
             memcpy(out + i * TILE, kept + i * TILE, columns * sizeof(double))
         blank_out(out + i * TILE, columns, TILE, blank)
         blank_out(out + i * TILE, 0, (i + 1) * triangle, blank)
-        if sums:
-            add_row_and_column_sums(out + i * TILE, first_column(i, triangle), columns,
-                                    sums.by_row + first * TILE + i, column_sums)
-    if sums:
-        for j in range(columns):
-            sums.by_column[second * TILE + j] += column_sums[j]
     # The cache gets only finished distances, and the mark comes last. So two Python threads that
     # share a Gram can at worst both write the same numbers.
     if kept and not known:
@@ -383,25 +362,19 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
 cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,
                       double* out) noexcept nogil:
     """K - shift between rows of a and rows of b: tile_rows rows, padded to TILE with zeros."""
-    fill_tile(a, first, b, second, False, False, out, NULL)
+    fill_tile(a, first, b, second, False, False, out)
 
 
 cdef void pair_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                     double* out) noexcept nogil:
     """As kernel_tile, but with first == second there are zeros on and below the diagonal."""
-    fill_tile(points, first, points, second, True, False, out, NULL)
-
-
-cdef void summed_tile(const Points* points, Py_ssize_t first, Py_ssize_t second, double* out,
-                      const RowSums* sums) noexcept nogil:
-    """As pair_tile, within a visit; the tile's row and column sums are added to `sums`."""
-    fill_tile(points, first, points, second, True, False, out, sums)
+    fill_tile(points, first, points, second, True, False, out)
 
 
 cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                         double* out) noexcept nogil:
     """As pair_tile, for squared distances, with infinity in place of the zeros."""
-    fill_tile(points, first, points, second, True, True, out, NULL)
+    fill_tile(points, first, points, second, True, True, out)
 
 
 cdef void carve_two_tiles(const void* job, Arena* arena, void* out) noexcept nogil:

@@ -6,9 +6,10 @@ from fasthsic._native.arena cimport Arena, Scratch, one_buffer
 from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, Gram, Points, RowSums, TwoTiles, entry_ns, first_column, row_sum, summed_tile,
-    take_row_sums, tile_count, tile_rows, two_tiles, visit_tiles,
+    TILE, Gram, Points, TwoTiles, entry_ns, first_column, pair_tile, tile_count, tile_rows,
+    two_tiles, visit_tiles,
 )
+from fasthsic._native.tiles.row_sums cimport RowSums, add_row_sums, row_sum, take_row_sums
 
 cdef enum:
     ORDERS_A_TASK = 4  # they share each row of the first matrix while it is in the first cache
@@ -39,10 +40,12 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     cdef double shifts = variable.points.shift, shift
     cdef vec k, d, row_product, product = splat(0)
     cdef bint last
-    summed_tile(variable.points, first, second, excess, &variable.row_sums)
+    pair_tile(variable.points, first, second, excess)
+    add_row_sums(job.n, first, second, excess, &variable.row_sums, NULL, NULL)
     for v in range(1, job.count):
         variable, last = <Variable*>(<Workspace>job.variables).of(v), v + 1 == job.count
-        summed_tile(variable.points, first, second, tile, &variable.row_sums)
+        pair_tile(variable.points, first, second, tile)
+        add_row_sums(job.n, first, second, tile, &variable.row_sums, NULL, NULL)
         shift = variable.points.shift
         for i in range(tile_rows(job.n, first)):
             row_product = splat(0)

@@ -4,11 +4,11 @@ import numpy as np
 
 from fasthsic._native.arena cimport Arena, Scratch
 from fasthsic._native.runtime cimport Workspace, allocate
-from fasthsic._native.simd cimport LANES, lane_sum, load, splat, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, Gram, Points, RowSums, TwoTiles, diagonal_entry, entry_ns, first_column, row_sum,
-    summed_tile, take_row_sums, take_zeros, tile_count, tile_rows, two_tiles, visit_tiles,
+    Gram, Points, TwoTiles, diagonal_entry, entry_ns, pair_tile, take_zeros, tile_count, two_tiles,
+    visit_tiles,
 )
+from fasthsic._native.tiles.row_sums cimport Products, RowSums, add_row_sums, row_sum, take_row_sums
 
 cdef struct Sums:
     RowSums x, y
@@ -37,25 +37,13 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
                    void* scratch) noexcept nogil:
     cdef Job* job = <Job*>data
     cdef TwoTiles tiles = (<TwoTiles*>scratch)[0]
-    cdef Py_ssize_t i, j, columns = tile_rows(job.x.n, second)
-    cdef vec kx, ky, row_xy, row_xx, row_yy
-    cdef vec xy = splat(0), xx = splat(0), yy = splat(0)
-    summed_tile(job.x, first, second, tiles.x, &job.sums.x)
-    summed_tile(job.y, first, second, tiles.y, &job.sums.y)
-    for i in range(tile_rows(job.x.n, first)):
-        row_xy = row_xx = row_yy = splat(0)
-        for j from first_column(i, first == second) <= j < columns by LANES:
-            kx = load(tiles.x + i * TILE + j)
-            ky = load(tiles.y + i * TILE + j)
-            row_xy += kx * ky
-            row_xx += kx * kx
-            row_yy += ky * ky
-        xy += row_xy
-        xx += row_xx
-        yy += row_yy
-    job.sums.xy[first] += lane_sum(xy)
-    job.sums.xx[first] += lane_sum(xx)
-    job.sums.yy[first] += lane_sum(yy)
+    pair_tile(job.x, first, second, tiles.x)
+    pair_tile(job.y, first, second, tiles.y)
+    cdef Products products = add_row_sums(job.x.n, first, second, tiles.x, &job.sums.x, tiles.y,
+                                          &job.sums.y)
+    job.sums.xy[first] += products.xy
+    job.sums.xx[first] += products.xx
+    job.sums.yy[first] += products.yy
 
 
 def off_diagonal_sums(Gram x, Gram y):
