@@ -1,7 +1,7 @@
 """A variable together with its kernel and bandwidth."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from fasthsic._gram.bandwidths import fitting_bandwidth, measure_bandwidth, scale_for_distances
 from fasthsic._gram.quantiles import MOST_LISTED_ROWS, ListedDistances, Ranked, RowDistances
 from fasthsic._input.options import check_choice, check_positive
-from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._input.paired import read_tables
+from fasthsic._input.tables import Table
 from fasthsic._native.factors.banded import Banded
 from fasthsic._native.reading.inspection import (
     distinct_rows,
@@ -234,6 +235,18 @@ def make_kernel(
     return linear_kernel(table.numbers)
 
 
+def read_for_kernels(
+    arguments: Mapping[str, object],
+    names: Mapping[str, str],
+    least_rows: int = 2,
+    nan_policy: str | None = None,
+) -> tuple[list[Table], np.ndarray | None]:
+    """`read_tables`, given the `names` of the kernels that some of the arguments are to have."""
+    labels = [argument for argument, name in names.items() if name == "delta"]
+    kernels = [argument for argument, name in names.items() if name == "precomputed"]
+    return read_tables(arguments, least_rows, nan_policy, labels=labels, kernels=kernels)
+
+
 def make_kernel_pair(
     X: object,
     Y: object,
@@ -242,10 +255,11 @@ def make_kernel_pair(
     *,
     fitting: bool = False,
     least_rows: int = 2,
+    nan_policy: str | None = None,
 ) -> tuple[Kernel, Kernel]:
     """The kernels of the arguments X and Y, with their options `sigma_x`, `kernel_x` and so on."""
-    x, y = read_table(X, "X", least_rows), read_table(Y, "Y", least_rows)
-    check_same_length(X=len(x), Y=len(y))
+    arguments, kernels = {"X": X, "Y": Y}, {"X": names[0], "Y": names[1]}
+    (x, y), _ = read_for_kernels(arguments, kernels, least_rows, nan_policy)
     return (
         make_kernel(x, sigmas[0], names[0], fitting=fitting, suffix="_x"),
         make_kernel(y, sigmas[1], names[1], fitting=fitting, suffix="_y"),

@@ -8,7 +8,8 @@ import numpy as np
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._gram.kernel import Kernel, distance_kernel, make_kernel
 from fasthsic._gram.quantiles import Ranked
-from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._input.paired import read_tables
+from fasthsic._input.tables import Table
 from fasthsic._methods.independence.gamma import LEAST_ROWS, gamma_test
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._nulls.distributions import Gamma
@@ -54,8 +55,7 @@ def _kernel(table: Table, rule: str, first_rows: int | None) -> Kernel:
 @serial_blas
 def published_test(X: Any, Y: Any, rule: str, first_rows: int | None = None) -> HSICTestResult:
     """The test with a rule of thumb, or else with the median of the first rows."""
-    x, y = read_table(X, "X", LEAST_ROWS), read_table(Y, "Y", LEAST_ROWS)
-    check_same_length(X=len(x), Y=len(y))
+    (x, y), _ = read_tables({"X": X, "Y": Y}, LEAST_ROWS)
     return gamma_test(_kernel(x, rule, first_rows), _kernel(y, rule, first_rows))
 
 

@@ -11,11 +11,22 @@ from input.test_sources import STORES, counts, small_chunks  # noqa: F401
 from numpy.testing import assert_allclose, assert_equal
 from scipy import sparse
 
-from fasthsic import hsic, hsic_lasso, hsic_screen, hsic_test, nhsic, nhsic_matrix
+from fasthsic import (
+    hsic,
+    hsic_lasso,
+    hsic_loss,
+    hsic_screen,
+    hsic_test,
+    joint_hsic_test,
+    median_sigma,
+    nhsic,
+    nhsic_matrix,
+)
 from fasthsic._input.integers import shifted
 from fasthsic._input.opening import open_source, reopen, unchecked_source
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import read_table
+from fasthsic.compat import hsic_gam
 
 N = 120
 x = np.random.default_rng(0).normal(size=N)
@@ -41,9 +52,9 @@ AMBIGUOUS = {
 @pytest.mark.parametrize("kind", AMBIGUOUS)
 def test_what_is_ambiguous_is_refused_on_either_side(kind):
     values, message = AMBIGUOUS[kind]
-    functions = [nhsic_matrix, lambda X, Y: read_tables({"X": X, "Y": Y})]
+    functions = [hsic, nhsic, nhsic_matrix, hsic_test, joint_hsic_test, hsic_loss, hsic_gam]
     if "text of their own" not in message:
-        functions += [hsic_test, hsic_screen]
+        functions += [hsic_screen]
     for function in functions:
         for arguments in ((values, x), (x, values)):
             with pytest.raises(ValueError, match=message):
@@ -56,6 +67,7 @@ def test_what_is_said_to_be_labels_is_not_judged(kind):
     classes = len(set(values))
     (table,), _ = read_tables({"groups": values}, labels=["groups"])
     assert table.codes.max() + 1 == classes and not table.numbers.size
+    assert nhsic(values, pd.Categorical(values), kernel_x="delta") == pytest.approx(1)
     assert read_table(pd.Categorical(values), "X").codes.max() + 1 == classes
     assert len(set(open_source(values, categorical=True).read(slice(0, 1)).column(0))) == classes
 
@@ -145,6 +157,23 @@ def test_missing_cells(kind):
     assert_equal(np.isnan(open_source(values).read(slice(0, 1)).column(0)), GAP)
     with pytest.raises(ValueError, match=r"X has NaN .* row 7, column 0. Missing cells: 1 of X"):
         hsic_screen(values, x)
+
+
+@pytest.mark.parametrize("function", [hsic, nhsic, hsic_test, joint_hsic_test])
+@pytest.mark.parametrize("kind", ["NaN", "masked", "category"])
+def test_omitting_gives_the_result_of_the_complete_rows(function, kind):
+    values, y = WITH_A_GAP[kind], np.where(np.arange(N) == 3, np.nan, x**2)
+    kept = np.delete(np.arange(N), [3, 7])
+    assert function(values, y, nan_policy="omit") == function(values[kept], y[kept])
+    with pytest.raises(ValueError, match=r'Missing cells: 1 of .* and 1 of .*policy="omit"'):
+        function(values, y)
+
+
+def test_omitting_from_a_precomputed_kernel_and_from_a_bandwidth():
+    y = WITH_A_GAP["NaN"]
+    found = hsic(np.outer(x, x), y, kernel_x="precomputed", nan_policy="omit")
+    assert found == pytest.approx(hsic(x[~GAP], x[~GAP], kernel_x="linear"), rel=1e-10)
+    assert median_sigma(y, nan_policy="omit") == median_sigma(x[~GAP])
 
 
 def test_omitting_recodes_classes_and_cuts_a_kernel_both_ways():

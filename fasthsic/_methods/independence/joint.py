@@ -11,7 +11,7 @@ from fasthsic._gram.centred_pair import Powers, centre_pair
 from fasthsic._gram.joint_terms import JointTerms
 from fasthsic._gram.kernel import Kernel, make_kernel
 from fasthsic._input.options import check_choice
-from fasthsic._input.tables import check_same_length, read_table
+from fasthsic._input.paired import read_tables
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._nulls.choice import within_reach
 from fasthsic._nulls.distributions import Cantelli, Distribution, Gamma
@@ -119,7 +119,11 @@ def _permuted(terms: JointTerms, resampling: Resampling) -> Distribution:
 
 @serial_blas
 def joint_hsic_test(
-    *variables: ArrayLike, null: str = "auto", n_resamples: int = 999, rng: Seed = None
+    *variables: ArrayLike,
+    null: str = "auto",
+    n_resamples: int = 999,
+    rng: Seed = None,
+    nan_policy: str = "raise",
 ) -> JointTestResult:
     """Test whether two or more variables are mutually independent.
 
@@ -141,6 +145,8 @@ def joint_hsic_test(
         The number of permutations; for "auto", the most that it draws.
     rng : int or numpy.random.Generator, optional
         Seeds the permutations. Without it "auto" uses a fixed seed, and "permutation" a new one.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which a variable has a missing cell: NaN, None, NA or a mask.
 
     Returns
     -------
@@ -168,8 +174,8 @@ def joint_hsic_test(
             f"joint_hsic_test needs at least two variables, one to an argument; got "
             f"{len(variables)}. For the columns of X, call joint_hsic_test(*X.T)"
         )
-    tables = [read_table(v, f"variables[{i}]", LEAST_ROWS) for i, v in enumerate(variables)]
-    check_same_length(**{table.name: len(table) for table in tables})
+    arguments = {f"variables[{k}]": variable for k, variable in enumerate(variables)}
+    tables, _ = read_tables(arguments, LEAST_ROWS, nan_policy)
     kernels = [make_kernel(table, fitting=True) for table in tables]
     sigmas = tuple(kernel.sigma for kernel in kernels)
     kernels = [kernel for kernel in kernels if not kernel.constant]

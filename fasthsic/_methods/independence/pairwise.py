@@ -141,6 +141,7 @@ def hsic_test(
     n_basis: int | None = None,
     rng: Seed = None,
     progress: bool = False,
+    nan_policy: str = "raise",
 ) -> HSICTestResult:
     """Test whether X and Y are independent.
 
@@ -171,6 +172,8 @@ def hsic_test(
         Seeds the permutations. Without it "auto" uses a fixed seed, and "permutation" a new one.
     progress : bool
         Show a bar while permutations run. It needs tqdm.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which X or Y has a missing cell: NaN, None, NA or a mask.
 
     Returns
     -------
@@ -200,5 +203,7 @@ def hsic_test(
         n_basis = check_count(n_basis, "n_basis")
     least_rows = gamma.LEAST_ROWS if null == "gamma" else LEAST_ROWS
     options = (sigma_x, sigma_y), (kernel_x, kernel_y)
-    x, y = make_kernel_pair(X, Y, *options, fitting=True, least_rows=least_rows)
+    x, y = make_kernel_pair(
+        X, Y, *options, fitting=True, least_rows=least_rows, nan_policy=nan_policy
+    )
     return kernel_pair_test(x, y, null, resampling, n_basis)

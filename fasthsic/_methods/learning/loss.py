@@ -13,7 +13,8 @@ from fasthsic._gram.gradients import (
 )
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.options import check_count
-from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._input.paired import read_tables
+from fasthsic._input.tables import Table, read_table
 from fasthsic._system.threads import serial_blas
 
 
@@ -73,8 +74,9 @@ def hsic_loss(
     """
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
-    x, r = read_table(X, "X"), read_numbers(residual, "residual")
-    check_same_length(X=len(x), residual=len(r))
+    (x, r), _ = read_tables({"X": X, "residual": residual})
+    if r.codes.size:
+        raise TypeError("residual must hold numbers, but it holds class labels")
     moving = Prepared(make_kernel(r, sigma_residual, suffix="_residual"))
     fixed = Prepared(make_kernel(x, sigma_x, suffix="_x"), n_basis)
     value, _, gradient = hsic_and_gradients(fixed, moving)
@@ -91,8 +93,7 @@ def two_sided_loss(
     """
     if found := small_batch_gradients(x, y, sigmas, move_x, move_y):
         return found
-    left, right = read_table(x, "x"), read_table(y, "y")
-    check_same_length(x=len(left), y=len(right))
+    (left, right), _ = read_tables({"x": x, "y": y})
     with serial_blas:
         return hsic_and_gradients(
             Prepared(make_kernel(left, sigmas[0], suffix="_x")),

@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._gram.kernel import make_kernel, make_kernel_pair, rescaled
+from fasthsic._gram.kernel import make_kernel, make_kernel_pair, read_for_kernels, rescaled
 from fasthsic._gram.nystrom import EXACT, cross_product, factorize
 from fasthsic._gram.terms import FIRST, SECOND, pair_terms
 from fasthsic._input.options import check_count, check_flag
-from fasthsic._input.tables import read_table
+from fasthsic._input.paired import read_tables
 from fasthsic._system.threads import serial_blas
 
 MOST_AUTOMATIC_RANK = 1000
@@ -23,12 +23,13 @@ def _estimate(
     kernels: tuple[str, str],
     unbiased: bool,
     n_basis: int | None,
+    nan_policy: str,
     normalised: bool,
 ) -> float:
     least_rows = 4 if check_flag(unbiased, "unbiased") else 2
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
-    x, y = make_kernel_pair(X, Y, sigmas, kernels, least_rows=least_rows)
+    x, y = make_kernel_pair(X, Y, sigmas, kernels, least_rows=least_rows, nan_policy=nan_policy)
     if x.constant or y.constant:
         return 0.0
     terms = pair_terms(x, y, n_basis)
@@ -54,6 +55,7 @@ def hsic(
     kernel_y: str = "auto",
     unbiased: bool = False,
     n_basis: int | None = None,
+    nan_policy: str = "raise",
 ) -> float:
     """The Hilbert-Schmidt Independence Criterion, ``tr(KHLH) / (n - 1)^2``.
 
@@ -74,6 +76,8 @@ def hsic(
     n_basis : int, optional
         Approximate each kernel, but for delta, by a Nystrom kernel of this rank. That takes time
         linear in n at any dimension; finding a default bandwidth in several columns does not.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which X or Y has a missing cell: NaN, None, NA or a mask.
 
     Returns
     -------
@@ -92,7 +96,8 @@ def hsic(
     >>> round(fasthsic.hsic(x, x**2), 4)
     0.033
     """
-    return _estimate(X, Y, (sigma_x, sigma_y), (kernel_x, kernel_y), unbiased, n_basis, False)
+    sigmas, kernels = (sigma_x, sigma_y), (kernel_x, kernel_y)
+    return _estimate(X, Y, sigmas, kernels, unbiased, n_basis, nan_policy, normalised=False)
 
 
 @serial_blas
@@ -106,12 +111,13 @@ def nhsic(
     kernel_y: str = "auto",
     unbiased: bool = False,
     n_basis: int | None = None,
+    nan_policy: str = "raise",
 ) -> float:
     """Normalised HSIC, ``HSIC(X, Y) / sqrt(HSIC(X, X) HSIC(Y, Y))``.
 
     Parameters
     ----------
-    X, Y, sigma_x, sigma_y, kernel_x, kernel_y, unbiased, n_basis
+    X, Y, sigma_x, sigma_y, kernel_x, kernel_y, unbiased, n_basis, nan_policy
         As for `hsic`.
 
     Returns
@@ -126,17 +132,20 @@ def nhsic(
     >>> round(fasthsic.nhsic(x, 3 * x + 1), 6)
     1.0
     """
-    return _estimate(X, Y, (sigma_x, sigma_y), (kernel_x, kernel_y), unbiased, n_basis, True)
+    sigmas, kernels = (sigma_x, sigma_y), (kernel_x, kernel_y)
+    return _estimate(X, Y, sigmas, kernels, unbiased, n_basis, nan_policy, normalised=True)
 
 
 @serial_blas
-def median_sigma(X: ArrayLike) -> float:
+def median_sigma(X: ArrayLike, *, nan_policy: str = "raise") -> float:
     """The exact median of all n^2 Euclidean distances between rows, the diagonal's included.
 
     Parameters
     ----------
     X : array_like of shape (n,) or (n, columns)
         Numbers, one sample to a row.
+    nan_policy : {"raise", "omit"}
+        As for `hsic`.
 
     Returns
     -------
@@ -149,7 +158,8 @@ def median_sigma(X: ArrayLike) -> float:
     >>> fasthsic.median_sigma([0, 1, 3, 7])
     2.5
     """
-    sigma = make_kernel(read_table(X, "X"), name="gaussian").sigma
+    (table,), _ = read_tables({"X": X}, nan_policy=nan_policy)
+    sigma = make_kernel(table, name="gaussian").sigma
     assert sigma is not None
     return sigma
 
@@ -190,7 +200,8 @@ def nystrom_factor(
     True
     """
     rank = MOST_AUTOMATIC_RANK if n_basis is None else check_count(n_basis, "n_basis")
-    factor = factorize(make_kernel(read_table(X, "X"), sigma, kernel), rank)
+    (table,), _ = read_for_kernels({"X": X}, {"X": kernel})
+    factor = factorize(make_kernel(table, sigma, kernel), rank)
     matrix = factor.matrix
     if n_basis is None and matrix.shape[1] == rank and factor.lost > EXACT:
         warnings.warn(
