@@ -71,7 +71,7 @@ def read_tables(
         return tables, None
     parts: list[Source | Reading] = [*sources, *readings]
     indexes = {n: p.index for n, p in zip(lengths, parts, strict=True) if p.index is not None}
-    refuse_faults([*(fault for part in parts for fault in part.faults), *_misordered(indexes)])
+    refuse_faults([*(fault for part in parts for fault in part.faults), *misordered(indexes)])
     for source in sources:
         source.nan_policy = nan_policy
     if not (gaps := [reading.gaps for reading in readings if reading.gaps]):
@@ -89,7 +89,7 @@ def read_tables(
     return [_take_rows(table, kept, _is_kernel(table, kernels)) for table in tables], kept
 
 
-def _misordered(indexes: Mapping[str, "Index"]) -> list[Fault]:
+def misordered(indexes: Mapping[str, "Index"]) -> list[Fault]:
     """The pairs that pandas would align one way, and their positions another."""
     return [
         Fault(Ambiguity.INDEX_ORDER, f"{first} and {second}")

@@ -2,26 +2,25 @@
 
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic import plot
+from fasthsic._input.arrays import is_sparse
 from fasthsic._input.opening import open_source
 from fasthsic._input.options import check_choice, check_count, check_flag
 from fasthsic._input.sources import Source
-from fasthsic._input.tables import as_array, check_same_length, check_shape, read_column
+from fasthsic._input.tables import check_same_length, read_column
 from fasthsic._methods.measures.clustering import similarity_linkage
 from fasthsic._methods.measures.matrix import nhsic_matrix
 from fasthsic._methods.selection.lasso import check_rounds
-from fasthsic._system.extras import is_instance
 from fasthsic._system.threads import thread_limit
 from fasthsic.compat._lasso_conventions import (
     PublishedFit,
@@ -29,20 +28,12 @@ from fasthsic.compat._lasso_conventions import (
     published_lasso,
     shuffled_blocks,
 )
-from fasthsic.compat._reading import Data, read_file
+from fasthsic.compat._ranking import Ranking
+from fasthsic.compat._reading import check_row_order, read_arrays, read_file
 from fasthsic.compat._writing import FilePath, new_figure, save_dendrogram, save_heatmap, write_csv
 
-NEIGHBORS_IN_DUMP = 5
-
-
-def _read_arrays(X: Any, Y: ArrayLike | None) -> Data:
-    names = list(X.columns) if is_instance(X, "pandas", "DataFrame") else None
-    if not is_instance(X, "scipy.sparse", "sparray", "spmatrix"):
-        X = as_array(X, "X")
-    Y = as_array(Y, "y")
-    check_shape(X.shape, "X", 1)
-    check_shape(Y.shape, "y", 1)
-    return Data(X.T if X.ndim == 2 else X.reshape((1, -1)), Y.reshape(len(Y), -1).T, names)
+if TYPE_CHECKING:
+    from pandas import Index
 
 
 class HSICLasso:
@@ -85,6 +76,8 @@ class HSICLasso:
     >>> model.get_index(), model.get_features()
     ([3], ['4'])
     """
+
+    _index: "Index | None" = None  # the labels of the samples
 
     def __init__(self) -> None:
         self.input_file: Path | None = None
@@ -132,7 +125,7 @@ class HSICLasso:
         if (path is None) == (Y is None):
             raise TypeError("input takes either a file's name alone, or X and Y")
         if path is None:
-            data = _read_arrays(X, Y)
+            data = read_arrays(X, Y)
         else:
             outputs = [output_list] if isinstance(output_list, str) else list(output_list)
             if not outputs or len(set(outputs)) < len(outputs):
@@ -140,10 +133,11 @@ class HSICLasso:
             data = read_file(path, outputs, row_names)
         d, n = data.X.shape
         check_same_length(X=n, y=data.Y.shape[1])
-        names = data.names if featname is None else list(featname)
+        names = data.names if featname is None else featname
+        names = None if names is None else list(names)
         if names is not None and len(names) != d:
             raise ValueError(f"featname has {len(names)} names for {d} features")
-        self.input_file, self.X_in, self.Y_in = path, data.X, data.Y
+        self.input_file, self.X_in, self.Y_in, self._index = path, data.X, data.Y, data.samples
         self.featname, self._has_names = names or [*map(str, range(1, d + 1))], bool(names)
         return True
 
@@ -241,6 +235,7 @@ class HSICLasso:
                 stacklevel=3,
             )
         covars = covars if covars is not None and 0 not in np.shape(covars) else None
+        check_row_order(self._index, covars, "covars")
         with thread_limit(n_jobs) if n_jobs and n_jobs > 0 else nullcontext():
             result, estimator = published_lasso(
                 source, self.Y_in.T, task, count, blocks, neighbors, covars, kernel == "Delta"
@@ -307,24 +302,12 @@ class HSICLasso:
         """Their names."""
         return [self.featname[k] for k in self._nearest(0, feat_index, num_neighbors)]
 
-    def _ranking(self) -> list[tuple[int, float, list[tuple[int, float]]]]:
-        """Each selected feature, its weight over the largest, and its neighbours with scores."""
-        weights = self.get_index_score()
-        return [
-            (indices[0], weight / weights[0], list(zip(indices[1:], scores[1:], strict=True)))
-            for weight, indices, scores in zip(weights, *self._neighbors, strict=True)
-        ]
+    def _ranking(self) -> Ranking:
+        return Ranking(self.featname, self.get_index_score(), *self._neighbors)
 
     def dump(self) -> None:
         """Print the selected features, their weights over the largest, and five neighbours each."""
-        rows = [["Order", "Feature", "Score", "Nearest features (NHSIC)"]]
-        for rank, (feature, score, neighbors) in enumerate(self._ranking(), 1):
-            nearest = (f"{self.featname[k]!s:<12} ({s:.3f})" for k, s in neighbors)
-            related = ", ".join(list(nearest)[:NEIGHBORS_IN_DUMP])
-            rows.append([str(rank), f"{self.featname[feature]!s:<12}", f"{score:.3f}", related])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-        print(" HSIC Lasso ".center(len(lines[0]), "="), *lines, sep="\n")
+        print(self._ranking().table())
 
     def linkage(self, method: str = "ward") -> bool:
         """Cluster the selected features and their neighbours by 1 - NHSIC, with SciPy's `method`.
@@ -347,8 +330,7 @@ class HSICLasso:
 
     def _values(self, features: list[int]) -> np.ndarray:
         X = self.X_in
-        sparse = is_instance(X, "scipy.sparse", "sparray", "spmatrix")
-        return X.tocsr()[features].toarray() if sparse else X[features]
+        return X.tocsr()[features].toarray() if is_sparse(X) else X[features]
 
     def plot_path(self, filepath: FilePath = "path.png") -> bool:
         """Save a picture of the weights along the path."""
@@ -372,24 +354,14 @@ class HSICLasso:
 
     def save_param(self, filename: FilePath = "param.csv") -> None:
         """Save what `dump` prints, with all the neighbours."""
-        rows = []
-        for feature, score, neighbors in self._ranking():
-            pairs = [(feature, score), *neighbors]
-            rows.append([cell for k, value in pairs for cell in (str(self.featname[k]), value)])
-        header = ["Feature", "Score"]
-        for rank in range(1, self._fitted().result.neighbors.shape[1] + 1):
-            header += [f"Neighbor {rank}", f" Neighbor {rank} score"]
-        write_csv(filename, header, rows)
+        self._ranking().save(filename, self._fitted().result.neighbors.shape[1])
 
     def save_score(self, filename: FilePath = "aggregated_score.csv") -> None:
         """Save scores that spread each selected feature's over its neighbours, by their NHSIC.
 
         Beside each is the feature's Pearson correlation with the first output.
         """
-        totals: dict[int, float] = defaultdict(float)
-        for feature, score, neighbors in self._ranking():
-            for k, share in [(feature, 1.0), *neighbors]:
-                totals[k] += score * share
+        totals = self._ranking().spread_scores()
         order = sorted(totals, key=totals.__getitem__, reverse=True)
         pearson = correlations(self._values(order).T, self.Y_in[0])
         rows = ((str(self.featname[k]), totals[k], r) for k, r in zip(order, pearson, strict=True))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 import scipy.sparse
 from numpy.testing import assert_equal
@@ -99,9 +100,17 @@ REFUSED = {
     r"'<0.1' in line 2, column 'a', is not a finite": with_cell("a", "<0.1", 0),
     r"'Total' in line 21, column 'class'": with_cell("class", "Total", 19),
     r"'1,234.5' in line 6": with_cell("a", "1,234.5"),
+    r"'4 384,5' in line 2, .* no thousands separator": "class;a\n1;4 384,5\n0;1 000 000\n",
     r"'1,25' in line 6, beside": with_cell("a", "1,25"),
     r"'1,234' in line 3 could mark decimals or thousands": "class;a\n1;999\n0;1,234\n1;5\n",
-    r"line 22 has 2 cells, but there are 4": CLEAN + "1,2\n",
+    r"'1.577' in line 3, beside whole numbers, could": "class;a\n1;987\n0;1.577\n1;5\n",
+    r"'\?' in line 3, column 'class', is a missing": "class,a\nill,1\n?,5\nwell,2\n",
+    r"'n/a' in line 3, column 'class', is a missing": "class,a\n1,1\nn/a,5\n",
+    r"'1_1' in line 6, column 'a', is not a finite": with_cell("a", "1_1"),
+    r"line 22, saw 9": CLEAN + "1,2,3,4,5,6,7,8,9\n",
+    r"line 2 has more cells": "class,a\n1,2,3,4,5,6\n",
+    r"a quote is left open": CLEAN + '1,"2,3,4\n',
+    r"'' in line 22, column 'é b', is a missing": CLEAN + "1,2\n",
     r"line 22 has 5 cells": CLEAN + "1,2,3,4,5\n",
     r"line 2 has one cell more than the header": "class,a\n1,0,5\n1,0,7\n0,1,5\n",
     r"column 3 has values but no name": CLEAN.replace("é b", ""),
@@ -139,6 +148,29 @@ def test_text_labels_logicals_and_text_features(load):
     assert model.classification(1, discrete_x=True) and model.get_features() == ["c"]
 
 
+@pytest.mark.parametrize("whole_rows", [0, 4, 5, 9])
+@pytest.mark.parametrize("mark", ".,")
+def test_a_decimal_mark_is_found_however_late_it_comes(load, whole_rows, mark):
+    start = "class;a\n" + "1;987\n" * whole_rows + f"0;1{mark}577\n1;2{mark}5\n"
+    assert_equal(load(start).X_in[0, -2:], [1.577, 2.5])
+    with pytest.raises(ValueError, match="could mark decimals or thousands"):
+        load(start + f"0;3{'.,'.replace(mark, '')}125\n")
+
+
+def test_numbers_that_only_look_doubtful(load):
+    assert_equal(load("class;a\n1;1.577\n0;2.340\n").X_in, [[1.577, 2.34]])
+    assert_equal(load("class;a;b\n1;1.577;0.5\n0;987;2\n").X_in[0], [1.577, 987])
+    assert_equal(load("class,a\n1,1.577\n0,987\n").X_in, [[1.577, 987]])
+
+
+@pytest.mark.parametrize("classes", [("1_1", "11"), (2**60, 2**60 + 1), (2**70, 2**70 + 1)])
+@pytest.mark.parametrize("end", ["\n", "\n\n"])
+def test_classes_that_a_float_would_merge_stay_apart(load, classes, end):
+    rows = [f"{classes[k % 2]},{a},{k % 2 + a / 9}" for k, a in enumerate(FRAME["a"])]
+    model = load(end.join(["class,noise,marker", *rows]))
+    assert model.classification(1) and model.get_features() == ["marker"]
+
+
 def test_several_outputs_come_in_the_order_asked_for(load):
     model = load(CLEAN, output_list=["c", "a"])
     assert_equal(model.Y_in, FRAME[["c", "a"]].to_numpy().T)
@@ -172,3 +204,15 @@ def test_other_files(load, tmp_path):
         HSICLasso().input(tmp_path / "data.mat")
     with pytest.raises(TypeError, match=r"must be a \.csv"):
         load(CLEAN, "data.xlsx")
+
+
+def test_frames_keep_their_names_and_must_agree_on_the_order_of_rows():
+    model, X, y = HSICLasso(), FRAME.drop(columns="class"), FRAME["class"]
+    for library in (pd, polars):
+        model.input(library.DataFrame(X.to_dict("list")), y)
+        assert_clean(model)
+    assert model.input(X["a"], y) and model.featname == ["1"]
+    with pytest.raises(ValueError, match="different orders in X and y"):
+        model.input(X, y.sort_values())
+    with pytest.raises(ValueError, match="different orders in X and covars"):
+        model.input(X, y) and model.regression(1, covars=X["a"].sort_values())
