@@ -196,7 +196,7 @@ class Sheet:
         if all(cell.lower() in LOGICAL for cell in distinct):
             return np.array([LOGICAL[cell.lower()] for cell in cells])
         is_number = _are_numbers(cells)
-        grouped = [row for row in np.flatnonzero(~is_number) if GROUPED.fullmatch(cells[row])]
+        grouped = [int(k) for k in np.flatnonzero(~is_number) if GROUPED.fullmatch(cells[k])]
         if 2 * (is_number.sum() + len(grouped)) <= len(cells):
             return cells
         if grouped:
