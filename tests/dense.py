@@ -16,6 +16,26 @@ def median_sigma(X):
     return float(np.median(D) or np.median(D[D > 0]))
 
 
+def tame(x):
+    """A mask of the values of a column that are not wild."""
+    values, rows = np.unique(x, return_counts=True)
+    for below, above in ((low, wild - low) for wild in range(5, 0, -1) for low in range(wild + 1)):
+        last = len(values) - 1 - above
+        if below >= last:
+            continue
+        rest = x[(x >= values[below]) & (x <= values[last])]
+        d, lone = np.abs(rest - rest.mean()), np.sum(np.r_[rows[:below], rows[last + 1 :]] == 1)
+        cuts = [(below - 1, below)] * (below > 0) + [(last + 1, last)] * (above > 0)
+        apart = all(
+            abs(values[out] - values[edge])
+            > max(15 * (d @ d) / d.sum(), np.ptp(rest) * (5 if rows[out] == 1 else 1))
+            for out, edge in cuts
+        )
+        if apart and len(rest) > max(len(x) / 2, 4) and lone <= max(2, len(x) / 50):
+            return np.isin(x, rest)
+    return np.ones(len(x), bool)
+
+
 def gram(X, sigma=None, kernel="gaussian", dtype=np.longdouble):
     if kernel == "delta":
         same = np.asarray(X)[:, None] == np.asarray(X)

@@ -33,7 +33,14 @@ typedef unsigned long long vec_bits __attribute__((vector_size(VECTOR_BYTES)));
 #define splat(value) ((double)(value) - (vec){0})
 #define lane(value, index) ((value)[index])
 #define low_bits_to_exponent(value) ((vec)((vec_bits)(value) << 52))
+#define set_low_bit(bits, index) ((vec)((vec_bits)(bits) | ((vec_bits){0} + 1) << ((vec_bits)(index) & 63)))
 #define keep_if_equal(a, b, value) ((vec)((vec_bits)((a) == (b)) & (vec_bits)(value)))
+
+static inline unsigned long long or_lanes(vec bits) {
+    unsigned long long all = 0;
+    for (int i = 0; i < LANES; i++) all |= ((vec_bits)bits)[i];
+    return all;
+}
 
 #ifdef INTRINSIC
 #define vector_max INTRINSIC(max)

@@ -16,8 +16,12 @@ cdef extern from "simd.h" nogil:
     vec vector_sqrt(vec a)
     vec keep_if_equal(vec a, vec b, vec value)
     vec low_bits_to_exponent(vec value)
+    vec set_low_bit(vec bits, vec index)  # in each lane, the bit that the index's low six name
+    unsigned long long or_lanes(vec bits)
     int less_bits(vec a, vec b)  # bit i is set where a[i] < b[i]
     int count_bits "__builtin_popcount"(unsigned int bits)
+    int count_bits64 "__builtin_popcountll"(unsigned long long bits)
+    int leading_zeros "__builtin_clzll"(unsigned long long bits)
     int lowest_bit "__builtin_ctzll"(unsigned long long bits)
     void prefetch "__builtin_prefetch"(const void* address)
 

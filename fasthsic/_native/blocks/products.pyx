@@ -18,7 +18,7 @@ from fasthsic._native.reading.chunks cimport (
     PADDING, Chunk, Entries, Quota, Quotas, expand, first_target, most_reading_bytes, quota_met,
     quota_of, visit_columns,
 )
-from fasthsic._native.reading.column_scale cimport Scale, is_finite, measure_scale, scaled
+from fasthsic._native.reading.column_scale cimport Sample, Scale, is_finite, measure_scale, scaled
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 
@@ -211,15 +211,16 @@ cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
     cdef const Buffers* buffers = <const Buffers*>scratch
     cdef double* values = buffers.values
     cdef Py_ssize_t n = entries.n, i
+    cdef Sample sample = Sample(values, NULL, n, 0, 0)
     cdef Scale scale
     expand(entries, values)
     if not entries.categorical:
-        scale = measure_scale(values, n, n)
-        if not is_finite(scale):
+        scale = measure_scale(&sample, False)
+        if scale.missing or not is_finite(&scale):
             job.out[index * job.count] = NAN
             return
         for i in range(n):  # centred, as a column is when it becomes a target
-            values[i] = scaled(scale, values[i]) - scale.mean
+            values[i] = scaled(&scale, values[i]) - scale.mean
     write_kernel(&job.layout, values, DELTA if entries.categorical else GAUSSIAN, buffers.batch,
                  buffers.kernel)
     compare_kernel(job, index, buffers.kernel)

@@ -12,9 +12,7 @@ from fasthsic._native.cells.counting_sort cimport PARTS, reserve, scatter, tally
 from fasthsic._native.cells.features cimport BAND, features_at
 from fasthsic._native.cells.points cimport BYTE_VALUES, hash_table_size, sort_into_points
 from fasthsic._native.reading.chunks cimport ColumnLimits, Entries, byte_value
-from fasthsic._native.reading.column_scale cimport (
-    Scale, is_finite, measure_scale, scaled, unit_deviation, unit_range,
-)
+from fasthsic._native.reading.column_scale cimport Sample, Scale, is_finite, measure_scale, scaled
 from fasthsic._native.simd cimport LANES, load, round_up, store, vec
 
 cdef enum:
@@ -70,7 +68,7 @@ cdef void assign_bands(Scale scale, int32_t* band_of_cell, SortedColumn* column)
     for g in range(column.group_count):
         group = column.groups + g
         if not is_cell(column, g):
-            z = scaled(scale, group.value)
+            z = scaled(&scale, group.value)
             group.band = <Py_ssize_t>z
             group.position = 2 * (z - group.band) - 1
             features_at(group.position, features_of_point(column, g))
@@ -86,19 +84,12 @@ cdef void assign_bands(Scale scale, int32_t* band_of_cell, SortedColumn* column)
 
 cdef Scale scale_of_points(const SortedColumn* column) noexcept nogil:
     """As `measure_scale`, with each value weighted by its rows."""
-    cdef const Group* groups = column.groups
-    cdef double least = groups[0].value, greatest = least, mean = 0, variance = 0, gap
+    cdef double[BYTE_VALUES + 1] values, weights
     cdef Py_ssize_t g
     for g in range(column.group_count):
-        least, greatest = min(least, groups[g].value), max(greatest, groups[g].value)
-    cdef Scale scale = unit_range(least, greatest)
-    for g in range(column.group_count):
-        mean += groups[g].count * scaled(scale, groups[g].value)
-    mean /= column.n
-    for g in range(column.group_count):
-        gap = scaled(scale, groups[g].value) - mean
-        variance += groups[g].count * gap * gap
-    return unit_deviation(scale, greatest, mean, variance / column.n)
+        values[g], weights[g] = column.groups[g].value, column.groups[g].count
+    cdef Sample sample = Sample(&values[0], &weights[0], column.group_count, 0, 0)
+    return measure_scale(&sample, False)
 
 
 cdef void fill_powers(const double* positions, Py_ssize_t length,
@@ -128,7 +119,7 @@ cdef void sort_into_cells(Entries* entries, Scale scale, const SortingBuffers* b
     cdef Py_ssize_t length = 0, i, cell, size
     cdef double z
     for i in range(count):
-        z = scaled(scale, values[i])
+        z = scaled(&scale, values[i])
         keys[i] = <int32_t>z
         values[i] = 2 * (z - keys[i]) - 1
     values[count] = 0  # the padding names this entry, so it adds nothing to sums of powers
@@ -158,6 +149,7 @@ cdef void sort_into_cells(Entries* entries, Scale scale, const SortingBuffers* b
 cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
                       SortedColumn* column) noexcept nogil:
     cdef Py_ssize_t most = most_values(entries), i
+    cdef Sample sample = Sample(entries.values, NULL, entries.count, entries.n - entries.count, 0)
     cdef Scale scale
     if sort_into_points(entries, most, buffers.keys, buffers.cursors, buffers.hash_table, column):
         if column.group_count == 1:
@@ -171,8 +163,8 @@ cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
         if entries.bytes:
             for i in range(entries.count):
                 entries.values[i] = byte_value(entries, i)
-        scale = measure_scale(entries.values, entries.count, entries.n)
-        if not is_finite(scale):
+        scale = measure_scale(&sample, False)
+        if scale.missing or not is_finite(&scale):
             return INVALID
         sort_into_cells(entries, scale, buffers, column)
     assign_bands(scale, buffers.band_of_cell, column)

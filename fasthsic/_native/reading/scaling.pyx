@@ -3,13 +3,19 @@
 import numpy as np
 
 from libc.math cimport fabs, sqrt
+from libc.string cimport memcpy
 
-from fasthsic._native.arena cimport Arena, Scratch, take_doubles
-from fasthsic._native.runtime cimport Workspace, allocate
+from fasthsic._native.arena cimport Arena, Scratch, one_buffer, take_doubles
+from fasthsic._native.reading.chunks cimport PADDING
+from fasthsic._native.reading.column_scale cimport Sample, Scale, has_wild, measure_scale, scaled
+from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 
 cdef double FEW_DIGITS = 1e-6  # in deviations: a gap that has lost a third of its digits
 # A lead of this many votes ends the count, so that an ordinary column is not read to its end.
 cdef int DECISIVE_LEAD = 9
+
+cdef enum:
+    TOGETHER = 8  # columns that are copied at once: a cache line of each row
 
 cdef struct Moments:  # (d,) each
     double* largest
@@ -68,6 +74,62 @@ def standardised(const double[:, ::1] numbers):
         with nogil:
             scale_columns(&numbers[0, 0], &out[0, 0], n, d, (<Moments*>workspace.of(0))[0])
     return result
+
+
+cdef struct Job:
+    const double* numbers  # (n, d)
+    Py_ssize_t n, d
+    double* scores  # out: (n, d)
+    double* facts  # out: (4, d)
+    bint has_wild  # out
+
+
+cdef void score_some(void* data, Py_ssize_t task, int thread, void* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t n = job.n, d = job.d, first = task * TOGETHER, stride = n + PADDING, i, k
+    cdef Py_ssize_t count = min(<Py_ssize_t>TOGETHER, d - first)
+    cdef double* columns = <double*>scratch  # (count, stride)
+    cdef double* values
+    cdef Sample sample
+    cdef Scale scale
+    copy_rows(job.numbers + first, d, 1, columns, 1, stride, n, count)
+    for k in range(first, first + count):
+        values = columns + (k - first) * stride
+        sample = Sample(values, NULL, n, 0, 0)
+        scale = measure_scale(&sample, True)
+        for i in range(n):
+            values[i] = scaled(&scale, values[i]) - scale.mean
+        job.facts[k], job.facts[d + k] = scale.centre, scale.deviation
+        job.facts[2 * d + k], job.facts[3 * d + k] = scale.low, scale.high
+        if has_wild(&scale):
+            job.has_wild = True
+    copy_rows(columns, 1, stride, job.scores + first, d, 1, n, count)
+
+
+cdef inline void copy_rows(const double* source, Py_ssize_t source_row, Py_ssize_t source_column,
+                           double* out, Py_ssize_t out_row, Py_ssize_t out_column, Py_ssize_t n,
+                           Py_ssize_t count) noexcept nogil:
+    """Copy n rows of `count` columns between two matrices with these strides."""
+    cdef Py_ssize_t i, k
+    if count == source_row == out_row == 1:
+        memcpy(out, source, n * sizeof(double))
+        return
+    for i in range(n):
+        for k in range(count):
+            out[i * out_row + k * out_column] = source[i * source_row + k * source_column]
+
+
+def robustly_standardised(const double[:, ::1] numbers):
+    """The scores; each column's centre, deviation, low and high; and whether any value is wild."""
+    cdef Py_ssize_t n = numbers.shape[0], d = numbers.shape[1], most = min(d, <Py_ssize_t>TOGETHER)
+    scores, facts = np.empty((n, d)), np.empty((4, d))
+    if not d:
+        return scores, facts, False
+    cdef double[:, ::1] score_view = scores, fact_view = facts
+    cdef Job job = Job(&numbers[0, 0], n, d, &score_view[0, 0], &fact_view[0, 0], False)
+    run_tasks(score_some, &job, (d + TOGETHER - 1) // TOGETHER, 2.0 * n * most,
+              one_buffer(most * (n + PADDING)))
+    return scores, facts, job.has_wild
 
 
 def squeezed_columns(const double[:, ::1] numbers, const double[:, ::1] scores):
