@@ -31,6 +31,7 @@ KINDS = {
 KERNEL_NAMES = ("auto", *KINDS)
 # Classes this many bandwidths apart have a Gaussian or Laplacian kernel of exactly 0.
 CLASS_GAP = 1000
+MOST_CLASS_GAP = 1e150  # in the data's units, so that its square is finite
 
 # Quantiles of the distances in several columns take quadratic time, so a test or a fit takes its
 # bandwidth from this many rows, which fix it to about 1%.
@@ -75,7 +76,15 @@ class Kernel:
         that is too small for one.
     """
 
-    def __init__(self, name: str, rows: np.ndarray, table: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        rows: np.ndarray,
+        table: np.ndarray | None = None,
+        *,
+        label_count: int = 0,
+        mismatch: float = 0,
+    ) -> None:
         self.name, self.n = name, len(rows)
         self.sigma: float | None = None
         self.unit, self.width, self.exponent, self.columns = 1.0, 1.0, 0, rows.shape[1]
@@ -88,7 +97,7 @@ class Kernel:
             self.constant = self.ordered.item(0) == self.ordered.item(-1)
         else:
             self.constant = distinct_rows(rows, 1) is not None
-        self.gram = Gram(KINDS[name], rows, table)
+        self.gram = Gram(KINDS[name], rows, table, None, label_count, mismatch)
 
     @property
     def codes(self) -> np.ndarray:
@@ -168,23 +177,47 @@ def _safe_unit(rows: np.ndarray) -> float:
     return 2.0 ** _exponent_beyond(float(typical), SAFE_GAP)
 
 
-def distance_kernel(
-    name: str,
-    rows: np.ndarray,
-    sigma: float | BandwidthRule,
-    codes: np.ndarray | None = None,
-) -> Kernel:
-    """A Gaussian or Laplacian kernel on checked rows, times 0 between rows of different `codes`."""
+def distance_kernel(name: str, rows: np.ndarray, sigma: float | BandwidthRule) -> Kernel:
+    """A Gaussian or Laplacian kernel on checked rows."""
     unit = _safe_unit(rows)
     kernel = Kernel(name, rows if unit == 1 else rows / unit)
     if callable(sigma):
         width = 1 / unit if kernel.constant else sigma(kernel.distances(), kernel.n)
     else:
         width = sigma / unit
-    if codes is not None:
-        kernel = Kernel(name, np.column_stack([kernel.gram.rows, codes * (CLASS_GAP * width)]))
     kernel.sigma, kernel.unit, kernel.width = float(width) * unit, unit, width
     kernel.gram.set_bandwidth(width)
+    return kernel
+
+
+def _with_labels(numeric: Kernel, codes: np.ndarray, peers: int = 0) -> Kernel:
+    """A distance kernel in which each column of `codes` that differs adds to the squared distance.
+
+    Among c columns that vary, a mismatch multiplies a Gaussian by (1 - 1 / c)^2. So one column
+    parts its classes, as the delta kernel does, and rows that differ in all of many keep e^-2.
+    With the square, a test has about the same power on a column of labels as on one of numbers.
+    `peers` columns of standardised numbers count among the c, and then share the bandwidth.
+    """
+    labels = codes[:, codes.any(axis=0)]
+    if not (count := labels.shape[1]):
+        return numeric
+    widening = math.sqrt(1 + count / peers) if peers else 1.0
+    width = numeric.width * widening
+    gap = CLASS_GAP if count + peers == 1 else math.sqrt(-4 * math.log1p(-1 / (count + peers)))
+    rows = np.ascontiguousarray(np.column_stack([numeric.gram.rows, labels]))
+    mismatch = min(gap * width, MOST_CLASS_GAP) ** 2
+    kernel = Kernel(numeric.name, rows, label_count=count, mismatch=mismatch)
+    kernel.sigma, kernel.unit, kernel.width = width * numeric.unit, numeric.unit, width
+    kernel.gram.set_bandwidth(width)
+    return kernel
+
+
+def _label_kernel(table: Table) -> Kernel:
+    """Of labels alone. A product of deltas would be the identity once no two rows match."""
+    if np.count_nonzero(table.codes.any(axis=0)) < 2:
+        return delta_kernel(table.joint_classes())
+    kernel = _with_labels(distance_kernel("gaussian", np.zeros((len(table), 1)), 1.0), table.codes)
+    kernel.sigma = None
     return kernel
 
 
@@ -214,16 +247,20 @@ def make_kernel(
     """
     has_classes = table.codes.shape[1] > 0
     if check_choice(name, "kernel" + suffix, KERNEL_NAMES) == "auto":
+        if sigma is None and not table.numbers.shape[1]:
+            return _label_kernel(table)
         name = "gaussian" if table.numbers.shape[1] else "delta"
     if sigma is not None:
         sigma = check_positive(sigma, f"sigma{suffix}")
     if name in ("gaussian", "laplacian") and table.numbers.shape[1]:
-        rows = table.numbers
+        rows, is_scaled = table.numbers, fitting and sigma is None
         rule: float | BandwidthRule = sigma or measure_bandwidth
-        if fitting and sigma is None:
+        if is_scaled:
             rule = _fitting_sigma(rows := scale_for_distances(rows))
-        codes = Table(table.name, rows[:, :0], table.codes).joint_classes() if has_classes else None
-        return distance_kernel(name, rows, rule, codes)
+        kernel = distance_kernel(name, rows, rule)
+        if not has_classes:
+            return kernel
+        return _with_labels(kernel, table.codes, int(rows.any(axis=0).sum()) if is_scaled else 0)
     if has_classes and name != "delta":
         raise TypeError(f"the {name} kernel needs numbers, but {table.name} holds class labels")
     if sigma is not None:

@@ -69,8 +69,8 @@ def hsic(
     sigma_x, sigma_y : float, optional
         Bandwidths of Gaussian and Laplacian kernels. The default is `median_sigma`.
     kernel_x, kernel_y : {"auto", "gaussian", "laplacian", "linear", "delta", "precomputed"}
-        "auto" is Gaussian for numbers, and delta for strings and categoricals. With both kinds of
-        column it is Gaussian between rows whose labels all match, and 0 between others.
+        "auto" is Gaussian for numbers, and delta for strings and categoricals. In a table with c
+        columns of labels, each in which two rows differ multiplies the Gaussian by (1 - 1 / c)^2.
     unbiased : bool
         Use the U-statistic of Song et al. (2012), which needs four rows and can be negative.
     n_basis : int, optional

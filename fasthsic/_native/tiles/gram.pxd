@@ -23,6 +23,11 @@ cdef struct Points:
     # less a central point.
     const double* packed
     const double* norms  # (tile_count * TILE,): the packed rows' squares; NULL on the direct route
+    # GAUSSIAN and LAPLACIAN: class codes (tile_count, label_count, TILE) beside the d numbers, each
+    # of which adds `mismatch` to the squared distance between rows that differ in it.
+    const double* labels
+    Py_ssize_t label_count
+    double mismatch
     const double* table  # DELTA: the weight of each class; PRECOMPUTED: the matrix
     Py_ssize_t table_stride
     bint in_order  # PRECOMPUTED: row i is the matrix's row i

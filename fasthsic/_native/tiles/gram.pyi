@@ -15,7 +15,13 @@ class Gram:
     shift: float
     entry_ns: float
     def __init__(
-        self, kind: Kind, rows: ndarray, table: ndarray | None = None, centre: ndarray | None = None
+        self,
+        kind: Kind,
+        rows: ndarray,
+        table: ndarray | None = None,
+        centre: ndarray | None = None,
+        label_count: int = 0,
+        mismatch: float = 0,
     ) -> None: ...
     def set_bandwidth(self, sigma: float) -> None: ...
     def keep_distances(self) -> None: ...

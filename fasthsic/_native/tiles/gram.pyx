@@ -78,40 +78,50 @@ cdef list pack_for_blas(Points* points, const double[::1] centre):
     return [packed, norms]
 
 
-cdef list pack_by_column(Points* points):
-    """Set `packed`, and return its owner."""
-    cdef Py_ssize_t n = points.n, d = points.d, i, k
+cdef Workspace pack_by_column(const double[:, ::1] rows):
+    """(n, d) rows as (tile_count, d, TILE), padded with zeros."""
+    cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], i, k
     cdef Workspace workspace = allocate(one_buffer(round_up(n, TILE) * d), 1)
     cdef double* packed = <double*>workspace.of(0)
     memset(packed + n // TILE * TILE * d, 0,
            (tile_count(n) - n // TILE) * TILE * d * sizeof(double))  # the last tile, if not whole
     for i in range(n):
         for k in range(d):
-            packed[packed_index(i, k, d)] = points.rows[i * d + k]
-    points.packed = packed
-    return [workspace]
+            packed[packed_index(i, k, d)] = rows[i, k]
+    return workspace
 
 
 cdef class Gram:
-    """The Gram matrix of `rows` (n, d), never formed. Linear kernels take centred rows."""
+    """The Gram matrix of `rows`, never formed. Linear kernels take centred rows.
 
-    def __init__(self, Kind kind, rows, table=None, centre=None):
-        cdef const double[:, ::1] row_view = rows, table_view
+    The last `label_count` columns are class codes, and at least one column is not.
+    """
+
+    def __init__(self, Kind kind, rows, table=None, centre=None, Py_ssize_t label_count=0,
+                 double mismatch=0):
+        numbers = rows[:, :-label_count].copy() if label_count else rows
+        cdef const double[:, ::1] row_view = numbers, table_view
         cdef Py_ssize_t n = row_view.shape[0], d = row_view.shape[1]
-        self.rows, self.table = rows, table
+        cdef Workspace packed
+        self.rows, self.table, self.storage = rows, table, [numbers]
         self.points.kind, self.points.n, self.points.d = kind, n, d
         self.points.rows = self.points.packed = &row_view[0, 0]
         if table is not None:
             table_view = table
             self.points.table, self.points.table_stride = &table_view[0, 0], table_view.shape[1]
         self.points.in_order = kind == PRECOMPUTED and counts_up(self.points.rows, n)
-        if kind == LINEAR:
-            self.storage = []
-        elif d > MOST_DIRECT_COLUMNS:
-            self.centre = central_point(rows) if centre is None else centre
-            self.storage = pack_for_blas(&self.points, self.centre)
-        else:
-            self.storage = pack_by_column(&self.points)
+        if kind != LINEAR and d > MOST_DIRECT_COLUMNS:
+            self.centre = central_point(numbers) if centre is None else centre
+            self.storage += pack_for_blas(&self.points, self.centre)
+        elif kind != LINEAR:
+            packed = pack_by_column(row_view)
+            self.points.packed = <double*>packed.of(0)
+            self.storage.append(packed)
+        if label_count:
+            packed = pack_by_column(rows[:, d:].copy())
+            self.points.labels = <double*>packed.of(0)
+            self.points.label_count, self.points.mismatch = label_count, mismatch
+            self.storage.append(packed)
 
     @property
     def shift(self):
@@ -150,7 +160,8 @@ cdef class Gram:
 
     def take(self, indices):
         """The same kernel, with the same shift, on the given rows."""
-        cdef Gram part = Gram(self.points.kind, self.rows[indices], self.table, self.centre)
+        cdef Gram part = Gram(self.points.kind, self.rows[indices], self.table, self.centre,
+                              self.points.label_count, self.points.mismatch)
         part.points.scale, part.points.shift = self.points.scale, self.points.shift
         return part
 
@@ -192,7 +203,7 @@ cdef void copy_tile(void* data, Py_ssize_t index, int thread, void* scratch) noe
 
 cdef double entry_ns(const Points* points) noexcept nogil:
     """An exponential, and a multiply-add for each column."""
-    return 0.8 + 0.06 * points.d
+    return 0.8 + 0.06 * (points.d + points.label_count)
 
 
 cdef double squared_distance(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
@@ -217,6 +228,10 @@ cdef double entry(const Points* points, Py_ssize_t i, Py_ssize_t j) noexcept nog
     if points.kind == PRECOMPUTED:
         return points.table[<Py_ssize_t>a[0] * points.table_stride + <Py_ssize_t>b[0]]
     cdef double squared = squared_distance(a, b, points.d)
+    cdef Py_ssize_t q = points.label_count, k
+    for k in range(q):
+        if points.labels[packed_index(i, k, q)] != points.labels[packed_index(j, k, q)]:
+            squared += points.mismatch
     return exp(points.scale * (squared if points.kind == GAUSSIAN else sqrt(squared)))
 
 
@@ -263,6 +278,24 @@ cdef void expand_distances(const Points* a, Py_ssize_t i, const Points* b, Py_ss
                 if not trusted >> (k - j) & 1:
                     out[k] = squared_distance(a.rows + i * a.d, b.rows + (second * TILE + k) * a.d,
                                               a.d)
+
+
+cdef inline void add_mismatches(const Points* a, Py_ssize_t i, const Points* b, Py_ssize_t second,
+                                Py_ssize_t start, Py_ssize_t stop, double* out) noexcept nogil:
+    """Add the labels' part to columns start to stop of one row of squared distances."""
+    cdef Py_ssize_t q = a.label_count, j, k, u
+    cdef const double* own = a.labels + packed_index(i, 0, q)
+    cdef const double* others = b.labels + second * TILE * q
+    cdef vec[4] differing
+    for j from start <= j < stop by STEP:
+        for u in range(4):
+            differing[u] = splat(q)
+        for k in range(q):
+            for u in range(4):
+                differing[u] -= keep_if_equal(load(others + k * TILE + j + u * LANES),
+                                              splat(own[k * TILE]), splat(1))
+        for u in range(4):
+            store(out + j + u * LANES, load(out + j + u * LANES) + differing[u] * a.mismatch)
 
 
 cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_ssize_t second,
@@ -344,8 +377,10 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
                                  d, out + i * TILE + j)
         elif a.norms and not known:
             expand_distances(a, first * TILE + i, b, second, (i + 1) * triangle, out + i * TILE)
-            if kept:
-                memcpy(kept + i * TILE, out + i * TILE, columns * sizeof(double))
+        if a.label_count and not known:
+            add_mismatches(a, first * TILE + i, b, second, start, stop, out + i * TILE)
+        if kept and not known:
+            memcpy(kept + i * TILE, out + i * TILE, columns * sizeof(double))
         if not distances_only:
             finish_row(a, first * TILE + i, b, second, start, stop, distances + i * TILE,
                        out + i * TILE)
