@@ -88,7 +88,7 @@ def test_a_constant_is_no_evidence(null, n):
 @pytest.mark.parametrize("columns", [1, 4])
 def test_one_odd_row_or_all_distinct_labels_are_no_evidence(n, columns):
     Y = draw("normal", n, columns)
-    for X in (np.arange(n) == 2, np.arange(n).astype(str)):
+    for X in (np.arange(n) == 2, pd.Categorical(np.arange(n))):
         assert hsic_test(X, Y).pvalue == hsic_test(X, Y > 0).pvalue == 1
 
 
