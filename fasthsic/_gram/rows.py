@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._gram.kernel import Kernel, make_kernel
-from fasthsic._gram.kernel import evenly as evenly
-from fasthsic._input.tables import Table
+from fasthsic._gram.kernel import Kernel
 from fasthsic._native.reading import inspection
 
 
@@ -29,7 +27,3 @@ def two_valued(kernel: Kernel, distinct: list[int]) -> TwoValued:
     rows, part = kernel.gram.rows, kernel.gram.take(np.array(distinct))
     (first, between), (_, second) = part.against(part).tolist()
     return TwoValued((rows == rows[0]).all(axis=1), first + second - 2 * between)
-
-
-def kernel_for_test(table: Table) -> Kernel:
-    return make_kernel(table, fitting=True)

@@ -115,6 +115,9 @@ def _plain_table(array: np.ndarray, name: str, may_be_rounded: bool) -> Table | 
 def read_argument(values: object, name: str, least_rows: int, as_labels: bool = False) -> Reading:
     """Read one argument, refusing only a wrong shape or type, and infinity."""
     frame = labels = index = None
+    if type(values) is Table:  # read already, by a method that hands it on to another
+        check_shape((len(values),), name, least_rows)
+        return Reading(values)
     if type(values) is np.ndarray:
         array = values
         if array.base is not None:

@@ -53,6 +53,15 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexc
     return lane_sum(even + odd) + rest
 
 
+cdef inline void add_scaled(double* target, const double* source, double scale,
+                            Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t whole = count - count % LANES, j
+    for j from 0 <= j < whole by LANES:
+        store(target + j, load(target + j) + load(source + j) * scale)
+    for j in range(whole, count):
+        target[j] += scale * source[j]
+
+
 cdef inline void horner_step(vec* poly, const vec* r, double odd, double even) noexcept nogil:
     # Two terms a step halve the chain of dependent operations.
     cdef int u

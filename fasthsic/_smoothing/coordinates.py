@@ -10,11 +10,13 @@ import numpy as np
 
 from fasthsic._gram.kernel import row_keys
 from fasthsic._input.tables import Table
-from fasthsic._native.smoothing import sorted_scans
+from fasthsic._native.smoothing import scales
+from fasthsic._smoothing.ridge import eigenpairs
 from fasthsic._system.memory import require_memory
 
 WORKING_COPIES = 6
-MOST_INDICATORS = 16
+NEGLIGIBLE = 1e-4  # a component with this share of the first one's variance moves no statistic
+MOST_INDICATORS = 16  # of a label's classes, in a kernel; every class has a mean of its own besides
 MOST_DISCRETE_VALUES = 5
 # How many widths of its densest quarter a column spans: 7 if normal, 16 if exponential.
 LEAST_IRREGULAR_SPAN = 14
@@ -26,10 +28,14 @@ class Coordinates:
 
     raw: np.ndarray  # (p, n): the numbers as given
     scaled: np.ndarray  # (p, n)
-    continuous: np.ndarray  # (p,) bool
+    distinct: np.ndarray  # (p,): how many values each takes
     irregular: np.ndarray  # the indices of skewed and heavy-tailed rows
     logarithmic: np.ndarray  # (len(irregular), n): those rows on a logarithmic scale
     indicators: np.ndarray  # (q, n): of the commonest classes of each categorical column
+
+    @property
+    def continuous(self) -> np.ndarray:
+        return self.distinct > MOST_DISCRETE_VALUES
 
     @property
     def constant(self) -> bool:
@@ -37,7 +43,7 @@ class Coordinates:
 
 
 def encode_numbers(raw: np.ndarray, indicators: np.ndarray) -> Coordinates:
-    scaled, facts = sorted_scans.rescale(raw, np.sort(raw))
+    scaled, facts = scales.rescale(raw, np.sort(raw))
     distinct, centres, widths, spans = facts.T
     irregular = ((spans > LEAST_IRREGULAR_SPAN) & (distinct > 30)).nonzero()[0]
     logarithmic = raw[:0]
@@ -45,9 +51,8 @@ def encode_numbers(raw: np.ndarray, indicators: np.ndarray) -> Coordinates:
         with np.errstate(over="ignore"):
             near = (raw[irregular] / 2 - centres[irregular, None] / 2) / widths[irregular, None]
         logarithms = np.arcsinh(near.clip(-1e300, 1e300))
-        logarithmic = sorted_scans.rescale(logarithms, np.sort(logarithms))[0]
-    continuous = distinct > MOST_DISCRETE_VALUES
-    return Coordinates(raw, scaled, continuous, irregular, logarithmic, indicators)
+        logarithmic = scales.rescale(logarithms, np.sort(logarithms))[0]
+    return Coordinates(raw, scaled, distinct, irregular, logarithmic, indicators)
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:
@@ -64,6 +69,18 @@ def encode(table: Table) -> Coordinates:
     varies = (raw != raw[:, :1]).any(axis=1)
     indicators = np.concatenate([raw[:0], *map(_indicators, table.codes.T)])
     return encode_numbers(raw if varies.all() else raw[varies], indicators)
+
+
+def unit_variance(rows: np.ndarray) -> np.ndarray:
+    """Centred rows over their deviations; a row of zeros stays so."""
+    return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1] + 1e-100)[:, None]
+
+
+def principal_components(rows: np.ndarray, most: int, least_square: float = 0.0) -> np.ndarray:
+    """The leading principal components of centred rows, but for negligible ones."""
+    squares, directions = eigenpairs(rows @ rows.T)
+    kept = np.count_nonzero(squares > max(NEGLIGIBLE * squares[0], least_square))
+    return directions[: min(kept, most)] @ rows
 
 
 def sample_order(points: np.ndarray) -> np.ndarray:

@@ -1,46 +1,88 @@
-"""Gaussian functions around landmarks, which can be evaluated at new rows."""
+"""Bases that can be evaluated at new rows, and ridge regression on their stored features.
+
+Unlike the rest of this folder, arrays here have one sample to a row.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fasthsic._gram.kernel import distance_kernel
-from fasthsic._gram.nystrom import factorize
+from fasthsic._gram.nystrom import cross_product
+from fasthsic._native.smoothing.designs import Design
+from fasthsic._smoothing import terms
+from fasthsic._smoothing.coordinates import sample_order
+from fasthsic._smoothing.ridge import Ridge, eigenpairs, likeliest
 from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
-CHUNK_ROWS = 4096
-# Directions weaker than this share of the kernel would need weights that amplify rounding errors.
-WEAKEST = 1e-10
+REACH = 0.2  # in bandwidths: closer landmarks would add directions under the kernel's nugget
+RANK_TOLERANCE = 1e-14  # of the largest eigenvalue, for each column: what rounding leaves of a 0
+# Ridges to try, as shares of the features' sum of squares, and then as multiples of the best one.
+COARSE_SHARES = np.logspace(2, -12, 15)
+FINE_FACTORS = 10 ** np.array([0, -0.5, -0.25, 0.25, 0.5])
 
 
 @stored
 @dataclass(frozen=True, eq=False)
 class Expansion:
+    """Gaussian functions of bandwidth `sigma` around `landmarks` (count, columns)."""
+
     landmarks: np.ndarray
     sigma: float
 
     @classmethod
     def spanning(cls, rows: np.ndarray, sigma: float, most: int) -> "Expansion":
-        """At most so many landmarks, chosen among the rows by Nystrom's method."""
-        chosen = factorize(distance_kernel("gaussian", rows, sigma), most - 1, WEAKEST).landmarks
-        return cls(rows[chosen if len(chosen) else [0]], sigma)
+        """At most so many landmarks, chosen among the rows."""
+        points = np.ascontiguousarray(rows.T)
+        return cls(terms.cover(points, sample_order(points), most, REACH * sigma)[0], sigma)
 
     def combine(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """K(rows, landmarks) @ weights, for weights of shape (landmarks, columns)."""
-        count = len(self.landmarks)
         require_memory(16.0 * len(rows) * weights.shape[1], "the kernel expansion")
-        result = np.empty((len(rows), weights.shape[1]), order="F")
-        for start in range(0, len(rows), CHUNK_ROWS):
-            both = np.vstack([self.landmarks, rows[start : start + CHUNK_ROWS]])
-            gram = distance_kernel("gaussian", both, self.sigma).gram
-            block = gram.take(np.arange(count, len(both))).against(gram.take(np.arange(count)))
-            block += gram.shift
-            result[start : start + CHUNK_ROWS] = block @ weights
-        return result
+        term = terms.gaussians(rows.T / self.sigma, self.landmarks / self.sigma, 0.0)
+        return Design([term], len(rows)).predict(np.ascontiguousarray(weights.T)).T
 
     def whitening(self) -> np.ndarray:
         """Weights that give Nystrom features, whose squared coefficients sum to the RKHS norm."""
-        values, vectors = np.linalg.eigh(self.combine(self.landmarks, np.eye(len(self.landmarks))))
-        kept = values > WEAKEST * values[-1]
-        return vectors[:, kept] / np.sqrt(values[kept])
+        return Ridge(terms.kernel_matrix(self.landmarks / self.sigma)).whitening().T
+
+
+def principal_axes(centred: np.ndarray) -> np.ndarray:
+    """An orthonormal basis (columns, rank) of the rows' span. Weights in it have the least norm."""
+    wide = centred.shape[1] > len(centred)
+    tall = centred.T if wide else centred
+    squares, vectors = eigenpairs(cross_product(tall, tall))
+    kept = squares > RANK_TOLERANCE * len(squares) * squares[0]
+    if not kept.any():
+        return np.zeros((centred.shape[1], 1))
+    return tall @ (vectors[kept].T / np.sqrt(squares[kept])) if wide else vectors[kept].T
+
+
+class Features:
+    """Centred features F, for the minimiser of |y - Fw|^2 + alpha |w|^2."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self.means = features.mean(axis=0)
+        self.centred = np.asfortranarray(features - self.means)
+        self._gram = cross_product(self.centred, self.centred)
+        self._total = float(self._gram.trace())
+
+    def ridge(self, alpha: float) -> Ridge:
+        least = 1e-4 * COARSE_SHARES[-1] * self._total or 1.0  # for features that are all 0
+        return Ridge(self._gram, max(alpha, least) * np.eye(len(self._gram)))
+
+    def likeliest(self, y: np.ndarray, alpha: float | None) -> tuple[float, float]:
+        """-2 log of centred y's marginal likelihood, up to a constant, and the alpha that has it.
+
+        Without `alpha`, the likeliest is chosen.
+        """
+        if not self._total or not y.any():
+            return 0.0, alpha or 0.0
+        cross, total = (y @ self.centred)[None], np.array([y @ y])
+        problem = self._gram, np.eye(len(self._gram)), cross, total, len(y) - 1
+        if alpha is not None:
+            least = COARSE_SHARES[-1] * self._total
+            return float(likeliest(*problem, [max(alpha, least)]).costs[0]), alpha
+        coarse = likeliest(*problem, COARSE_SHARES * self._total).strengths[0]
+        best = likeliest(*problem, FINE_FACTORS * coarse)
+        return float(best.costs[0]), float(best.strengths[0])

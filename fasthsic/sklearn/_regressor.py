@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fasthsic._input.tables import as_array, check_finite, check_same_length
-from fasthsic._methods.learning.loss import read_numbers
+from fasthsic._input.tables import as_array, check_finite, check_same_length, read_table
+from fasthsic._methods.learning.loss import numbers_of
 from fasthsic._methods.learning.regression import Settings, fit_models
 
 # Missing values are left to our own check, which names the row and the column.
@@ -110,7 +110,7 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             _unmasked(y, "y"),
             validate_separately=(rows, rows | {"ensure_2d": False}),
         )
-        inputs, targets = self._dense(X), read_numbers(y, "y").numbers
+        inputs, targets = self._dense(X), numbers_of(read_table(y, "y"))
         check_same_length(X=len(inputs), y=len(targets))
         self._models, self._flat = fit_models(inputs, targets, settings), np.ndim(y) == 1
         self.n_iter_ = max(1, *(model.descent.iterations for model in self._models))

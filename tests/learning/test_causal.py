@@ -53,6 +53,12 @@ def test_several_columns():
     assert causal_direction(np.column_stack([b, d]), np.column_stack([a, c])).cause == "y"
 
 
+def test_rows_with_a_missing_cell_are_omitted_on_request():
+    x, y = pair(n=60)
+    x[0], y[1] = np.nan, np.nan
+    assert causal_direction(x, y, nan_policy="omit") == causal_direction(x[2:], y[2:])
+
+
 def test_bad_input_is_named():
     x, y = pair(n=20)
     for arguments, message in [

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._input.tables import check_same_length
+from fasthsic._input.paired import read_tables
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._methods.learning.loss import read_numbers
+from fasthsic._methods.learning.loss import numbers_of
 from fasthsic._methods.learning.regression import FOLDS, held_out_residuals
 from fasthsic._system.threads import serial_blas
 
@@ -40,7 +40,9 @@ def _test_additive_noise(cause: np.ndarray, effect: np.ndarray) -> HSICTestResul
 
 
 @serial_blas
-def causal_direction(x: ArrayLike, y: ArrayLike) -> CausalDirectionResult:
+def causal_direction(
+    x: ArrayLike, y: ArrayLike, *, nan_policy: str = "raise"
+) -> CausalDirectionResult:
     """Whether ``y = f(x) + noise`` or ``x = g(y) + noise`` has the more independent noise.
 
     Each function is a Gaussian kernel expansion fitted by minimising HSIC. Every residual comes
@@ -52,6 +54,8 @@ def causal_direction(x: ArrayLike, y: ArrayLike) -> CausalDirectionResult:
     ----------
     x, y : array_like of shape (n,) or (n, columns)
         At least ten paired samples of numbers, one to a row.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which x or y has a missing cell: NaN, None, NA or a mask.
 
     Returns
     -------
@@ -71,11 +75,11 @@ def causal_direction(x: ArrayLike, y: ArrayLike) -> CausalDirectionResult:
     >>> fasthsic.causal_direction(x, 3 * x**3 + noise).cause
     'x'
     """
-    left, right = (read_numbers(v, name, 2 * FOLDS).numbers for v, name in ((x, "x"), (y, "y")))
-    check_same_length(x=len(left), y=len(right))
-    for name, numbers in (("x", left), ("y", right)):
-        if (numbers == numbers[0]).all():
-            raise ValueError(f"{name} is constant, so it is neither a cause nor an effect")
+    tables, _ = read_tables({"x": x, "y": y}, 2 * FOLDS, nan_policy)
+    for table in tables:
+        if (numbers_of(table) == table.numbers[0]).all():
+            raise ValueError(f"{table.name} is constant, so it is neither a cause nor an effect")
+    left, right = (table.numbers for table in tables)
     if np.array_equal(left, right):
         raise ValueError("x and y are the same, so neither is the cause of the other")
     forward, backward = _test_additive_noise(left, right), _test_additive_noise(right, left)

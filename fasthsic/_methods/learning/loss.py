@@ -14,16 +14,15 @@ from fasthsic._gram.gradients import (
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.options import check_count
 from fasthsic._input.paired import read_tables
-from fasthsic._input.tables import Table, read_table
+from fasthsic._input.tables import Table
 from fasthsic._system.threads import serial_blas
 
 
-def read_numbers(values: Any, name: str, least_rows: int = 2) -> Table:
-    """An argument in which class labels make no sense."""
-    table = read_table(values, name, least_rows)
+def numbers_of(table: Table) -> np.ndarray:
+    """Of an argument in which class labels make no sense."""
     if table.codes.size:
-        raise TypeError(f"{name} must hold numbers, but it holds class labels")
-    return table
+        raise TypeError(f"{table.name} must hold numbers, but it holds class labels")
+    return table.numbers
 
 
 @serial_blas
@@ -75,8 +74,7 @@ def hsic_loss(
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
     (x, r), _ = read_tables({"X": X, "residual": residual})
-    if r.codes.size:
-        raise TypeError("residual must hold numbers, but it holds class labels")
+    numbers_of(r)
     moving = Prepared(make_kernel(r, sigma_residual, suffix="_residual"))
     fixed = Prepared(make_kernel(x, sigma_x, suffix="_x"), n_basis)
     value, _, gradient = hsic_and_gradients(fixed, moving)

@@ -6,19 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fasthsic._gram import routes
 from fasthsic._gram.bandwidths import fitting_bandwidth, standardise
 from fasthsic._gram.gradients import Prepared, hsic_and_gradients
-from fasthsic._gram.kernel import distance_kernel
-from fasthsic._gram.rows import kernel_for_test
+from fasthsic._gram.kernel import distance_kernel, make_kernel
 from fasthsic._input.options import check_choice, check_count, check_positive
 from fasthsic._input.tables import Table
-from fasthsic._smoothing.expansion import Expansion
-from fasthsic._smoothing.least_squares import Ridge
+from fasthsic._smoothing.expansion import Expansion, Features, principal_axes
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
-MOST_EXACT_ROWS = 2000
-LEAST_AUTOMATIC_RANK = 100
 WIDTHS = (4, 2, 1, 0.5, 0.25, 0.125)  # of an expansion's functions, in bandwidths of X
 # HSIC barely sees rough changes of the fit, and would spend them on cancelling its own sampling
 # noise. The ridge objective, at this weight over sqrt(n), holds them at their start.
@@ -113,15 +110,14 @@ def _bandwidth(residual: np.ndarray) -> float:
 
 
 def _input_kernel(scores: np.ndarray, n_basis: int | None) -> Prepared:
-    n, columns = scores.shape
-    if n_basis is None and n > MOST_EXACT_ROWS and columns > 1:
-        n_basis = max(LEAST_AUTOMATIC_RANK, 2 * columns)
-    return Prepared(kernel_for_test(Table("X", scores, np.empty((n, 0), np.intp))), n_basis)
+    table = Table("X", scores, np.empty((len(scores), 0), np.intp))
+    kernel = make_kernel(table, fitting=True)
+    return Prepared(kernel, n_basis or routes.rank_for_fit(kernel))
 
 
 def _minimise(
     inputs: Prepared,
-    ridge: Ridge,
+    features: np.ndarray,
     whitening: np.ndarray,
     residual: np.ndarray,
     settings: Settings,
@@ -134,11 +130,11 @@ def _minimise(
     tether = TETHERS[settings.kernel] / math.sqrt(n)
 
     def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
-        moved = residual - ridge.features @ (whitening @ step)
+        moved = residual - features @ (whitening @ step)
         kernel = distance_kernel("gaussian", moved[:, None], 1.0)
         value, _, gradient = hsic_and_gradients(inputs, Prepared(kernel))
         assert gradient is not None
-        slope = gradient[:, 0] @ ridge.features @ whitening
+        slope = gradient[:, 0] @ features @ whitening
         return n * value + tether * (step @ step), 2 * tether * step - n * slope
 
     options = {"maxiter": max_iter, "gtol": settings.tol, "ftol": 1e-12}
@@ -147,20 +143,21 @@ def _minimise(
 
 
 def _descend(
-    inputs: Prepared, ridge: Ridge, y: np.ndarray, alpha: float, settings: Settings
+    inputs: Prepared, features: Features, y: np.ndarray, alpha: float, settings: Settings
 ) -> tuple[np.ndarray, Descent]:
     """The weights for a centred target of about unit scale, from the ridge solution."""
-    weights, whitening, iterations = ridge.weights(y, alpha), ridge.whitening(alpha), 0
-    residual = y - ridge.features @ weights
+    ridge, centred = features.ridge(alpha), features.centred
+    weights, whitening, iterations = ridge.weights(y @ centred), ridge.whitening().T, 0
+    residual = y - centred @ weights
     sigma = _bandwidth(residual)
-    while whitening.size and sigma > EXACT_FIT:
+    while centred.any() and sigma > EXACT_FIT:
         if iterations >= settings.max_iter:
             return weights, Descent(iterations, "L-BFGS did not converge; raise max_iter")
         found = _minimise(
-            inputs, ridge, whitening, residual / sigma, settings, settings.max_iter - iterations
+            inputs, centred, whitening, residual / sigma, settings, settings.max_iter - iterations
         )
         moved, iterations = weights + sigma * (whitening @ found.x), iterations + found.nit
-        residual = y - ridge.features @ moved
+        residual = y - centred @ moved
         before, sigma = sigma, _bandwidth(residual)
         if sigma > FAR * before:  # HSIC also falls as residuals fly many bandwidths apart
             return weights, Descent(iterations, INFLATED)
@@ -172,10 +169,15 @@ def _descend(
 
 
 class _Basis(NamedTuple):
-    ridge: Ridge
+    features: Features
     alpha: float
+    mixing: np.ndarray  # turns the standardised columns, or their expansion, into the features
     expansion: Expansion | None = None
-    whitening: np.ndarray | None = None
+
+
+def _line(scores: np.ndarray, settings: Settings) -> _Basis:
+    axes = principal_axes(scores)
+    return _Basis(Features(scores @ axes), settings.alpha or 0.0, axes)
 
 
 def _likeliest_expansion(
@@ -185,10 +187,10 @@ def _likeliest_expansion(
     for width in WIDTHS:
         expansion = Expansion.spanning(scores, width * sigma, settings.n_components)
         whitening = expansion.whitening()
-        ridge = Ridge(expansion.combine(scores, whitening))
-        cost, alpha = ridge.likeliest(y, settings.alpha)
+        features = Features(expansion.combine(scores, whitening))
+        cost, alpha = features.likeliest(y, settings.alpha)
         if best is None or cost < least:
-            best, least = _Basis(ridge, alpha, expansion, whitening), cost
+            best, least = _Basis(features, alpha, whitening, expansion), cost
     assert best is not None
     return best
 
@@ -198,17 +200,16 @@ def fit_models(X: np.ndarray, Y: np.ndarray, settings: Settings) -> list[Model]:
     """A model for each column of Y, from checked (n, columns) arrays of float64."""
     scaling, scores = Scaling.of(X)
     inputs = _input_kernel(scores, settings.n_basis)
-    line = _Basis(Ridge(scores), settings.alpha or 0.0) if settings.kernel == "linear" else None
+    line = _line(scores, settings) if settings.kernel == "linear" else None
     target, targets = Scaling.of(Y)
     models = []
     for y, mean, deviation in zip(targets.T, target.mean, target.deviation, strict=True):
         basis = line or _likeliest_expansion(scores, inputs, y, settings)
-        weights, descent = _descend(inputs, basis.ridge, y, basis.alpha, settings)
+        weights, descent = _descend(inputs, basis.features, y, basis.alpha, settings)
         weights *= deviation if y.any() else 0
         # HSIC cannot see a constant, so the intercept is what gives the residuals a mean of 0.
-        offset = float(mean - basis.ridge.means @ weights)
-        if basis.whitening is not None:
-            weights = basis.whitening @ weights
+        offset = float(mean - basis.features.means @ weights)
+        weights = basis.mixing @ weights
         models.append(Model(scaling, basis.expansion, weights, offset, basis.alpha, descent))
     return models
 
@@ -223,9 +224,9 @@ def held_out_residuals(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     for column, y in enumerate(residuals.T.copy()):
         basis = _likeliest_expansion(scores, every_row, y, settings)
         for fold in range(FOLDS):
-            seen, features = folds != fold, basis.ridge.features
-            ridge, mean = Ridge(features[seen]), y[seen].mean()
+            seen, features = folds != fold, basis.features.centred
+            part, mean = Features(features[seen]), y[seen].mean()
             inputs = _input_kernel(scores[seen], None)
-            weights, _ = _descend(inputs, ridge, y[seen] - mean, basis.alpha, settings)
-            residuals[~seen, column] -= mean + (features[~seen] - ridge.means) @ weights
+            weights, _ = _descend(inputs, part, y[seen] - mean, basis.alpha, settings)
+            residuals[~seen, column] -= mean + (features[~seen] - part.means) @ weights
     return residuals

@@ -6,76 +6,38 @@ kernel are then regressed in turn, which removes a changing variance and what th
 """
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fasthsic._columns.comparisons import target_factor
 from fasthsic._columns.targets import Adjusted, Target, scale_quantity
-from fasthsic._input.tables import Table, check_same_length, class_codes, read_table
-from fasthsic._smoothing.coordinates import encode, encode_numbers
-from fasthsic._smoothing.smoothing import Conditions, Smoother
+from fasthsic._input.tables import check_same_length, read_table
+from fasthsic._smoothing.conditions import Conditions
+from fasthsic._smoothing.coordinates import encode_numbers, principal_components
+from fasthsic._smoothing.groups import Groups
+from fasthsic._smoothing.projection import Projection
 from fasthsic._system.memory import require_memory
 
 LEAST_ROWS = 10
-ROWS_PER_COMBINATION = 20  # with fewer, categorical covariates act additively
-MOST_SWEEPS = 50
 MOST_FEATURES = 128
-CURVED_DIRECTIONS = 16
+SHAPE_FEATURES = 4  # of a residual's kernel: its location, spread, skewness and tails
+MOST_CONTRASTS = 32  # among classes, for which curved directions are sought
 LEAST_SHARE_LEFT = 1e-6
+LEAST_FREEDOM = 0.05  # so that a row which is all but alone in the model is not blown up
 
 
-class _Regression:
-    """On numbers by a kernel smoother, and on categories by their means."""
-
-    def __init__(self, table: Table) -> None:
-        n, columns = len(table), sorted(table.codes.T, key=np.max, reverse=True)
-        self.factors = columns[:1]
-        for codes in columns[1:]:
-            joint = class_codes(self.factors[0] * n + codes)
-            if joint.max() < max(n / ROWS_PER_COMBINATION, self.factors[0].max() + 1):
-                self.factors[0] = joint
-            else:
-                self.factors.append(codes)
-        self.conditions = Conditions(
-            encode(table), np.array(self.factors[:1], int).reshape(-1, n).T
-        )
-
-    def tune(self, values: np.ndarray) -> None:
-        for codes in self.factors[1:]:
-            values = values - _class_means(values, codes)
-        self._smoother = Smoother(self.conditions, values)
-        leverage = self._smoother.leverage + sum(
-            (1 / np.bincount(codes))[codes] - 1 / len(codes) for codes in self.factors[1:]
-        )
-        self.freedom = np.maximum(1 - leverage, 0.05)
-
-    def residuals(self, values: np.ndarray) -> np.ndarray:
-        """By backfitting, if there are categories besides the smoother's own."""
-        values = np.array(values, order="C")
-        for _ in range(MOST_SWEEPS):
-            left, moved = self._smoother.residuals(values), 0.0
-            for codes in self.factors[1:]:
-                means = _class_means(left, codes)
-                left, values, moved = left - means, values - means, moved + np.vdot(means, means)
-            if moved <= 1e-3 * np.vdot(left, left) / left.shape[1]:
-                break
-        return left - left.mean(axis=1, keepdims=True)
-
-    def spread(self, diagonal: np.ndarray) -> np.ndarray:
-        """A leave-one-out fit, shrunk only if it is mostly noise: too flat a one is unsafe."""
-        diagonal = diagonal / diagonal.mean()
-        fit = np.maximum(diagonal - self.residuals(diagonal[None])[0] / self.freedom, 0)
-        fit -= fit.mean()
-        return 1 + fit * np.clip(2 * (fit @ diagonal) / (fit @ fit or 1), 0, 1)
+def _spread(diagonal: np.ndarray, conditions: Conditions, model: Projection) -> np.ndarray:
+    """A leave-one-out fit, shrunk only if it is mostly noise: too flat a one is unsafe."""
+    diagonal = diagonal / diagonal.mean()
+    model = model.predicting(conditions, diagonal[None])
+    fit = np.maximum(diagonal - model.residuals(diagonal[None])[0] / _freedom(model), 0)
+    fit -= fit.mean()
+    return 1 + fit * np.clip(2 * (fit @ diagonal) / (fit @ fit or 1), 0, 1)
 
 
-def _class_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.array([np.bincount(codes, row) for row in values]).reshape(-1, codes.max() + 1)
-
-
-def _class_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return (_class_sums(values, codes) / np.bincount(codes)).take(codes, axis=1)
+def _freedom(model: Projection) -> np.ndarray:
+    return np.maximum(1 - model.leverage, LEAST_FREEDOM)
 
 
 def _check_left(left: np.ndarray, whole: float) -> None:
@@ -83,76 +45,84 @@ def _check_left(left: np.ndarray, whole: float) -> None:
         raise ValueError("the covariates determine y, so nothing is left for a feature to explain")
 
 
-def _single(left: np.ndarray, regression: _Regression) -> Adjusted:
-    spread = regression.spread(np.einsum("ij,ij->j", left, left))
+def _single(left: np.ndarray, conditions: Conditions, model: Projection) -> Adjusted:
+    spread = _spread(np.einsum("ij,ij->j", left, left), conditions, model)
     return Adjusted((Target("linear", left.T),), np.ones(1), spread)
 
 
-def _adjust_quantity(values: np.ndarray, regression: _Regression, n_basis: int) -> Adjusted:
+def _adjust_quantity(
+    values: np.ndarray, conditions: Conditions, n_basis: int
+) -> tuple[Adjusted, Projection]:
     variable = encode_numbers(np.ascontiguousarray(values.T), values.T[:0])
-    rows = regression.conditions.without_steep_lines(variable).scaled  # outliers are pulled in
-    regression.tune(rows)
-    left = regression.residuals(rows)
-    _check_left(left, np.vdot(rows, rows))
+    rows = conditions.less_line(variable).scaled  # outliers are pulled in
+    model = Projection.of_lines_and_labels(conditions)
+    _check_left(model.residuals(rows), np.vdot(rows, rows))
+    model = model.predicting(conditions, rows)
+    _check_left(left := model.residuals(rows), np.vdot(rows, rows))
     left[np.einsum("ij,ij->i", left, left) <= LEAST_SHARE_LEFT * left.shape[1]] = 0
-    residual = Target("gaussian", scale_quantity((left / np.sqrt(regression.freedom)).T.copy()))
-    factor = target_factor(residual, n_basis or MOST_FEATURES)
-    return _single(regression.residuals(factor.T), regression)
+    residual = Target("gaussian", scale_quantity((left / np.sqrt(_freedom(model))).T.copy()))
+    features = target_factor(residual, n_basis or MOST_FEATURES).T
+    model = model.predicting(conditions, principal_components(features, SHAPE_FEATURES * len(rows)))
+    return _single(model.residuals(features), conditions, model), model
 
 
-def _adjust_classes(codes: np.ndarray, regression: _Regression, whole: bool) -> Adjusted:
-    """With many classes, only the directions V among them that covariates can predict are fitted.
+def _adjust_classes(
+    codes: np.ndarray, conditions: Conditions, whole: bool
+) -> tuple[Adjusted, Projection]:
+    """With many classes, the model changes Y only in the few directions V that its sums span.
 
     Then the kernel is YY' - (YV)(YV)' + RR' for the residual R of YV, and Y is never formed.
     """
-    n, roots, conditions = len(codes), np.sqrt(np.bincount(codes)), regression.conditions
-    count = len(roots)
-    levels = sum(factor.max() + 1 for factor in regression.factors)
-    rank = 2 * len(conditions.inputs) + levels + CURVED_DIRECTIONS
-    whole = whole or count <= 2 * rank
-    require_memory(48.0 * n * (count if whole else rank), f"regressing {count:,} classes")
+    classes, n = Groups(codes), len(codes)
+    count, roots = len(classes), np.sqrt(classes.counts)
 
     def contrasts(directions: np.ndarray) -> np.ndarray:
         """YV, for an orthonormal V that spans these rows less their constant part."""
+        require_memory(48.0 * n * min(len(directions), count), f"regressing {count:,} classes")
         basis = np.linalg.qr(np.vstack([roots, directions]).T)[0].T[1:]
         return (basis / roots).take(codes, axis=1)
 
-    if whole:
-        known = contrasts(np.eye(count)[1:])
-        regression.tune(known * math.sqrt(n))
-        _check_left(left := regression.residuals(known), count - 1)
-        return _single(left, regression)
-    plain = _class_sums(np.concatenate([conditions.inputs, conditions.squares[0]]), codes) / roots
-    regression.tune(contrasts(np.linalg.svd(plain, False)[2][:5]) * math.sqrt(n))
-    curved = np.random.default_rng(0).normal(size=(CURVED_DIRECTIONS, count))
-    for _ in range(2):  # power steps towards the best fitted directions
-        known = contrasts(curved)
-        curved = _class_sums(known - regression.residuals(known), codes) / roots
-    tables = [
-        np.bincount(factor * count + codes, minlength=(factor.max() + 1) * count).reshape(-1, count)
-        for factor in regression.factors
-    ]
-    known = contrasts(np.vstack([plain, curved, *(table / roots for table in tables)]))
-    left = regression.residuals(known)
+    if count <= MOST_CONTRASTS:
+        sought = contrasts(np.eye(count)[1:])
+    else:  # those in which the covariates' means and squares differ most
+        moments = np.concatenate([conditions.inputs, conditions.squares[0]])
+        moments = classes.sums(moments - moments.mean(axis=1, keepdims=True)) / roots
+        sought = contrasts(principal_components(moments, MOST_CONTRASTS))
+    model = Projection.of_lines_and_labels(conditions)
+    if len(sought):
+        model = model.predicting(conditions, sought * math.sqrt(n))
+    groups = model.groups
+    if whole or count <= max(2 * (len(model.basis) + len(groups)), MOST_CONTRASTS):
+        _check_left(left := model.residuals(contrasts(np.eye(count)[1:])), count - 1)
+        return _single(left, conditions, model), model
+    table = np.bincount(groups.codes * count + codes, minlength=len(groups) * count)
+    known = contrasts(np.vstack([classes.sums(model.basis), table.reshape(-1, count)]) / roots)
+    left = model.residuals(known)
     norms = np.array([math.sqrt(count - 1), -math.sqrt(len(known)), np.linalg.norm(left @ left.T)])
-    overlap = np.sum((_class_sums(left, codes) / roots) ** 2) - np.sum((known @ left.T) ** 2)
+    overlap = np.sum((classes.sums(left) / roots) ** 2) - np.sum((known @ left.T) ** 2)
     norm = math.sqrt(count - 1 - len(known) + 2 * overlap + norms[2] ** 2)
     diagonal = roots[codes] ** -2 - 1 / n + np.einsum("ij,ij->j", left + known, left - known)
     parts = Target("delta", codes), Target("linear", known.T), Target("linear", left.T)
     kept = 2 + (norms[2] > LEAST_SHARE_LEFT)
-    return Adjusted(parts[:kept], norms[:kept] / norm, regression.spread(diagonal))
+    return Adjusted(parts[:kept], norms[:kept] / norm, _spread(diagonal, conditions, model)), model
 
 
-def adjust(target: Target, covariates: Any, n_basis: int = 0, whole: bool = False) -> Adjusted:
+def adjust_with_model(
+    target: Target, covariates: ArrayLike | None, n_basis: int = 0, whole: bool = False
+) -> tuple[Adjusted, Projection | None]:
+    """As `adjust`, and the model that the result is orthogonal to, if any covariate varies."""
+    if covariates is not None:
+        table = read_table(covariates, "covariates", LEAST_ROWS)
+        check_same_length(X=len(target.values), covariates=len(table))
+        if not (conditions := Conditions(table)).constant:
+            if target.kernel == "delta":
+                return _adjust_classes(target.values, conditions, whole)
+            return _adjust_quantity(target.values, conditions, n_basis)
+    return Adjusted((target,), np.ones(1)), None
+
+
+def adjust(
+    target: Target, covariates: ArrayLike | None, n_basis: int = 0, whole: bool = False
+) -> Adjusted:
     """What `covariates`, which may be None, leave of a target; with `whole`, in a single part."""
-    unchanged = Adjusted((target,), np.ones(1))
-    if covariates is None:
-        return unchanged
-    table = read_table(covariates, "covariates", LEAST_ROWS)
-    check_same_length(X=len(target.values), covariates=len(table))
-    table.codes = table.codes[:, table.codes.any(axis=0)]
-    if not table.codes.size and (table.numbers == table.numbers[0]).all():
-        return unchanged
-    if target.kernel == "delta":
-        return _adjust_classes(target.values, _Regression(table), whole)
-    return _adjust_quantity(target.values, _Regression(table), n_basis)
+    return adjust_with_model(target, covariates, n_basis, whole)[0]

@@ -10,7 +10,7 @@ from fasthsic._native.cells.column cimport (
 from fasthsic._native.cells.features cimport (
     BAND, POWERS, features_at, mirrored_features, polynomials_by_feature, polynomials_by_power,
 )
-from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, store, vec
+from fasthsic._native.simd cimport LANES, add_scaled, dot, lane_sum, load, splat, store, vec
 
 cdef const double* BY_FEATURE = polynomials_by_feature()
 cdef const double* BY_POWER = polynomials_by_power()
@@ -28,15 +28,6 @@ cdef void carve_spectrum(Arena* arena, Py_ssize_t n, Py_ssize_t n_basis,
         spectrum.basis = take_doubles(arena, min(n_basis, rank) * rank)
         spectrum.bands = take_indices(arena, rank)
         spectrum.projected = take_doubles(arena, rank * rank)
-
-
-cdef inline void add_scaled(double* target, const double* source, double scale,
-                            Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t whole = count - count % LANES, j
-    for j from 0 <= j < whole by LANES:
-        store(target + j, load(target + j) + load(source + j) * scale)
-    for j in range(whole, count):
-        target[j] += scale * source[j]
 
 
 cdef inline void sum_powers(const SortedColumn* column, const Group* cell,

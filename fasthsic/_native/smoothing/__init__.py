@@ -1,4 +1,4 @@
-"""The design matrix and the small solves of the regression on other variables."""
+"""The loops of the regression on other variables: its design, landmarks, trees and scans."""
 
 from fasthsic._native import compiled_folder
 

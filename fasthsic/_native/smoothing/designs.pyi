@@ -1,23 +1,19 @@
+from collections.abc import Sequence
+from enum import IntEnum
+
 from numpy import ndarray
 
-class Basis:
-    landmarks: ndarray
-    block: ndarray
-    lower: ndarray
-    log_determinant: float
-    def __init__(self, points: ndarray, order: ndarray, most: int, least_pivot: float) -> None: ...
+class Form(IntEnum):
+    SPARSE = 0
+    LINES = 1
+    GAUSSIANS = 2
+    FLAGS = 3
 
 class Design:
     size: int
-    def __init__(
-        self,
-        points: ndarray,
-        landmarks: ndarray,
-        linear: ndarray | None = None,
-        curved: ndarray | None = None,
-        bumps: int = 0,
-    ) -> None: ...
+    def __init__(self, terms: Sequence[object], n: int) -> None: ...
     def matrix(self) -> ndarray: ...
-    def centre_classes(self, codes: ndarray, counts: ndarray) -> None: ...
+    def group_sums(self, groups: ndarray, count: int) -> ndarray: ...
     def products(self, targets: ndarray, with_gram: bool = False) -> tuple[ndarray, ndarray]: ...
-    def predict(self, coefficients: ndarray, lower: ndarray | None = None) -> ndarray: ...
+    def predict(self, coefficients: ndarray) -> ndarray: ...
+    def squared_norms(self, lower: ndarray, groups: ndarray, offsets: ndarray) -> ndarray: ...

@@ -1,58 +1,89 @@
-"""The design matrix of a kernel regression, made TILE samples at a time and never stored.
+"""The design B of a regression, made TILE samples at a time and never stored.
 
-Every array has one feature to a row, so that SIMD lanes run along the samples. The features are,
-in order: a constant, the `linear` rows, a Gaussian kernel function at each landmark, and a row of
-Gaussian bumps along each of the `curved` rows.
+Every array has one function to a row, so that SIMD lanes run along the samples. The *sparse*
+functions come first: a sample has a few *entries* among them, and is 0 in all the others.
 """
 
 import numpy as np
 
-from libc.math cimport log, sqrt
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int16_t
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dsyrk, dtrmm
 
-from fasthsic._native.arena cimport one_buffer
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles, take_indices
 from fasthsic._native.blas cimport matmul
-from fasthsic._native.runtime cimport Task, run_tasks
-from fasthsic._native.simd cimport LANES, STEP, exp_minus, load, round_up, splat, store, vec
+from fasthsic._native.runtime cimport ordered_sum, run_tasks
+from fasthsic._native.simd cimport (
+    LANES, STEP, add_scaled, dot, exp_minus, load, round_up, splat, store, vec, vector_min,
+)
 from fasthsic._native.tiles.gram cimport TILE, tile_count, tile_rows
 
-cdef enum:
-    MOST_SLABS = 16
-    TASK_FLOPS = 1 << 29
+cpdef enum Form:
+    SPARSE  # a few entries for each sample
+    LINES  # the rows themselves
+    GAUSSIANS  # exp(-|sample - landmark|^2 / 2) for each landmark
+    FLAGS  # rows of 0 and 1, as bits
 
-cdef double BUMP_REACH = 3  # the bumps' centres lie evenly between minus and plus this
-cdef double BUMP_WIDTH = 1.4  # in gaps between centres
-cdef double NUGGET = 1e-6  # added to the diagonal of the landmarks' kernel matrix
+cdef double MULTIPLY_ADD_NS = 0.06  # within a matrix product; alone, one takes five times as long
+
+cdef double[16][4] BITS  # of each half of a byte
+for _half in range(16):
+    for _bit in range(4):
+        BITS[_half][_bit] = _half >> _bit & 1
+
+cdef struct Term:
+    Form form
+    Py_ssize_t size
+    Py_ssize_t depth  # SPARSE: the entries of a sample; GAUSSIANS: its coordinates
+    const double* rows  # LINES (size, n); GAUSSIANS (depth, n)
+    const double* landmarks  # GAUSSIANS (size, depth)
+    const int16_t* codes  # SPARSE (depth, n): each entry's function
+    const float* values  # SPARSE (depth, n)
+    const unsigned char* flags  # FLAGS (size, n / 8 rounded up), from the lowest bit up
 
 cdef struct Layout:
-    Py_ssize_t n, size, linears, landmark_count, dimension, curveds, bumps
-    const double* linear  # (linears, n)
-    const double* points  # (dimension, n)
-    const double* landmarks  # (landmark_count, dimension)
-    const double* curved  # (curveds, n)
-    const Py_ssize_t* codes  # (n,), or NULL
-    const double* class_means  # (classes, size)
+    Py_ssize_t n, sparse, dense  # the numbers of samples and of functions
+    Py_ssize_t entries, dimension  # of a sample: in all sparse terms, and in the widest Gaussians
+    Py_ssize_t term_count
+    Term* terms
 
 cdef struct Job:
     const Layout* layout
-    const double* given  # targets, coefficients or class codes
-    Py_ssize_t count, start, blocks  # rows of `given`; the first block; blocks in a task
+    const double* given  # (count, n) targets, (count, size) coefficients, or (size, size)
+    Py_ssize_t count
+    bint with_gram
+    const Py_ssize_t* groups  # (n,)
+    const double* offsets  # (groups, size)
     double* out
-    double* square  # (size, size), or NULL
+
+cdef struct Buffers:
+    double* design  # (dense, TILE)
+    Py_ssize_t* functions  # (TILE, entries)
+    double* values  # (TILE, entries)
+    double* points  # (dimension, TILE)
+    double* sample  # (sparse + dense,): one column of B
 
 
-cdef inline void copy_rows(const double* source, Py_ssize_t rows, Py_ssize_t n, Py_ssize_t block,
+cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
+    cdef const Layout* layout = <const Layout*>data
+    (<Buffers*>out)[0] = Buffers(take_doubles(arena, layout.dense * TILE),
+                                 take_indices(arena, layout.entries * TILE),
+                                 take_doubles(arena, layout.entries * TILE),
+                                 take_doubles(arena, layout.dimension * TILE),
+                                 take_doubles(arena, layout.sparse + layout.dense))
+
+
+cdef inline void copy_rows(const double* source, Py_ssize_t rows, Py_ssize_t n, Py_ssize_t columns,
                            double* out) noexcept nogil:
-    cdef Py_ssize_t row, columns = tile_rows(n, block)
+    cdef Py_ssize_t row
     for row in range(rows):
-        memcpy(out + row * TILE, source + row * n + block * TILE, 8 * columns)
+        memcpy(out + row * TILE, source + row * n, 8 * columns)
         memset(out + row * TILE + columns, 0, 8 * (round_up(columns, STEP) - columns))
 
 
-cdef inline void gaussian_row(const double* points, Py_ssize_t stride, const double* centre,
-                              Py_ssize_t dimension, Py_ssize_t columns, double scale,
-                              double* out) noexcept nogil:
+cdef inline void gaussian_row(const double* points, const double* centre, Py_ssize_t dimension,
+                              Py_ssize_t columns, double* out) noexcept nogil:
     cdef vec[4] total
     cdef vec gap
     cdef Py_ssize_t j, k, u
@@ -61,247 +92,275 @@ cdef inline void gaussian_row(const double* points, Py_ssize_t stride, const dou
             total[u] = splat(0)
         for k in range(dimension):
             for u in range(4):
-                gap = load(points + k * stride + j + u * LANES) - centre[k]
+                gap = load(points + k * TILE + j + u * LANES) - centre[k]
                 total[u] += gap * gap
         for u in range(4):
-            store(out + j + u * LANES, total[u])
-    exp_minus(out, out, columns, scale, 0)
+            # Values stop at exp(-200), so that no product of two is denormal.
+            store(out + j + u * LANES, vector_min(total[u], splat(400)))
+    exp_minus(out, out, columns, -0.5, 0)
 
 
-cdef void fill(const Layout* layout, Py_ssize_t block, double* tile) noexcept nogil:
-    """One block of the design, (size, TILE). The scratch space beyond it is overwritten."""
-    cdef Py_ssize_t n = layout.n, columns = tile_rows(n, block), j, k, bump
-    cdef double* inputs = tile + layout.size * TILE
-    cdef double* row = tile + (1 + layout.linears) * TILE
-    cdef double gap = 2 * BUMP_REACH / max(layout.bumps - 1, 1), centre
-    cdef const double* means
-    for j in range(columns):
-        tile[j] = 1
-    copy_rows(layout.linear, layout.linears, n, block, tile + TILE)
-    copy_rows(layout.points, layout.dimension, n, block, inputs)
-    for k in range(layout.landmark_count):
-        gaussian_row(inputs, TILE, layout.landmarks + k * layout.dimension, layout.dimension,
-                     columns, -0.5, row)
-        row += TILE
-    for k in range(layout.curveds):
-        copy_rows(layout.curved + k * n, 1, n, block, inputs)
-        for bump in range(layout.bumps):
-            centre = bump * gap - BUMP_REACH
-            gaussian_row(inputs, TILE, &centre, 1, columns, -1 / (BUMP_WIDTH * gap) ** 2, row)
-            row += TILE
-    for j in range(columns if layout.codes else 0):
-        means = layout.class_means + layout.codes[block * TILE + j] * layout.size
-        for k in range(layout.size):
-            tile[k * TILE + j] -= means[k]
-
-
-cdef void copy_block(void* data, Py_ssize_t block, int thread, void* scratch) noexcept nogil:
-    cdef double* tile = <double*>scratch
-    cdef Job* job = <Job*>data
-    cdef Py_ssize_t k, n = job.layout.n
-    fill(job.layout, block, tile)
-    for k in range(job.layout.size):
-        memcpy(job.out + k * n + block * TILE, tile + k * TILE, 8 * tile_rows(n, block))
-
-
-cdef void sum_classes(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:
-    cdef double* tile = <double*>scratch
-    cdef Job* job = <Job*>data
-    cdef Py_ssize_t j, k, size = job.layout.size, block = job.start
-    cdef const Py_ssize_t* codes = <const Py_ssize_t*>job.given + block * TILE
-    fill(job.layout, block, tile)
-    for j in range(tile_rows(job.layout.n, block)):
-        for k in range(size):
-            job.out[codes[j] * size + k] += tile[k * TILE + j]
-
-
-cdef void add_products(void* data, Py_ssize_t slab, int thread, void* scratch) noexcept nogil:
-    cdef double* tile = <double*>scratch
-    cdef Job* job = <Job*>data
-    cdef Py_ssize_t n = job.layout.n, first = job.start + slab * job.blocks, block
-    cdef int size = job.layout.size, columns, stride = TILE
-    cdef double one = 1
-    for block in range(first, min(first + job.blocks, tile_count(n))):
-        columns = tile_rows(n, block)
-        fill(job.layout, block, tile)
-        matmul(False, True, job.count, size, columns, 1, job.given + block * TILE, n, tile, TILE, 1,
-               job.out + slab * job.count * size, size)
-        if job.square:
-            dsyrk(b"L", b"T", &size, &columns, &one, tile, &stride, &one,
-                  job.square + slab * size * size, &size)
-
-
-cdef void predict_block(void* data, Py_ssize_t block, int thread, void* scratch) noexcept nogil:
-    cdef double* tile = <double*>scratch
-    cdef Job* job = <Job*>data
-    cdef Py_ssize_t n = job.layout.n, j, k
-    cdef int size = job.layout.size, columns = tile_rows(n, block), stride = TILE
-    cdef double one = 1
-    cdef double* leverage = job.out + job.count * n + block * TILE
-    fill(job.layout, block, tile)
-    matmul(False, False, job.count, columns, size, 1, job.given, size, tile, TILE, 0,
-           job.out + block * TILE, n)
-    if job.square:
-        dtrmm(b"R", b"L", b"T", b"N", &columns, &size, &one, job.square, &size, tile, &stride)
-        memset(leverage, 0, 8 * columns)
-        for k in range(size):
+cdef void fill_entries(const Layout* layout, Py_ssize_t start, Py_ssize_t columns,
+                       Buffers* buffers) noexcept nogil:
+    cdef const Term* term = layout.terms
+    cdef Py_ssize_t first = 0, entry = 0, j, k
+    while first < layout.sparse:
+        for k in range(term.depth):
             for j in range(columns):
-                leverage[j] += tile[k * TILE + j] * tile[k * TILE + j]
+                buffers.functions[j * layout.entries + entry] = (
+                    first + term.codes[k * layout.n + start + j])
+                buffers.values[j * layout.entries + entry] = term.values[k * layout.n + start + j]
+            entry += 1
+        first += term.size
+        term += 1
 
 
-cdef inline void eliminate(double* row, const double* factor, Py_ssize_t rank, Py_ssize_t width,
-                           Py_ssize_t pivot) noexcept nogil:
-    """row -= factor[:rank, pivot] @ factor[:rank]."""
-    cdef vec[4] total
-    cdef Py_ssize_t j, k, u
-    for j from 0 <= j < width by STEP:
-        for u in range(4):
-            total[u] = load(row + j + u * LANES)
-        for k in range(rank):
-            for u in range(4):
-                total[u] -= load(factor + k * width + j + u * LANES) * factor[k * width + pivot]
-        for u in range(4):
-            store(row + j + u * LANES, total[u])
+cdef Py_ssize_t fill(const Layout* layout, Py_ssize_t tile, Buffers* buffers) noexcept nogil:
+    """Write the design at one tile's samples into the buffers, and return their number."""
+    cdef Py_ssize_t n = layout.n, start = tile * TILE, columns = tile_rows(n, tile), t, j, k
+    cdef double* out = buffers.design
+    cdef const Term* term
+    cdef const unsigned char* flags
+    fill_entries(layout, start, columns, buffers)
+    for t in range(layout.term_count):
+        term = layout.terms + t
+        if term.form == SPARSE:
+            continue
+        if term.form == LINES:
+            copy_rows(term.rows + start, term.size, n, columns, out)
+        elif term.form == GAUSSIANS:
+            copy_rows(term.rows + start, term.depth, n, columns, buffers.points)
+            for k in range(term.size):
+                gaussian_row(buffers.points, term.landmarks + k * term.depth, term.depth, columns,
+                             out + k * TILE)
+        else:
+            for k in range(term.size):
+                flags = term.flags + (k * round_up(n, 8) + start) // 8
+                for j in range(round_up(columns, 8) // 8):
+                    memcpy(out + k * TILE + 8 * j, BITS[flags[j] & 15], sizeof(BITS[0]))
+                    memcpy(out + k * TILE + 8 * j + 4, BITS[flags[j] >> 4], sizeof(BITS[0]))
+        out += term.size * TILE
+    return columns
 
 
-cdef class Basis:
-    """At most `most` landmarks among `points` (d, n), for the Gaussian kernel of bandwidth 1.
+cdef inline void add_dense(const Layout* layout, const Buffers* buffers, Py_ssize_t j,
+                           double* out) noexcept nogil:
+    """Add the dense functions at a tile's sample j to their places in `out` (size,)."""
+    cdef Py_ssize_t k
+    for k in range(layout.dense):
+        out[layout.sparse + k] += buffers.design[k * TILE + j]
 
-    They come from a pivoted Cholesky of twice as many candidates, evenly spaced along `order`, that
-    stops at `least_pivot`. Only the pivots' rows of the kernel are computed.
-    """
 
-    cdef readonly object landmarks  # (rank, d)
-    cdef readonly object block, lower  # their kernel matrix, and its Cholesky factor
-    cdef readonly double log_determinant
+cdef inline void add_sparse(const Layout* layout, const Buffers* buffers, Py_ssize_t j,
+                            double weight, double* out) noexcept nogil:
+    cdef Py_ssize_t e
+    for e in range(j * layout.entries, (j + 1) * layout.entries):
+        out[buffers.functions[e]] += weight * buffers.values[e]
 
-    def __init__(self, const double[:, ::1] points, const Py_ssize_t[::1] order, Py_ssize_t most,
-                 double least_pivot):
-        cdef Py_ssize_t d = points.shape[0], n = points.shape[1], m = min(n, max(2 * most, 24))
-        cdef Py_ssize_t width = round_up(m, STEP), rank = 0, best, i, j
-        cdef double[::1] work = np.zeros((d + 2 * most + 1) * width + most * (d + 1))
-        cdef double* candidates = &work[0]
-        cdef double* kernel = candidates + d * width
-        cdef double* factor = kernel + most * width
-        cdef double* residual = factor + most * width
-        cdef double* chosen = residual + width
-        cdef Py_ssize_t* pivots = <Py_ssize_t*>(chosen + most * d)
-        cdef double* row
-        cdef double scale
-        with nogil:
-            for j in range(m):
-                residual[j] = 1 + NUGGET * (1 - 1e-3 * j / m)  # so order, not rounding, breaks ties
-                best = order[j * (n - 1) // (m - 1)]
-                for i in range(d):
-                    candidates[i * width + j] = points[i, best]
-            while rank < most:
-                best = 0
-                for j in range(m):
-                    best = j if residual[j] > residual[best] else best
-                if residual[best] < least_pivot + 3 * NUGGET:
-                    break
-                for i in range(d):
-                    chosen[rank * d + i] = candidates[i * width + best]
-                row, scale = factor + rank * width, 1 / sqrt(residual[best])
-                gaussian_row(candidates, width, chosen + rank * d, d, width, -0.5, row)
-                row[best] = 1 + NUGGET * (1 - 1e-3 * best / m)
-                memcpy(kernel + rank * width, row, 8 * width)
-                eliminate(row, factor, rank, width, best)
-                self.log_determinant += log(residual[best])
-                for j in range(width):
-                    row[j] *= scale
-                    residual[j] -= row[j] * row[j]
-                pivots[rank] = best
-                rank += 1
-        self.landmarks, squares = np.empty((rank, d)), np.zeros((2, rank, rank))
-        cdef double[:, ::1] landmarks = self.landmarks
-        cdef double[:, :, ::1] square = squares
-        memcpy(&landmarks[0, 0], chosen, 8 * rank * d)
-        for i in range(rank):
-            for j in range(i, rank):
-                square[0, i, j] = square[0, j, i] = kernel[i * width + pivots[j]]
-                square[1, i, j] = factor[i * width + pivots[j]]
-        self.block, self.lower = squares[0], squares[1].T
+
+cdef void copy_tile(void* data, Py_ssize_t tile, int thread, void* scratch) noexcept nogil:
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Job* job = <Job*>data
+    cdef Py_ssize_t columns = fill(job.layout, tile, buffers), k
+    for k in range(job.layout.dense):
+        memcpy(job.out + k * job.layout.n + tile * TILE, buffers.design + k * TILE, 8 * columns)
+
+
+cdef void add_to_groups(void* data, Py_ssize_t first, Py_ssize_t stop, double* total,
+                        void* scratch) noexcept nogil:
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Job* job = <Job*>data
+    cdef const Layout* layout = job.layout
+    cdef double* sums
+    cdef Py_ssize_t tile, j
+    for tile in range(first, stop):
+        for j in range(fill(layout, tile, buffers)):
+            sums = total + job.groups[tile * TILE + j] * (layout.sparse + layout.dense)
+            add_sparse(layout, buffers, j, 1, sums)
+            add_dense(layout, buffers, j, sums)
+
+
+cdef void add_sparse_rows(const Layout* layout, Buffers* buffers, Py_ssize_t j,
+                          double* gram) noexcept nogil:
+    """Add one sample's products to the sparse functions' rows of BB', whole."""
+    cdef Py_ssize_t sparse = layout.sparse, e
+    cdef double* row
+    memset(buffers.sample + sparse, 0, 8 * layout.dense)
+    add_dense(layout, buffers, j, buffers.sample)
+    for e in range(j * layout.entries, (j + 1) * layout.entries):
+        row = gram + buffers.functions[e] * (sparse + layout.dense)
+        add_sparse(layout, buffers, j, buffers.values[e], row)
+        add_scaled(row + sparse, buffers.sample + sparse, buffers.values[e], layout.dense)
+
+
+cdef void add_products(void* data, Py_ssize_t first, Py_ssize_t stop, double* total,
+                       void* scratch) noexcept nogil:
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Job* job = <Job*>data
+    cdef const Layout* layout = job.layout
+    cdef int dense = layout.dense, size = layout.sparse + dense, columns, stride = TILE
+    cdef double* gram = total + job.count * size
+    cdef const double* targets
+    cdef double one = 1
+    cdef Py_ssize_t tile, t, j
+    for tile in range(first, stop):
+        columns, targets = fill(layout, tile, buffers), job.given + tile * TILE
+        matmul(False, True, job.count, dense, columns, 1, targets, layout.n, buffers.design, TILE,
+               1, total + layout.sparse, size)
+        if job.with_gram:
+            dsyrk(b"L", b"T", &dense, &columns, &one, buffers.design, &stride, &one,
+                  gram + layout.sparse * (size + 1), &size)
+        if layout.sparse:
+            for j in range(columns):
+                for t in range(job.count):
+                    add_sparse(layout, buffers, j, targets[t * layout.n + j], total + t * size)
+                if job.with_gram:
+                    add_sparse_rows(layout, buffers, j, gram)
+
+
+cdef void predict_tile(void* data, Py_ssize_t tile, int thread, void* scratch) noexcept nogil:
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Job* job = <Job*>data
+    cdef const Layout* layout = job.layout
+    cdef Py_ssize_t columns = fill(layout, tile, buffers), size = layout.sparse + layout.dense
+    cdef double* out = job.out + tile * TILE
+    cdef Py_ssize_t t, j, e
+    matmul(False, False, job.count, columns, layout.dense, 1, job.given + layout.sparse, size,
+           buffers.design, TILE, 0, out, layout.n)
+    if layout.sparse:
+        for t in range(job.count):
+            for j in range(columns):
+                for e in range(j * layout.entries, (j + 1) * layout.entries):
+                    out[t * layout.n + j] += (job.given[t * size + buffers.functions[e]]
+                                              * buffers.values[e])
+
+
+cdef void square_tile(void* data, Py_ssize_t tile, int thread, void* scratch) noexcept nogil:
+    """The triangle's last block acts on the dense functions, and a column of it on each entry."""
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Job* job = <Job*>data
+    cdef const Layout* layout = job.layout
+    cdef int dense = layout.dense, size = layout.sparse + dense, stride = TILE
+    cdef int columns = fill(layout, tile, buffers)
+    cdef double* sample = buffers.sample
+    cdef double one = 1
+    cdef Py_ssize_t j, e, k
+    dtrmm(b"R", b"L", b"T", b"N", &columns, &dense, &one,
+          <double*>job.given + layout.sparse * (size + 1), &size, buffers.design, &stride)
+    for j in range(columns):
+        memcpy(sample, job.offsets + job.groups[tile * TILE + j] * size, 8 * size)
+        add_dense(layout, buffers, j, sample)
+        for e in range(j * layout.entries, (j + 1) * layout.entries):
+            k = buffers.functions[e]
+            add_scaled(sample + k, job.given + k * (size + 1), buffers.values[e], size - k)
+        job.out[tile * TILE + j] = dot(sample, sample, size)
+
+
+cdef const double* address(const double[:, ::1] rows) except NULL:
+    return &rows[0, 0]
+
+
+cdef int read_term(given, Term* term) except -1:
+    cdef const int16_t[:, ::1] codes
+    cdef const float[:, ::1] values
+    cdef const unsigned char[:, ::1] flags
+    term.form, term.size, term.depth = given.form, given.size, len(given.rows)
+    if term.form == SPARSE:
+        codes, values = given.codes, given.rows
+        term.codes, term.values = &codes[0, 0], &values[0, 0]
+    elif term.form == FLAGS:
+        flags = given.rows
+        term.flags = &flags[0, 0]
+    else:
+        term.rows = address(given.rows)
+    if term.form == GAUSSIANS:
+        term.landmarks = address(given.landmarks)
+    return 0
 
 
 cdef class Design:
-    """The matrix B, of shape (size, n). `points` and `landmarks` are in bandwidths."""
+    """The matrix B of shape (size, n), whose rows are the functions of some terms in turn.
+
+    A term has a `form`, a `size` over 0, and the C-ordered arrays that the struct `Term` lists.
+    Any sparse terms come first, and at least one term is not sparse.
+    """
 
     cdef Layout layout
-    cdef object buffers
+    cdef readonly Py_ssize_t size
+    cdef object terms
 
-    def __init__(self, const double[:, ::1] points, const double[:, ::1] landmarks,
-                 const double[:, ::1] linear=None, const double[:, ::1] curved=None,
-                 Py_ssize_t bumps=0):
+    def __cinit__(self, terms, Py_ssize_t n):
         cdef Layout* layout = &self.layout
-        self.buffers = [points, landmarks, linear, curved]
-        layout.dimension, layout.n = points.shape[0], points.shape[1]
-        layout.landmark_count = landmarks.shape[0]
-        if layout.dimension and layout.landmark_count:
-            layout.points, layout.landmarks = &points[0, 0], &landmarks[0, 0]
-        else:
-            layout.dimension = 0
-        if linear is not None and linear.shape[0]:
-            layout.linears, layout.linear = linear.shape[0], &linear[0, 0]
-        if bumps:
-            layout.curveds, layout.curved, layout.bumps = curved.shape[0], &curved[0, 0], bumps
-        layout.size = 1 + layout.linears + layout.landmark_count + layout.curveds * bumps
+        self.terms = tuple(terms)
+        layout.n, layout.term_count = n, len(terms)
+        layout.terms = <Term*>PyMem_Calloc(len(terms), sizeof(Term))
+        if layout.terms == NULL:
+            raise MemoryError
+        cdef Term* term = layout.terms
+        for given in self.terms:
+            read_term(given, term)
+            if term.form != SPARSE:
+                layout.dense += term.size
+            elif layout.dense:
+                raise ValueError("the sparse terms of a design must come first")
+            else:
+                layout.sparse += term.size
+                layout.entries += term.depth
+            if term.form == GAUSSIANS:
+                layout.dimension = max(layout.dimension, term.depth)
+            term += 1
+        self.size = layout.sparse + layout.dense
 
-    @property
-    def size(self):
-        return self.layout.size
+    def __dealloc__(self):
+        PyMem_Free(self.layout.terms)
 
-    cdef int run(self, Task task, Job* job, Py_ssize_t count) except -1:
-        cdef Py_ssize_t size = self.layout.size, d = self.layout.dimension
-        cdef double entry_ns = 1 + 0.06 * (d + job.count) + (0.03 * size if job.square else 0)
-        job.layout = &self.layout
-        return run_tasks(task, job, count, min(self.layout.n, job.blocks * TILE) * size * entry_ns,
-                         one_buffer((size + d + 1) * TILE))
+    cdef Scratch scratch(self) noexcept:
+        return Scratch(sizeof(Buffers), carve, &self.layout)
+
+    cdef double tile_ns(self, double products) noexcept:
+        """The time to fill a tile and to do so many multiply-adds with each dense entry."""
+        cdef const Layout* layout = &self.layout
+        return (min(layout.n, <Py_ssize_t>TILE) * layout.dense
+                * (1 + MULTIPLY_ADD_NS * (layout.dimension + 5 * layout.entries + products)))
 
     def matrix(self):
-        """B itself."""
-        result = np.empty((self.layout.size, self.layout.n))
-        cdef double[:, ::1] out = result
-        cdef Job job = Job(NULL, NULL, 0, 0, 1, &out[0, 0], NULL)
-        self.run(copy_block, &job, tile_count(self.layout.n))
+        """The rows of B that are not sparse."""
+        result = np.empty((self.layout.dense, self.layout.n))
+        cdef Job job = Job(&self.layout, NULL, 0, False, NULL, NULL, <double*>address(result))
+        run_tasks(copy_tile, &job, tile_count(self.layout.n), self.tile_ns(0), self.scratch())
         return result
 
-    def centre_classes(self, const Py_ssize_t[::1] codes, counts):
-        """From now on, take from each feature its mean in the sample's class."""
-        result = np.zeros((len(counts), self.layout.size))
-        cdef double[:, ::1] means = result
-        cdef Job job = Job(NULL, <const double*>&codes[0], 0, 0, 1, &means[0, 0], NULL)
-        for block in range(tile_count(self.layout.n)):  # in turn: blocks share classes
-            job.start = block
-            self.run(sum_classes, &job, 1)
-        result /= counts[:, None]
-        self.buffers += [codes, means]
-        self.layout.codes, self.layout.class_means = &codes[0], &means[0, 0]
+    def group_sums(self, const Py_ssize_t[::1] groups, Py_ssize_t count):
+        """(count, size): each function's sum over the samples of each group."""
+        cdef Job job = Job(&self.layout, NULL, 0, False, &groups[0], NULL, NULL)
+        return ordered_sum(add_to_groups, &job, tile_count(self.layout.n), self.tile_ns(16),
+                           count * self.size, self.scratch()).reshape(count, -1)
 
     def products(self, const double[:, ::1] targets, bint with_gram=False):
-        """targets @ B.T and, on request, the upper triangle of B @ B.T."""
-        cdef Py_ssize_t size = self.layout.size, blocks = tile_count(self.layout.n), start
-        cdef Py_ssize_t slabs = min(blocks, max(2, min(MOST_SLABS, 16 * blocks // size * 2)))
-        cdef Py_ssize_t each = min((blocks + slabs - 1) // slabs,
-                                   1 + TASK_FLOPS // (TILE * size * size))
-        crosses = np.zeros((slabs, targets.shape[0], size))
-        grams = np.zeros((slabs, size * with_gram, size))
-        cdef double[:, :, ::1] cross = crosses, gram = grams
-        cdef Job job = Job(NULL, &targets[0, 0], targets.shape[0], 0, each, &cross[0, 0, 0], NULL)
-        if with_gram:
-            job.square = &gram[0, 0, 0]
-        for start from 0 <= start < blocks by slabs * each:
-            job.start = start
-            self.run(add_products, &job, slabs)
-        return crosses.sum(axis=0), grams.sum(axis=0)
+        """targets @ B.T and, on request, a matrix with the upper triangle of B @ B.T."""
+        cdef Py_ssize_t size = self.size, count = targets.shape[0]
+        cdef Job job = Job(&self.layout, &targets[0, 0], count, with_gram, NULL, NULL, NULL)
+        sums = ordered_sum(add_products, &job, tile_count(self.layout.n),
+                           self.tile_ns(count + with_gram * self.layout.dense / 2.0),
+                           (count + with_gram * size) * size, self.scratch()).reshape(-1, size)
+        return sums[:count], sums[count:]
 
-    def predict(self, const double[:, ::1] coefficients, const double[::1, :] lower=None):
-        """coefficients @ B and, with a triangle, one more row: |lower @ B[:, i]|^2."""
+    def predict(self, const double[:, ::1] coefficients):
+        """coefficients @ B."""
         cdef Py_ssize_t count = coefficients.shape[0]
-        result = np.empty((count + (lower is not None), self.layout.n))
-        cdef double[:, ::1] out = result
-        cdef Job job = Job(NULL, &coefficients[0, 0], count, 0, 1, &out[0, 0], NULL)
-        if lower is not None:
-            job.square = <double*>&lower[0, 0]
-        self.run(predict_block, &job, tile_count(self.layout.n))
+        result = np.empty((count, self.layout.n))
+        cdef Job job = Job(&self.layout, &coefficients[0, 0], count, False, NULL, NULL,
+                           <double*>address(result))
+        run_tasks(predict_tile, &job, tile_count(self.layout.n), self.tile_ns(count),
+                  self.scratch())
         return result
+
+    def squared_norms(self, const double[::1, :] lower, const Py_ssize_t[::1] groups,
+                      const double[:, ::1] offsets):
+        """|lower @ B[:, i] + offsets[groups[i]]|^2 for each sample i; `lower` is a triangle."""
+        result = np.empty((1, self.layout.n))
+        cdef Job job = Job(&self.layout, &lower[0, 0], 0, False, &groups[0], &offsets[0, 0],
+                           <double*>address(result))
+        run_tasks(square_tile, &job, tile_count(self.layout.n),
+                  self.tile_ns(self.layout.dense / 2.0), self.scratch())
+        return result[0]

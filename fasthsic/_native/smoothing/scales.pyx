@@ -1,16 +1,14 @@
-"""Scans of variables in sorted order: their robust location and scale, and their jumps."""
+"""The robust location and scale of variables, read from their sorted values."""
 
 import numpy as np
 
-from libc.math cimport asinh, copysign, fabs, sqrt
-
-from fasthsic._native.simd cimport dot
+from libc.math cimport asinh, copysign, fabs
 
 # Within this many scales of the centre a value is left as it is; beyond, it grows as a logarithm.
 cdef double KNEE = 4
 
 
-cdef void place_logarithm(const double* distinct, Py_ssize_t count, double* out) noexcept nogil:
+cdef void find_logarithm(const double* distinct, Py_ssize_t count, double* out) noexcept nogil:
     """The origin and half the unit of an inverse hyperbolic sine, and how much one is needed."""
     cdef Py_ssize_t quarter = (count + 2) // 4, densest = 0, last = count - 1, i
     cdef double half = 1e308, gap
@@ -61,36 +59,5 @@ def rescale(const double[:, ::1] values, double[:, ::1] ordered):
                 if fabs(u) > KNEE:
                     out[row, i] = copysign(KNEE + asinh(min(fabs(u), 1e300) - KNEE), u)
             facts[row, 0] = count
-            place_logarithm(distinct, count, &facts[row, 1])
+            find_logarithm(distinct, count, &facts[row, 1])
     return result, summary
-
-
-def sharpest_jump(const double[::1] residual, const double[::1] position,
-                  const Py_ssize_t[::1] order):
-    """Where the residual's mean changes most along `position`, which `order` sorts.
-
-    Compares the windows on either side of each gap, at widths of 6, 24, 96, ... samples, after
-    clipping at three deviations. Returns the z-score and the middle of the gap.
-    """
-    cdef Py_ssize_t n = residual.shape[0], i, width = 6, best = 0, start = 0, tied
-    cdef double[::1] sums = np.empty(n + 1), sorted_position = np.empty(n)
-    cdef double deviation = sqrt(dot(&residual[0], &residual[0], n) / n) + 1e-100
-    cdef double score = 0, contrast, root
-    with nogil:
-        sums[0] = 0
-        for i in range(n):
-            sums[i + 1] = sums[i] + max(min(residual[order[i]] / deviation, 3.0), -3.0)
-            sorted_position[i] = position[order[i]]
-        for i in range(1, n + 1):  # tied samples share their mean, so their order does not matter
-            if i == n or sorted_position[i] > sorted_position[start]:
-                for tied in range(start + 1, i):
-                    sums[tied] = sums[tied - 1] + (sums[i] - sums[start]) / (i - start)
-                start = i
-        while 8 * width <= n:
-            root = sqrt(2.0 * width)
-            for i in range(width, n - width + 1):
-                contrast = fabs(sums[i + width] - 2 * sums[i] + sums[i - width])
-                if contrast > score * root and sorted_position[i] > sorted_position[i - 1]:
-                    score, best = contrast / root, i
-            width *= 4
-    return score, (sorted_position[max(best - 1, 0)] + sorted_position[best]) / 2

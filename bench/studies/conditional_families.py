@@ -1,0 +1,76 @@
+"""Families of confounders, from which each draw takes a new one at random.
+
+A family returns Z (n, d) and a function of it. X and Y are both that function, scaled to variance
+1, plus noises of their own: whatever one regression misses, the other misses too.
+"""
+
+import numpy as np
+
+
+def _directions(rng, d, count):
+    directions = rng.normal(size=(d, count))
+    return directions / np.linalg.norm(directions, axis=0)
+
+
+def waves(rng, n, d):
+    """Three plane waves, of frequencies from 0.5 to 2."""
+    Z = rng.normal(size=(n, d))
+    phases = Z @ _directions(rng, d, 3) * rng.uniform(0.5, 2, 3) + rng.uniform(0, 7, 3)
+    return Z, np.sin(phases) @ rng.normal(size=3)
+
+
+def nets(rng, n, d):
+    """A net with eight hidden units."""
+    Z = rng.normal(size=(n, d))
+    return Z, np.tanh(1.5 * Z @ _directions(rng, d, 8) + rng.normal(size=8)) @ rng.normal(size=8)
+
+
+def quadrics(rng, n, d):
+    """A quadratic form as it is, or levelled off, or as stretched and rotated rings."""
+    Z = rng.normal(size=(n, d))
+    axes = np.linalg.qr(rng.normal(size=(d, d)))[0] * rng.uniform(0.6, 1.4, d)
+    squares = ((Z - 0.3 * rng.normal(size=d)) @ axes) ** 2
+    form = squares @ rng.choice([-1, 1], d)
+    shapes = form, np.tanh((form - form.mean()) / form.std()), np.cos(2 * squares.sum(1) ** 0.5)
+    return Z, shapes[rng.integers(3)]
+
+
+def trees(rng, n, d):
+    """Three products of two or three thresholds."""
+    Z, effect = rng.normal(size=(n, d)), np.zeros(n)
+    for _ in range(3):
+        columns = rng.choice(d, min(d, rng.integers(2, 4)), replace=False)
+        sides = rng.choice([-1, 1], len(columns))
+        inside = (Z[:, columns] * sides > rng.uniform(-1, 0.5, len(columns))).all(axis=1)
+        effect += rng.choice([-1, 1]) * rng.uniform(1, 2) * inside
+    return Z, effect
+
+
+def seasons(rng, n, d):
+    """Time, with a trend and 3 to n / 20 cycles that have a harmonic, beside smooth columns."""
+    Z = np.column_stack([np.arange(n), rng.normal(size=(n, d - 1))])
+    angle = 2 * np.pi * Z[:, 0] / n * np.exp(rng.uniform(np.log(3), np.log(n / 20)))
+    season = np.sin(angle + rng.uniform(0, 7)) + 0.3 * np.sin(2 * angle + rng.uniform(0, 7))
+    return Z, season + rng.normal() * Z[:, 0] / n + np.tanh(Z[:, 1:]) @ rng.normal(0, 0.4, d - 1)
+
+
+def codes(rng, n, d):
+    """Integer codes in every other column, with effects alone and, for the first two, in pairs."""
+    Z, effect = rng.normal(size=(n, d)), np.zeros(n)
+    for k in range(0, d, 2):
+        count = rng.integers(10, n // 5) if k == 0 and d == 1 else rng.integers(3, 40 // (k + 1))
+        Z[:, k] = rng.integers(count, size=n)
+        effect += rng.normal(size=count)[Z[:, k].astype(int)]
+    if d > 2:
+        effect += rng.normal(0, 0.5, (40, 40))[*Z[:, [0, 2]].T.astype(int)] + np.sin(Z[:, 1])
+    return Z, effect
+
+
+FAMILIES = [waves, nets, quadrics, trees, seasons, codes]
+
+
+def confounded(family, rng, n, d):
+    """X, Y and Z, with noise of 0.5 to 1 times the confounder's deviation."""
+    Z, effect = family(rng, n, d)
+    x, y = effect / (effect.std() or 1) + rng.uniform(0.5, 1) * rng.normal(size=(2, n))
+    return x, y, Z

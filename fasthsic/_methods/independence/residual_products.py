@@ -1,0 +1,87 @@
+"""The statistic of the conditional test and its null: sums of products of features, row by row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._methods.independence.residuals import Given, Residuals
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._nulls.distributions import ChiSquareSum, Resampled
+from fasthsic._smoothing.ridge import eigenvalues
+
+# The products with the most variance are kept: so many, or one for each pair of X's and Y's
+# features if that is more. The others would carry a few hundredths of the statistic.
+PRODUCTS = 48
+ROWS_AT_ONCE = 2048  # so that the products stay in the cache
+# Two rare events that never coincide leave no trace of their variance in the products. So it is
+# at least this share of what it would be if Z had no effect on the spreads.
+LEAST_VARIANCE_SHARE = 0.8
+
+
+class Products(NamedTuple):
+    """The features of X, of Y and of Z that each product multiplies."""
+
+    i: np.ndarray
+    j: np.ndarray
+    k: np.ndarray
+
+
+def sums_and_covariance(
+    x: Residuals, y: Residuals, given: Given, chosen: Products
+) -> tuple[np.ndarray, np.ndarray]:
+    """The products' sums over the rows, and the covariance of those if the rows are independent."""
+    # A residual's variance is short by 1 - leverage, a product's by the square of that, and the
+    # variance of their sum only by its first power.
+    inflation = np.maximum(x.freedom, y.freedom) ** -0.5
+    sums, covariance = np.zeros(len(chosen.i)), np.zeros((len(chosen.i),) * 2)
+    for start in range(0, len(inflation), ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        products = x.features[chosen.i, part]
+        products *= y.features[chosen.j, part]
+        products *= given.factor[chosen.k, part]
+        sums += products.sum(axis=1)
+        products *= inflation[part]
+        covariance += products @ products.T
+    return sums, covariance
+
+
+def _shrinkage(x: Residuals, y: Residuals, given: Given, chosen: Products) -> np.ndarray:
+    """What each product's variance is multiplied by, where a variable has few values.
+
+    Rare values that coincide k times raise the sum by k and its estimated variance by k as well,
+    which hides them. Bernstein's inequality has a third of that, and two thirds of the variance
+    that is expected under the null; for a count it gives nearly the Poisson tail.
+    """
+    if x.expected_squares is None and y.expected_squares is None:
+        return np.ones(len(chosen.i))
+    a, b, weights = x.features**2, y.features**2, given.factor**2
+
+    def totals(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.stack([left * row @ right.T for row in weights], axis=2)[chosen]
+
+    seen, expected = totals(a, b), np.zeros(len(chosen.i))
+    if x.expected_squares is not None:
+        expected = np.maximum(expected, totals(x.expected_squares, b))
+    if y.expected_squares is not None:
+        expected = np.maximum(expected, totals(a, y.expected_squares))
+    return np.minimum((1 + 2 * expected / (seen + 1e-100)) / 3, 1)
+
+
+def compare(x: Residuals, y: Residuals, given: Given) -> HSICTestResult:
+    """Test whether the row-wise products of the three sets of features have mean 0."""
+    n, sigmas, ranks = len(x.freedom), (x.sigma, y.sigma), (len(x.features), len(y.features))
+    if not min(ranks):
+        return HSICTestResult.under(Resampled(np.empty(0)), 0.0, "spectral", sigmas, 0)
+    variances = (x.variances[:, None] * y.variances)[:, :, None] * given.variances
+    count = max(min(PRODUCTS, n // 3), ranks[0] * ranks[1])
+    ranking = np.argsort(-variances, axis=None)[:count]
+    chosen = Products(*np.unravel_index(ranking, variances.shape))
+    sums, covariance = sums_and_covariance(x, y, given, chosen)
+    scales = np.sqrt(_shrinkage(x, y, given, chosen))
+    covariance *= scales[:, None] * scales
+    floor = variances[chosen] * (LEAST_VARIANCE_SHARE * np.minimum(x.freedom, y.freedom).sum())
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), floor))
+    weights = np.maximum(eigenvalues(covariance), 0) / (n - 1) ** 2
+    null = ChiSquareSum(weights, np.ones(len(weights)))
+    statistic = float(sums @ sums) / (n - 1) ** 2
+    return HSICTestResult.under(null, statistic, "spectral", sigmas, max(ranks))

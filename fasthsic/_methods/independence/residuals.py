@@ -1,0 +1,153 @@
+"""Kernel features of a variable, less their regression on Z. Arrays have a feature to a row."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fasthsic._gram.kernel import evenly
+from fasthsic._input.tables import Table, check_shape
+from fasthsic._smoothing.conditions import Conditions
+from fasthsic._smoothing.coordinates import (
+    Coordinates,
+    encode,
+    principal_components,
+    sample_order,
+)
+from fasthsic._smoothing.groups import Groups
+from fasthsic._smoothing.regression import undersmoothed
+from fasthsic._smoothing.terms import gaussian_factor
+
+LEAST_ROWS = 10
+LEAST_SPARE_ROWS = 4  # within the classes of a label: with fewer, no p-value could be under 0.05
+BANDWIDTH = 1.5  # per root of the number of coordinates: about their median distance
+REACH = 0.3  # of landmarks, in bandwidths: what they leave of a kernel is under a thousandth
+MOST_FEATURES = 12
+MOST_CONTRASTS = 32  # further classes share features, each with weights of its own
+LEAST_FREEDOM = 1e-3
+ROUNDING = 1e-12  # a residual's mean square, on a scale of 1
+# A residual is the error of approximating a function of Z, and no noise, if it is this small and
+# the closest rows in Z share this much of it. Noise shares 0, give or take 1 / sqrt(CLOSEST).
+SMALL_RESIDUAL, SHARED = 2e-3, 0.5
+CLOSEST, MOST_SEARCHED_ROWS = 64, 20_000
+
+
+class NoEvidenceError(ValueError):
+    """Z's labels set nearly every row apart, so that no test is possible."""
+
+
+class Given:
+    """Z: the inputs of the regressions, and a factor of the kernel that weights the products."""
+
+    def __init__(self, conditions: Conditions, name: str) -> None:
+        n, self.conditions = conditions.n, conditions
+        check_shape((n,), "with conditioning columns, each argument", LEAST_ROWS)
+        for label in conditions.labels:
+            if label.spare_rows < LEAST_SPARE_ROWS:
+                raise NoEvidenceError(
+                    f"a column of {name} has {len(label):,} different labels in {n:,} rows, which "
+                    "leaves no rows to compare; drop it if it is an ID, or merge its labels"
+                )
+        inputs = conditions.versions[-1]
+        factor = _kernel_factor(inputs, min(4 + 4 * len(inputs), 20))
+        factor = principal_components(factor - factor.sum(axis=1, keepdims=True) / n, MOST_FEATURES)
+        # Half of the trace goes to effects that are the same at every z, half to interactions.
+        factor *= math.sqrt(n / (np.vdot(factor, factor) or 1))
+        self.factor = np.concatenate([np.ones((1, n)), factor])
+        self.variances = np.square(self.factor).sum(axis=1) / n
+
+
+def read_given(table: Table) -> Given | None:
+    """None if every column is constant."""
+    conditions = Conditions(table)
+    return None if conditions.constant else Given(conditions, table.name)
+
+
+@dataclass(slots=True)
+class Residuals:
+    """The kernel features of one variable, less their regression on Z."""
+
+    features: np.ndarray  # (rank, n); of rank 0 if Z determines the variable
+    freedom: np.ndarray  # (n,): 1 - leverage
+    sigma: float
+    # (rank, n): the regression of the squared features on Z, for a variable with few values.
+    expected_squares: np.ndarray | None = None
+
+    @property
+    def variances(self) -> np.ndarray:
+        return np.square(self.features) @ (1 / self.freedom) / len(self.freedom)
+
+
+def _kernel_factor(rows: np.ndarray, most: int) -> np.ndarray:
+    points = rows / (BANDWIDTH * math.sqrt(len(rows)))
+    return gaussian_factor(points, sample_order(points), most, REACH)
+
+
+def _contrasts(classes: Groups) -> np.ndarray:
+    """Features of the delta kernel: every class weighs the same, however rare, once it has a few
+    rows. Their variances add up to about 1.
+    """
+    count, n = len(classes), len(classes.codes)
+    if count <= MOST_CONTRASTS:
+        weights = np.eye(count)[int(count == 2) :]
+    else:  # by size, so that the names of the classes matter as little as they can
+        ranks = np.argsort(np.argsort(classes.counts, kind="stable"))
+        weights = np.random.default_rng(0).normal(size=(count, MOST_CONTRASTS))[ranks].T
+        weights /= np.linalg.norm(weights, axis=0)
+    weights = weights / np.sqrt(classes.counts + 2)
+    variance = (weights**2 @ classes.counts / n - (weights @ classes.counts / n) ** 2).sum()
+    return (weights / math.sqrt(variance)).take(classes.codes, axis=1)
+
+
+def _is_noise(left: np.ndarray, squares: np.ndarray, conditions: Conditions) -> np.ndarray:
+    """For each residual, whether it is more than the error of fitting a function of Z."""
+    noise = squares > ROUNDING
+    if (doubtful := noise & (squares < SMALL_RESIDUAL)).any():
+        from scipy.spatial import KDTree
+
+        inputs = conditions.versions[-1]
+        rows = evenly(sample_order(inputs), MOST_SEARCHED_ROWS // len(inputs))
+        distances, nearest = KDTree(points := inputs.T[rows]).query(points, 2)
+        first = np.argsort(distances[:, 1], kind="stable")[: max(2 * CLOSEST, len(rows) // 10)]
+        # Among equal rows, either of the two found may be the row itself.
+        second = np.where(nearest[first, 1] == first, nearest[first, 0], nearest[first, 1])
+        a, b = left[doubtful][:, rows[first]], left[doubtful][:, rows[second]]
+        noise[doubtful] = 2 * (a * b).sum(axis=1) < SHARED * (a * a + b * b).sum(axis=1)
+    return noise
+
+
+def _numbers(variable: Coordinates) -> np.ndarray:
+    rows = variable.scaled.copy()
+    rows[variable.irregular] = variable.logarithmic
+    return rows
+
+
+def residuals_of(table: Table, given: Given) -> Residuals:
+    conditions, n = given.conditions, len(table)
+    variable = conditions.less_line(encode(Table(table.name, table.numbers, table.codes[:, :0])))
+    labels = [_contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
+    rows, numeric = np.concatenate([_numbers(variable), *labels]), len(variable.scaled)
+    if not rows.any():
+        return Residuals(rows[:0], np.ones(n), BANDWIDTH)
+    fit = undersmoothed(conditions, rows)
+    left, freedom = fit.left, np.maximum(1 - fit.leverage, LEAST_FREEDOM)
+    squares = np.einsum("ij,ij->i", left, left) / freedom.sum()
+    kept = _is_noise(left, squares / np.maximum(rows.var(axis=1), ROUNDING), conditions)
+    # Features of a continuous residual vary less with Z than features of the variable itself,
+    # and their bandwidth fits the noise, where the evidence lies.
+    continuous = (variable.continuous & kept[:numeric]).nonzero()[0]
+    rows[continuous] = left[continuous] / np.sqrt(freedom * squares[continuous, None])
+    numbers, features = rows[:numeric][kept[:numeric]], left[numeric:][kept[numeric:]]
+    if len(features):
+        features = principal_components(features, MOST_CONTRASTS)
+    if len(numbers):
+        factor = fit.residuals(_kernel_factor(numbers, min(2 + 4 * len(numbers), 24)))
+        most = min(2 + 2 * len(numbers), MOST_FEATURES)
+        # The kernel's centred trace is about 1/4; so each column weighs as much as a label.
+        weight = 2 * math.sqrt(len(numbers)) if len(features) else 1
+        components = weight * principal_components(factor, most, ROUNDING * n)
+        features = np.concatenate([components, features])
+    result = Residuals(features, freedom, BANDWIDTH * math.sqrt(max(len(numbers), 1)))
+    if len(features) and not len(continuous):
+        result.expected_squares = features**2 - fit.residuals(features**2)
+    return result

@@ -1,6 +1,0 @@
-from numpy import ndarray
-
-def cholesky(gram: ndarray, penalty: ndarray, ridge: float) -> ndarray: ...
-def tune(
-    gram: ndarray, penalty: ndarray, cross: ndarray, targets: ndarray, ridges: ndarray
-) -> tuple[ndarray, ndarray]: ...

@@ -1,0 +1,115 @@
+"""The columns that a regression is on, prepared once for any number of targets."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fasthsic._gram.bandwidths import standardise
+from fasthsic._input.tables import Table, class_codes
+from fasthsic._smoothing.coordinates import Coordinates, encode, encode_numbers
+from fasthsic._smoothing.groups import Groups, joint
+from fasthsic._smoothing.ridge import Ridge
+
+# A numeric column also partitions the rows if this share of them repeat an earlier value.
+LEAST_REPEATS = 0.1
+SCREENED = 6
+INDEX_STEPS = 4
+EXACT_LINE = 1e-11  # a smaller residual, in deviations, is rounding error
+
+
+class Conditions:
+    """Arrays have one variable to a row.
+
+    Attributes
+    ----------
+    versions : the coordinates, `numeric` numbers and then indicators of common labels; and, if some
+        are skewed or heavy-tailed, the same with those on a logarithmic scale.
+    inputs : every coordinate of either version.
+    labels : the partition by each column of labels.
+    partitions : those, and then the partition by each numeric column whose values repeat.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.n, coordinates = len(table), encode(table)
+        self._raw, self.numeric = coordinates.raw, len(coordinates.raw)
+        self.inputs = np.concatenate([coordinates.scaled, coordinates.indicators])
+        self.versions = [self.inputs]
+        if len(coordinates.irregular):  # the data will say which scale suits a target
+            self.versions.append(self.inputs.copy())
+            self.versions[1][coordinates.irregular] = coordinates.logarithmic
+            self.inputs = np.concatenate([self.inputs, coordinates.logarithmic])
+        self.labels = [Groups(codes) for codes in table.codes.T.copy() if codes.any()]
+        repeating = coordinates.raw[coordinates.distinct <= (1 - LEAST_REPEATS) * self.n]
+        self.partitions = self.labels + [Groups(class_codes(row)) for row in repeating]
+
+    @property
+    def constant(self) -> bool:
+        return not len(self.inputs)
+
+    @cached_property
+    def equal_rows(self) -> Groups | None:
+        """The rows that agree in every column, or None if some column hardly repeats."""
+        complete = len(self.partitions) == len(self.labels) + self.numeric
+        return joint(self.partitions) if complete else None
+
+    @cached_property
+    def squares(self) -> tuple[np.ndarray, np.ndarray]:
+        """The squared inputs, and the inputs' variances."""
+        squares = np.square(self.inputs)
+        return squares, np.maximum(squares.mean(axis=1) - self.inputs.mean(axis=1) ** 2, 1e-12)
+
+    @cached_property
+    def lines(self) -> np.ndarray:
+        """The numeric columns, standardised but not bent."""
+        return standardise(self._raw.T).T if self.numeric else self._raw
+
+    @cached_property
+    def _least_squares(self) -> Ridge:
+        return Ridge(self.lines @ self.lines.T)
+
+    def less_line(self, variable: Coordinates) -> Coordinates:
+        """A variable less its line in the raw columns, wherever that halves its typical deviation.
+
+        Scaling bends the tails of both, and so would bend a straight line between them.
+        """
+        if not self.numeric or not len(variable.raw) or 3 * self.numeric > self.n:
+            return variable
+        scores, ridge, values = self.lines, self._least_squares, standardise(variable.raw.T).T
+        left = values - ridge.weights(values @ scores.T) @ scores
+        helps = _typical_deviations(left) < _typical_deviations(values) / 2
+        if not helps.any():
+            return variable
+        left -= ridge.weights(left @ scores.T) @ scores  # what the solver's jitter left
+        left[np.abs(left).max(axis=1) < EXACT_LINE] = 0
+        return encode_numbers(np.where(helps[:, None], left, variable.raw), variable.indicators)
+
+    def screen(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of many inputs, those to enter linearly, and a few to curve: an index and the best."""
+        inputs, (squares, variances), n = self.inputs, self.squares, self.n
+        strengths = (inputs @ target) ** 2 / variances + (squares @ target / variances) ** 2 / 2
+        ranking = np.argsort(-strengths)
+        linear = inputs if len(inputs) <= n // 3 else inputs[ranking[: n // 3]]
+        best = ranking[: min(SCREENED, n // 10)]
+        # The index is a few conjugate-gradient steps towards the least-squares line, through what
+        # the best inputs' curvature leaves.
+        curves = squares[best] - squares[best].mean(axis=1, keepdims=True)
+        ridge = Ridge(curves @ curves.T, 1e-6 * np.eye(len(curves)))
+        target = target - ridge.weights(curves @ target) @ curves
+        index, direction, previous = np.zeros(n), np.zeros(len(linear)), math.inf
+        for _ in range(INDEX_STEPS):
+            gradient = linear @ (target - index)
+            if (square := gradient @ gradient) < 1e-12 * n:
+                break
+            direction, previous = gradient + square / previous * direction, square
+            step = direction @ linear
+            step -= step.mean()
+            index += square / (step @ step) * step
+        return linear, np.concatenate([[index / (index.std() or 1)], inputs[best]])
+
+
+def _typical_deviations(rows: np.ndarray) -> np.ndarray:
+    """The interquartile ranges."""
+    low, high = rows.shape[1] // 4, -1 - rows.shape[1] // 4
+    ordered = np.sort(rows)
+    return ordered[:, high] - ordered[:, low]

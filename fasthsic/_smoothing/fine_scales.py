@@ -1,0 +1,62 @@
+"""Splines along one column, or over the plane of two, as fine as a residual asks for."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from fasthsic._native.smoothing.bins import halving_scores
+from fasthsic._smoothing import terms
+from fasthsic._smoothing.terms import Term
+from fasthsic._smoothing.tuning import Tuning
+
+MOST_PAIRED_COLUMNS = 8  # which make 28 scans
+MOST_DEPTH = 14  # finer bins would need over MOST_SPLINES
+MOST_SPLINES = 1000  # the fit's time grows with their cube
+ROWS_PER_SPLINE = 2.5  # with fewer, too little would be left of the rows
+SPLINE_PENALTY = 0.5  # a priori, a sum of splines is then about as large as the noise
+FINEST_GRID = 16  # knots for each spline that is allowed, since most may reach no row
+COARSENING = 1.1  # of the knots, in each step towards a number that is allowed
+
+
+class FineScales:
+    """The terms found so far, one for each column or pair."""
+
+    def __init__(self, columns: np.ndarray, tuning: Tuning) -> None:
+        count, n = columns.shape
+        self._tuning = tuning
+        self._depth = min(2 * math.ceil(math.log2(n) / 2), MOST_DEPTH)
+        lowest = columns.min(axis=1, keepdims=True)
+        self._unit = (columns - lowest) / (columns.max(axis=1, keepdims=True) - lowest + 1e-100)
+        # An irrational stretch keeps evenly spaced values off the edges, where rounding decides.
+        self._bins = (self._unit * (2**self._depth - math.pi / 10)).astype(np.int32)
+        pairs = combinations(range(min(count, MOST_PAIRED_COLUMNS)), 2)
+        self._pairs = np.array([*((k, k) for k in range(count)), *pairs], np.intp).reshape(-1, 2)
+        self._done = np.zeros(len(self._pairs), np.intp)  # the levels that each term resolves
+        self.terms: dict[int, Term] = {}
+
+    def refine(self, residuals: np.ndarray) -> bool:
+        """Add or narrow the term that residuals of variance 1 most ask for, if there is one."""
+        if not len(self._pairs):
+            return False
+        scores = np.max(
+            [halving_scores(row, self._bins, self._pairs, self._depth) for row in residuals], axis=0
+        )
+        scores[np.arange(self._depth) < self._done[:, None]] = 0
+        index, level = divmod(int(scores.argmax()), self._depth)
+        if scores[index, level] < self._tuning.score_among(scores.size):
+            return False
+        points = self._unit[np.unique(self._pairs[index])]
+        others = sum(term.size for key, term in self.terms.items() if key != index)
+        most = int(min(points.shape[1] / ROWS_PER_SPLINE, MOST_SPLINES)) - others
+        least = self.terms[index].size if index in self.terms else 4 ** len(points)
+        if most <= COARSENING * least:
+            return False
+        knots = self._tuning.knots_in_a_bin[len(points) - 1] * 2 ** (level / len(points))
+        knots = min(knots, (FINEST_GRID * most) ** (1 / len(points)))
+        penalty = SPLINE_PENALTY ** len(points) / self._tuning.lightening
+        while (term := terms.splines(knots * points, penalty)).size > most:
+            knots /= max(COARSENING, (term.size / most) ** (1 / len(points)))
+        self.terms[index] = term
+        self._done[index] = level + 1
+        return True

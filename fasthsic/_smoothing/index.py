@@ -1,0 +1,70 @@
+"""Projection pursuit: a quadratic polynomial u of the columns such that a target is a curve g(u).
+
+A kernel on several columns needs many rows to learn a function whose level sets are curved, while
+along u a few bumps do. Arrays have one variable to a row.
+"""
+
+import numpy as np
+
+from fasthsic._smoothing.ridge import Ridge
+
+LEAST_COLUMNS = 3  # the kernel covers a plane
+MOST_CROSSED = 6  # later columns have squares, but no products with others
+BUMPS = 12
+BUMP_WIDTH = 1.2  # in gaps between their centres
+STEPS = 6
+LEAST_SCORE = 28  # a chi-square on BUMPS degrees of freedom passes this once in 200
+DAMPING = 3e-3  # of the normal equations' diagonal, as in Levenberg and Marquardt's method
+
+
+def _monomials(columns: np.ndarray) -> np.ndarray:
+    """The squares, the columns, and their products."""
+    first, second = np.triu_indices(min(len(columns), MOST_CROSSED), 1)
+    return np.concatenate([columns**2, columns, columns[first] * columns[second]])
+
+
+def _solve(design: np.ndarray, target: np.ndarray) -> np.ndarray:
+    gram = design @ design.T
+    return Ridge(gram, np.diag(DAMPING * gram.diagonal() + 1e-6)).weights(design @ target)
+
+
+def _bumps(index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussians along the index's range, and their slopes."""
+    gap = np.ptp(index) / (BUMPS - 1) + 1e-100
+    offsets = ((index - index.min()) / gap - np.arange(BUMPS)[:, None]) / BUMP_WIDTH
+    bumps = np.exp(offsets**2 / -2)
+    return bumps, bumps * offsets / (-BUMP_WIDTH * gap)
+
+
+def _explained(index: np.ndarray, target: np.ndarray) -> float:
+    bumps = _bumps(index)[0]
+    return float(_solve(bumps, target) @ bumps @ target)
+
+
+def _descend(monomials: np.ndarray, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Gauss-Newton steps on the weights of u and of g together."""
+    for _ in range(STEPS):
+        bumps, slopes = _bumps(weights @ monomials)
+        moves = monomials * (_solve(bumps, target) @ slopes)
+        weights = weights + _solve(np.concatenate([bumps, moves]), target)[BUMPS:]
+    return weights
+
+
+def quadratic_index(
+    columns: np.ndarray, rows: np.ndarray, target: np.ndarray, residual: np.ndarray
+) -> np.ndarray | None:
+    """u at every row, standardised, from `target` and what a kernel leaves of it at some `rows`.
+
+    The search starts from the least-squares polynomial or from the plain sum of squares, whichever
+    that residual depends on more. None if it depends on neither.
+    """
+    if len(columns) < LEAST_COLUMNS:
+        return None
+    monomials = _monomials(columns.take(rows, axis=1))
+    monomials -= monomials.mean(axis=1, keepdims=True)
+    starts = [_solve(monomials, target), 1.0 * (np.arange(len(monomials)) < len(columns))]
+    scores = [_explained(start @ monomials, residual) / residual.var() for start in starts]
+    if not max(scores) > LEAST_SCORE:
+        return None
+    index = _descend(monomials, starts[int(np.argmax(scores))], target) @ _monomials(columns)
+    return (index - index.mean()) / (index.std() or 1)

@@ -1,0 +1,167 @@
+"""The regression on other variables, in time linear in n. Arrays have one variable to a row.
+
+A fit has smooth terms, whose kernel a `pilot` tunes, and rough ones: partitions by labels and
+repeated values, fine scales, and nodes of trees. A search adds rough terms while the residuals, or
+their spread, ask for them. It uses the pilot's small basis; a test's fit then takes a large one.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fasthsic._gram.kernel import evenly
+from fasthsic._native.smoothing.trees import boosted_nodes
+from fasthsic._smoothing import pilot, terms
+from fasthsic._smoothing.conditions import Conditions
+from fasthsic._smoothing.coordinates import sample_order, unit_variance
+from fasthsic._smoothing.fine_scales import FineScales
+from fasthsic._smoothing.fit import LEAST_NODE_ROWS, Fit
+from fasthsic._smoothing.group_terms import GroupTerms
+from fasthsic._smoothing.index import quadratic_index
+from fasthsic._smoothing.terms import Term
+from fasthsic._smoothing.tuning import FOR_A_TEST, FOR_PREDICTION, Tuning
+
+LEAST_ROWS_TO_SEARCH = 30  # with fewer, a search would find nothing but noise
+MOST_CURVED = 20  # with more coordinates, all enter linearly and a screen picks the curved ones
+MOST_TARGETS = 4  # each costs its own trees and scans
+MOST_ROUNDS = 5
+TREES = 4  # from each residual in each round
+# A round that lowers the loss by fewer noise variances than this is the last one for trees.
+LEAST_PROGRESS = 20
+# If rough terms leave less than this share of the pilot's noise, it was tuned to them: tune again.
+MISLED = 0.7
+CLIP = 3  # deviations, in the scans: so that their chi-square nulls hold under heavy tails
+# A test's kernel. Its ridge leaves no direction of a variance over 1% of a row's unfitted, and its
+# landmarks grow as the root of n, up to a number that keeps the time linear.
+GREATEST_STRENGTH = 1e-2
+LANDMARKS_PER_ROOT = 11.0
+LANDMARKS_PER_ROW = 0.3
+MOST_LANDMARKS = 500
+# Rows that agree in every column are compared with each other alone, which needs no model at all,
+# wherever that leaves this share of the degrees of freedom.
+LEAST_SHARE_WITHIN = 0.3
+
+
+def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
+    """The regression of a conditional test, tuned to `values` (count, n): it leaves little bias."""
+    n, exact = conditions.n, conditions.equal_rows
+    if exact is not None and exact.spare_rows >= LEAST_SHARE_WITHIN * n:
+        return Fit(values, exact, [terms.lines(np.zeros((1, n)), 1.0)], [1.0])
+    search = _Search(conditions, values, FOR_A_TEST)
+    if n >= LEAST_ROWS_TO_SEARCH:
+        search.tune_without_rough_terms(search.run())
+    points = search.pilot.metric @ search.inputs
+    most = int(min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * n, MOST_LANDMARKS))
+    landmarks = terms.cover(points, search.order, most, pilot.REACH)[0]
+    smooth = [
+        search.line,
+        terms.gaussians(points, landmarks, terms.kernel_matrix(landmarks)),
+        *pilot.curves(search.inputs[: search.numeric], n),
+    ]
+    strength = min(search.pilot.strengths.min() / FOR_A_TEST.lightening, GREATEST_STRENGTH)
+    return search.fit(values, smooth, [strength], least_gain=0)
+
+
+def predictive(conditions: Conditions, values: np.ndarray) -> Fit:
+    """The regression that predicts `values` (count, n) best."""
+    search = _Search(conditions, values, FOR_PREDICTION)
+    if conditions.n >= LEAST_ROWS_TO_SEARCH:
+        search.tune_without_rough_terms(search.run())
+    return search.fit(values, search.small_basis(), pilot.STRENGTHS.tolist(), least_gain=0)
+
+
+def _few(values: np.ndarray) -> np.ndarray:
+    """The rows themselves if they are few, else a few fixed mixtures of them."""
+    if len(values) <= MOST_TARGETS:
+        return values
+    return np.cos(2.4 * np.outer(np.arange(MOST_TARGETS), np.arange(len(values)) + 0.5)) @ values
+
+
+class _Search:
+    """The coordinates, the kernel and the rough terms that suit some values."""
+
+    def __init__(self, conditions: Conditions, values: np.ndarray, tuning: Tuning) -> None:
+        n, self._tuning = conditions.n, tuning
+        self._targets = targets = _few(values - values.sum(axis=1, keepdims=True) / n)
+        versions, self.numeric, linear = conditions.versions, conditions.numeric, conditions.inputs
+        if len(versions[0]) > min(MOST_CURVED, n // 3):
+            linear, inputs = conditions.screen(targets[0])
+            versions, self.numeric = [inputs], len(inputs)
+        self.line = pilot.line(linear)
+        self.order = sample_order(np.concatenate([versions[0], targets]))
+        self._rows = evenly(self.order, pilot.rows_for(n))
+        self.inputs, self.pilot = self._tune(versions, self.numeric, targets)
+        self._add_index()
+        self._grouped = GroupTerms(conditions, tuning)
+        self._fine = FineScales(self.inputs[: self.numeric], tuning)
+        self._nodes = terms.no_flags(n)
+
+    def _tune(
+        self, versions: list[np.ndarray], numeric: int, targets: np.ndarray
+    ) -> tuple[np.ndarray, pilot.Pilot]:
+        samples = [version.take(self._rows, axis=1) for version in versions]
+        version, tuned = pilot.tune(samples, numeric, targets.take(self._rows, axis=1))
+        return versions[version], tuned
+
+    def _add_index(self) -> None:
+        columns, target = self.inputs[: self.numeric], self.pilot.targets[0]
+        index = quadratic_index(columns, self._rows, target, self.pilot.residual())
+        if index is not None:
+            wider = np.concatenate([[index], self.inputs])
+            tuned = self._tune([wider], self.numeric + 1, self._targets)[1]
+            if tuned.noises[0] < self.pilot.noises[0]:
+                self.inputs, self.pilot, self.numeric = wider, tuned, self.numeric + 1
+
+    def small_basis(self) -> list[Term]:
+        return [self.line, *self.pilot.curved_terms(self.inputs)]
+
+    def fit(
+        self,
+        values: np.ndarray,
+        smooth: Sequence[Term],
+        strengths: Sequence[float],
+        least_gain: float,
+    ) -> Fit:
+        """With the rough terms found so far; nodes are chosen anew if there is a `least_gain`."""
+        groups, levels = self._grouped.split(values)
+        sparse = [*self._fine.terms.values(), *levels]
+        return Fit(values, groups, smooth, strengths, sparse, self._nodes, least_gain)
+
+    def run(self) -> Fit:
+        """Add rough terms, and return the last fit."""
+        targets, count, n = self._targets, len(self._targets), self._targets.shape[1]
+        inputs, orders, least_gain = self.inputs, self.inputs.argsort(), self._tuning.least_gain
+
+        def grow(rows: np.ndarray, noises: np.ndarray, trees: int = TREES) -> list[np.ndarray]:
+            return [
+                boosted_nodes(inputs, orders, row, trees, least_gain * noise, LEAST_NODE_ROWS)
+                for row, noise in zip(rows, noises, strict=False)
+            ]
+
+        smooth, strength = self.small_basis(), self.pilot.strengths[:count].min()
+        self._nodes, before = np.concatenate(grow(targets, self.pilot.noises)), math.inf
+        for _ in range(MOST_ROUNDS):
+            fit = self.fit(targets, smooth, pilot.strengths_around(strength), least_gain)
+            strength, spread = fit.strength, pilot.closeness(fit.left[0])
+            targets = np.concatenate([targets[:count], spread])
+            left = np.concatenate([fit.left[:count], fit.residuals(spread)])
+            noises = np.einsum("ij,ij->i", left, left) / n
+            progress, before = noises[0] < before * (1 - LEAST_PROGRESS / n), noises[0]
+            tame = unit_variance(unit_variance(left).clip(-CLIP, CLIP))
+            refined = self._grouped.refine(tame) or self._fine.refine(tame)
+            found = grow(left, noises) if refined or progress else []
+            if progress and len(fit.nodes):  # thresholds are clearer without the other terms
+                found += grow(left[:count] + fit.steps()[:count], noises, 2 * TREES)
+            self._nodes = np.concatenate([fit.nodes, *found])
+            if not refined and len(self._nodes) == len(fit.nodes):
+                break
+        self._nodes = fit.nodes
+        return fit
+
+    def tune_without_rough_terms(self, fit: Fit) -> None:
+        count, left = len(self._targets), fit.left[0]
+        if left @ left / len(left) < MISLED * self.pilot.noises[0]:
+            targets = (fit.smooth_part() + fit.left)[:count]
+            targets -= targets.mean(axis=1, keepdims=True)
+            self.pilot = self._tune([self.inputs], self.numeric, targets)[1]

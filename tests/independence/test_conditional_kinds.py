@@ -1,0 +1,74 @@
+"""Kinds of Z that no smooth kernel fits, and kinds of X and Y whose evidence is easily lost."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fasthsic import conditional_hsic_test
+
+
+def site_codes(rng):
+    site = rng.integers(50, size=1000)
+    return rng.normal(size=50)[site], site
+
+
+def season(rng):
+    day = np.arange(1095.0)
+    return np.sin(2 * np.pi * day / 90), day
+
+
+def thresholds(rng):
+    a, b, c = Z = rng.normal(size=(3, 600))
+    return 3.0 * (a > 0.3) * (b > -0.2) - 3.0 * (b > 0.6) * (c > 0), Z.T
+
+
+def stretched_rings(rng):
+    Z = rng.normal(size=(400, 4))
+    axes = np.linalg.qr(rng.normal(size=(4, 4)))[0] * [0.7, 0.9, 1.1, 1.3]
+    return 3 * np.cos(2 * np.linalg.norm(Z @ axes, axis=1)), Z * [1, 10, 100, 1] + 5
+
+
+def patches(rng):
+    position = rng.random((500, 2))
+    return 2 * np.sin(20 * position).prod(axis=1), position
+
+
+def interacting_labels(rng):
+    codes = rng.integers(5, size=(6, 400))
+    return 2 * rng.normal(size=(5, 5))[codes[1], codes[4]], codes.T.astype(str)
+
+
+@pytest.mark.parametrize(
+    "confounder", [site_codes, season, thresholds, stretched_rings, patches, interacting_labels]
+)
+def test_level(confounder):
+    pvalues = []
+    for seed in range(12):
+        effect, Z = confounder(rng := np.random.default_rng(seed))
+        pvalues.append(conditional_hsic_test(*effect + rng.normal(size=(2, len(Z))), Z).pvalue)
+    # Uniform p-values pass each with a chance of 0.997.
+    assert np.less(pvalues, 0.05).sum() <= 3 and np.mean(pvalues) > 0.27
+
+
+def test_many_label_columns_leave_evidence():
+    rng = np.random.default_rng(0)
+    labels = pd.DataFrame({k: rng.choice(list("abcde"), 400) for k in range(8)})
+    x, noise = rng.normal(size=(2, 400))
+    assert conditional_hsic_test(x, x + 0.1 * noise, labels).pvalue < 1e-10
+
+
+@pytest.mark.parametrize(("classes", "most"), [(17, 1e-20), (32, 1e-6), (33, 1e-6)])
+def test_the_rarest_class_counts(classes, most):
+    rng = np.random.default_rng(0)
+    labels, (noise, z) = rng.integers(classes, size=2000), rng.normal(size=(2, 2000))
+    y = noise + 4 * (labels == np.bincount(labels).argmin())
+    assert conditional_hsic_test(labels.astype(str), y, z).pvalue < most
+
+
+def test_rare_events_that_coincide_are_found():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(50):
+        x = rng.random(300) < 0.05
+        y = np.where(rng.random(300) < 0.5, x, rng.random(300) < 0.05)
+        found += conditional_hsic_test(x, y, rng.normal(size=300)).pvalue < 0.01
+    assert found >= 40
