@@ -36,6 +36,18 @@ def tame(x):
     return np.ones(len(x), bool)
 
 
+def scores(X):
+    """The columns as a test scales them: a gap before a wild value is at most 20, or 1 in several."""
+    result = columns(X).copy()
+    for x in result.T:
+        rest = x[tame(x)]
+        values, places = np.unique((x - rest.mean()) / (rest.std() or 1), return_inverse=True)
+        steps, is_rest = np.diff(values), np.isin(np.unique(x), rest)
+        closed = np.minimum(steps, 20) / (20 if result.shape[1] > 1 else 1)
+        x[:] = np.cumsum([0, *np.where(is_rest[1:] & is_rest[:-1], steps, closed)])[places]
+    return result
+
+
 def gram(X, sigma=None, kernel="gaussian", dtype=np.longdouble):
     if kernel == "delta":
         same = np.asarray(X)[:, None] == np.asarray(X)

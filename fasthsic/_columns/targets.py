@@ -39,7 +39,7 @@ def scale_quantity(numbers: np.ndarray) -> np.ndarray:
 
     A scale is capped at three median non-zero distances, or one wild value would squeeze the rest.
     """
-    scaled = scale_for_distances(np.ascontiguousarray(numbers, np.float64))
+    scaled, _ = scale_for_distances(np.ascontiguousarray(numbers, np.float64))
     for column in scaled.T:
         if column.any():
             column /= min(1, 3 * nonzero_quantile(Differences(np.sort(column)), len(column), 0.5))

@@ -5,9 +5,13 @@ import math
 import numpy as np
 
 from fasthsic._gram.quantiles import Ranked
+from fasthsic._gram.scales import robust_scale
 from fasthsic._native.reading.scaling import squeezed_columns, standardised
 
 FARTHEST = 1e60  # in typical gaps: as good as infinite, with squares that stay in range
+# Takes the gap before a wild value from 20 deviations to one. With 2% of 50 genotype columns wild,
+# a test then keeps 90% of its log p-value, and not 6%.
+NEARER = 1 / 20
 
 
 def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:
@@ -47,15 +51,24 @@ def standardise(numbers: np.ndarray) -> np.ndarray:
     return standardised(np.ascontiguousarray(numbers, np.float64))
 
 
-def scale_for_distances(numbers: np.ndarray) -> np.ndarray:
-    """As `standardise`, for checked numbers, but centred on the median beside a wild value.
+def scale_for_distances(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The scores of `robust_scale`; and the rows that lie far from the rest, if any, as a mask.
 
-    A fill value such as 1e36 drags the mean so far that the other rows would round to one number.
+    Among several columns wild values are brought near, so that none lies far: it would hide the
+    rest of its row, and most rows of a wide table have one. A minority that is too varied to be
+    wild may drag the mean until the other rows round to one number; then the median is the origin.
     """
-    scores = standardised(numbers)
+    scale = robust_scale(numbers)
+    scores, far = scale.scores, None
+    if scale.wild is not None and numbers.shape[1] == 1:
+        far = scale.wild[:, 0]
+    elif scale.wild is not None:
+        rest = np.where(scale.wild, 0, scores)
+        within = np.clip(scores, rest.min(axis=0), rest.max(axis=0))
+        scores = within + (scores - within) * NEARER
     for k in squeezed_columns(numbers, scores):
         gaps = numbers[:, k] / 2 - np.median(numbers[:, k] / 2)
         typical = float(np.median(np.abs(gaps[gaps != 0])))
         gaps = np.clip(gaps, -FARTHEST * typical, FARTHEST * typical) / typical
         scores[:, k] = gaps / gaps.std()
-    return scores
+    return scores, far

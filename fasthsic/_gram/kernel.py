@@ -221,11 +221,16 @@ def _label_kernel(table: Table) -> Kernel:
     return kernel
 
 
-def _fitting_sigma(rows: np.ndarray) -> float | BandwidthRule:
-    """The rule for scaled rows or, where that would take quadratic time, its value on a subset."""
+def _fitting_sigma(rows: np.ndarray, far: np.ndarray | None) -> float | BandwidthRule:
+    """The rule for scaled rows; or its value on those that are not `far`, or on a subset if all
+    would take quadratic time."""
     n, columns = rows.shape
-    if columns == 1 or n <= MOST_ROWS_FOR_BANDWIDTH:
-        return partial(fitting_bandwidth, variance=columns)
+    if far is not None:
+        return distance_kernel("gaussian", rows[~far], fitting_bandwidth).width
+    if columns == 1:
+        return partial(fitting_bandwidth, variance=1)
+    if n <= MOST_ROWS_FOR_BANDWIDTH:
+        return partial(fitting_bandwidth, variance=np.vdot(rows, rows) / n)
     # Spread along the rows' norms, which neither their order nor a column's units change.
     part = rows[evenly(np.argsort(np.einsum("ij,ij->i", rows, rows)), MOST_ROWS_FOR_BANDWIDTH)]
     rule = partial(fitting_bandwidth, variance=np.vdot(part, part) / len(part))
@@ -256,7 +261,8 @@ def make_kernel(
         rows, is_scaled = table.numbers, fitting and sigma is None
         rule: float | BandwidthRule = sigma or measure_bandwidth
         if is_scaled:
-            rule = _fitting_sigma(rows := scale_for_distances(rows))
+            rows, far = scale_for_distances(rows)
+            rule = _fitting_sigma(rows, far)
         kernel = distance_kernel(name, rows, rule)
         if not has_classes:
             return kernel

@@ -20,10 +20,7 @@ from fasthsic._input.tables import read_table
 def gram(variable, sigma):
     if sigma is None:
         return dense.gram(variable, kernel="delta")
-    columns = dense.columns(variable)
-    columns = columns - columns.mean(axis=0)
-    deviations = columns.std(axis=0)
-    return dense.gram(columns / np.where(deviations > 0, deviations, 1), sigma)
+    return dense.gram(dense.scores(variable), sigma)
 
 
 def dhsic(matrices):
