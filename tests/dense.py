@@ -37,7 +37,7 @@ def tame(x):
 
 
 def scores(X):
-    """The columns as a test scales them: a gap before a wild value is at most 20, or 1 in several."""
+    """Columns as a test scales them: a gap before a wild value is at most 20, or 1 in several."""
     result = columns(X).copy()
     for x in result.T:
         rest = x[tame(x)]

@@ -18,7 +18,7 @@ PACKAGE = Path(fasthsic.__file__).resolve().parent
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 SUITES = {
     "torch": r"(fasthsic\.)?torch",
-    "peers": r"causallearn|dowhy|hyppo|lingam|openturns|pyHSICLasso",
+    "peers": r"causallearn|dowhy|hyppo|lingam|openturns|pgmpy|pyHSICLasso|tigramite",
 }
 
 

@@ -116,12 +116,16 @@ def _categorical_mask(categorical: Categorical, source: Source) -> np.ndarray:
     mask = np.zeros(source.d, bool)
     if chosen.dtype.kind in "iu":
         if outside := [int(i) for i in chosen.flat if not -source.d <= i < source.d]:
-            raise ValueError(f"categorical has index {outside[0]}, but X has {source.d} columns")
+            raise ValueError(
+                f"categorical has index {outside[0]}, but {source.name} has {source.d} columns"
+            )
         mask[chosen] = True
     elif chosen.size:
         labels = [] if source.labels is None else list(source.labels)
         if unknown := set(chosen.tolist()) - set(labels):
-            raise ValueError(f"categorical names {unknown.pop()!r}, which is not a column of X")
+            raise ValueError(
+                f"categorical names {unknown.pop()!r}, which is not a column of {source.name}"
+            )
         wanted = set(chosen.tolist())
         mask[:] = [label in wanted for label in labels]
     return mask

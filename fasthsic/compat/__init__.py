@@ -5,9 +5,11 @@ from fasthsic.compat._discovery import dowhy_test, register_causallearn
 from fasthsic.compat._gamma import hsic_gam, hsic_test_gamma
 from fasthsic.compat._lasso import HSICLasso
 from fasthsic.compat._lingam import patch_lingam
+from fasthsic.compat._tigramite import TigramiteTest
 
 __all__ = [
     "HSICLasso",
+    "TigramiteTest",
     "dowhy_test",
     "hsic_gam",
     "hsic_test_gamma",

@@ -16,6 +16,7 @@ from fasthsic._columns.comparisons import BlockComparison, Comparison, KernelCom
 from fasthsic._columns.targets import Adjusted, Target, read_target
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.opening import open_source
+from fasthsic._input.paired import read_tables
 from fasthsic._input.sources import Source
 from fasthsic._input.tables import Table, check_same_length, read_table
 from fasthsic._methods.measures.pairwise import nhsic
@@ -105,7 +106,7 @@ def _published_target(
     if task != "classification":
         target = _pooled(read_table(y, "y").numbers)
     if covariates is not None:
-        table = read_table(covariates, "covars")
+        (table,), _ = read_tables({"covars": covariates}, labels=["covars"] * classes)
         check_same_length(X=n, covars=len(table))
         covariate = _covariate_target(table, classes)
         if slope := _slope(target, covariate, blocks):

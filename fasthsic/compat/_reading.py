@@ -45,7 +45,7 @@ def check_row_order(index: "Index | None", values: object, name: str) -> None:
 def read_arrays(X: object, Y: object) -> Data:
     matrix, names, index = _with_labels(X, "X")
     features = matrix if is_sparse(matrix) else as_array(matrix, "X")
-    outputs = as_array(Y, "y")
+    outputs = as_array(_with_labels(Y, "y")[0], "y")
     check_shape(features.shape, "X", 1)
     check_shape(outputs.shape, "y", 1)
     check_row_order(index, Y, "y")

@@ -79,7 +79,7 @@ def hsic_loss(
     fixed = Prepared(make_kernel(x, sigma_x, suffix="_x"), n_basis)
     value, _, gradient = hsic_and_gradients(fixed, moving)
     assert gradient is not None
-    return value, gradient.reshape(np.shape(residual))
+    return value, gradient[:, 0] if len(np.shape(residual)) == 1 else gradient
 
 
 def two_sided_loss(
