@@ -7,14 +7,20 @@ import numpy as np
 
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.tables import Table, class_codes
-from fasthsic._smoothing.coordinates import Coordinates, encode, encode_numbers
+from fasthsic._smoothing.coordinates import (
+    Coordinates,
+    indicators,
+    split_wild,
+    varying_rows,
+    wild_indicators,
+)
 from fasthsic._smoothing.groups import Groups, joint
 from fasthsic._smoothing.ridge import Ridge
 
 # A numeric column also partitions the rows if this share of them repeat an earlier value.
 LEAST_REPEATS = 0.1
-SCREENED = 6
-INDEX_STEPS = 4
+SCREENED = 6  # of many inputs, so many are curved: about as many as a kernel can learn in
+INDEX_STEPS = 4  # more would fit noise, with as many inputs as a third of the rows
 EXACT_LINE = 1e-11  # a smaller residual, in deviations, is rounding error
 
 
@@ -26,20 +32,22 @@ class Conditions:
     versions : the coordinates, `numeric` numbers and then indicators of common labels; and, if some
         are skewed or heavy-tailed, the same with those on a logarithmic scale.
     inputs : every coordinate of either version.
-    labels : the partition by each column of labels.
+    labels : the partition by each column of labels, and by the wild values of each numeric one.
     partitions : those, and then the partition by each numeric column whose values repeat.
     """
 
     def __init__(self, table: Table) -> None:
-        self.n, coordinates = len(table), encode(table)
-        self._raw, self.numeric = coordinates.raw, len(coordinates.raw)
-        self.inputs = np.concatenate([coordinates.scaled, coordinates.indicators])
+        self.n, (self._raw, self._wild) = len(table), split_wild(varying_rows(table))
+        coordinates, self.numeric = Coordinates.of(self._raw), len(self._raw)
+        self.inputs = np.concatenate([coordinates.scaled, *map(indicators, table.codes.T)])
         self.versions = [self.inputs]
         if len(coordinates.irregular):  # the data will say which scale suits a target
             self.versions.append(self.inputs.copy())
             self.versions[1][coordinates.irregular] = coordinates.logarithmic
             self.inputs = np.concatenate([self.inputs, coordinates.logarithmic])
-        self.labels = [Groups(codes) for codes in table.codes.T.copy() if codes.any()]
+        self.labels = [
+            Groups(codes) for codes in [*table.codes.T.copy(), *self._wild] if codes.any()
+        ]
         repeating = coordinates.raw[coordinates.distinct <= (1 - LEAST_REPEATS) * self.n]
         self.partitions = self.labels + [Groups(class_codes(row)) for row in repeating]
 
@@ -61,28 +69,30 @@ class Conditions:
 
     @cached_property
     def lines(self) -> np.ndarray:
-        """The numeric columns, standardised but not bent."""
-        return standardise(self._raw.T).T if self.numeric else self._raw
+        """The numeric columns, standardised but not bent, and an indicator of each wild value."""
+        if not self.numeric:
+            return self._raw
+        return standardise(np.concatenate([self._raw, *wild_indicators(self._wild)]).T).T
 
     @cached_property
     def _least_squares(self) -> Ridge:
         return Ridge(self.lines @ self.lines.T)
 
-    def less_line(self, variable: Coordinates) -> Coordinates:
-        """A variable less its line in the raw columns, wherever that halves its typical deviation.
+    def less_line(self, raw: np.ndarray) -> np.ndarray:
+        """Each row less its line in the raw columns, wherever that halves its typical deviation.
 
         Scaling bends the tails of both, and so would bend a straight line between them.
         """
-        if not self.numeric or not len(variable.raw) or 3 * self.numeric > self.n:
-            return variable
-        scores, ridge, values = self.lines, self._least_squares, standardise(variable.raw.T).T
+        if not self.numeric or not len(raw) or 3 * len(self.lines) > self.n:
+            return raw
+        scores, ridge, values = self.lines, self._least_squares, standardise(raw.T).T
         left = values - ridge.weights(values @ scores.T) @ scores
         helps = _typical_deviations(left) < _typical_deviations(values) / 2
         if not helps.any():
-            return variable
+            return raw
         left -= ridge.weights(left @ scores.T) @ scores  # what the solver's jitter left
         left[np.abs(left).max(axis=1) < EXACT_LINE] = 0
-        return encode_numbers(np.where(helps[:, None], left, variable.raw), variable.indicators)
+        return np.ascontiguousarray(np.where(helps[:, None], left, raw))
 
     def screen(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of many inputs, those to enter linearly, and a few to curve: an index and the best."""

@@ -3,7 +3,9 @@
 Unlike the rest of this folder, arrays here have one sample to a row.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from fasthsic._smoothing.ridge import Ridge, eigenpairs, likeliest
 from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
+WIDTHS = (4, 2, 1, 0.5, 0.25, 0.125)  # of an expansion's functions, in bandwidths of the rows
 REACH = 0.2  # in bandwidths: closer landmarks would add directions under the kernel's nugget
 RANK_TOLERANCE = 1e-14  # of the largest eigenvalue, for each column: what rounding leaves of a 0
 # Ridges to try, as shares of the features' sum of squares, and then as multiples of the best one.
@@ -59,11 +62,16 @@ def principal_axes(centred: np.ndarray) -> np.ndarray:
 
 
 class Features:
-    """Centred features F, for the minimiser of |y - Fw|^2 + alpha |w|^2."""
+    """Centred features F, for the minimiser of |y - Fw|^2 + alpha |w|^2.
 
-    def __init__(self, features: np.ndarray) -> None:
-        self.means = features.mean(axis=0)
+    With `precisions`, whose mean is 1, the means are weighted, and each row is times its root.
+    """
+
+    def __init__(self, features: np.ndarray, precisions: np.ndarray | None = None) -> None:
+        self.means = np.average(features, axis=0, weights=precisions)
         self.centred = np.asfortranarray(features - self.means)
+        if precisions is not None:
+            self.centred *= np.sqrt(precisions)[:, None]
         self._gram = cross_product(self.centred, self.centred)
         self._total = float(self._gram.trace())
 
@@ -86,3 +94,33 @@ class Features:
         coarse = likeliest(*problem, COARSE_SHARES * self._total).strengths[0]
         best = likeliest(*problem, FINE_FACTORS * coarse)
         return float(best.costs[0]), float(best.strengths[0])
+
+
+class Basis(NamedTuple):
+    """Features, with the weight of their ridge term."""
+
+    features: Features
+    alpha: float
+    mixing: np.ndarray  # turns the standardised columns, or their expansion, into the features
+    expansion: Expansion | None = None
+
+
+def likeliest_expansion(
+    rows: np.ndarray,
+    y: np.ndarray,
+    sigma: float,
+    most: int,
+    alpha: float | None = None,
+    precisions: np.ndarray | None = None,
+) -> Basis:
+    """On at most so many landmarks, for rows of bandwidth `sigma` and a y like their features."""
+    best, least = None, math.inf
+    for width in WIDTHS:
+        expansion = Expansion.spanning(rows, width * sigma, most)
+        whitening = expansion.whitening()
+        features = Features(expansion.combine(rows, whitening), precisions)
+        cost, likeliest_alpha = features.likeliest(y, alpha)
+        if best is None or cost < least:
+            best, least = Basis(features, likeliest_alpha, whitening, expansion), cost
+    assert best is not None
+    return best

@@ -22,7 +22,8 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     L-BFGS starts from least squares, and that start fixes the residual's bandwidth. HSIC cannot
     see a constant, so the intercept is set afterwards to give the residuals a mean of 0. Columns
-    are standardised inside, and each column of y gets a model of its own.
+    are standardised inside, and each column of y gets a model of its own. Wild values,
+    such as a code of -9999, set no scale and move neither the slopes nor the intercept.
 
     Parameters
     ----------

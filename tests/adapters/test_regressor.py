@@ -83,10 +83,38 @@ def test_units_offsets_and_row_order_do_not_matter(kernel):
     np.testing.assert_allclose((found - 1e8) / 1e4, expected, atol=1e-5)
 
 
-def test_one_wild_target_does_not_reach_the_slopes():
-    X, y, slopes = linear_data()
-    y[0] = -1e7
-    assert np.linalg.norm(HSICRegressor().fit(X, y).coef_ - slopes) < 0.2
+@pytest.mark.parametrize("cells", [1, 30])
+@pytest.mark.parametrize("value", [-999, 1e36])
+def test_wild_cells_reach_neither_the_slopes_nor_the_intercept(value, cells):
+    X, y, _ = linear_data(columns=2)
+    expected = HSICRegressor().fit(X[2 * cells :], y[2 * cells :])
+    X[:cells, 0], y[cells : 2 * cells] = value, value
+    found = HSICRegressor().fit(X, np.column_stack([y, y]))
+    np.testing.assert_allclose(found.coef_, [expected.coef_] * 2, rtol=1e-9)
+    np.testing.assert_allclose(found.intercept_, expected.intercept_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("rows", [299, 300])
+def test_wild_cells_in_half_of_the_rows(rows):
+    X, y, slopes = linear_data(600, columns=10)
+    X[np.arange(rows), np.arange(rows) % 10] = -9999
+    model = HSICRegressor().fit(X, y)
+    assert np.abs(model.coef_ - slopes).max() < 0.2 and abs(model.intercept_ - 1) < 0.2
+
+
+def test_a_slip_that_only_the_residual_shows_does_not_reach_the_intercept():
+    X, _, _ = linear_data(columns=1)
+    y = 1e4 * X[:, 0] + np.random.default_rng(1).normal(size=300)
+    y[0] += 3000
+    assert abs(HSICRegressor().fit(X, y).intercept_) < 0.2
+
+
+def test_an_expansion_fits_a_wild_code_apart_from_the_rest():
+    x, noise = np.random.default_rng(0).uniform(-2, 2, (2, 400))
+    y = np.sin(2 * x) + 0.1 * noise
+    x[:20], y[:20], y[20] = -9999, 2 + 0.1 * noise[:20], 1e36
+    found = HSICRegressor("gaussian").fit(x[:, None], y).predict([[-9999], [0], [np.pi / 4]])
+    np.testing.assert_allclose(found, [2, 0, 1], atol=0.1)
 
 
 def test_a_fit_that_would_inflate_the_residuals_stays_at_its_start():

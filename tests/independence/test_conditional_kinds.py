@@ -72,3 +72,18 @@ def test_rare_events_that_coincide_are_found():
         y = np.where(rng.random(300) < 0.5, x, rng.random(300) < 0.05)
         found += conditional_hsic_test(x, y, rng.normal(size=300)).pvalue < 0.01
     assert found >= 40
+
+
+@pytest.mark.parametrize("cells", [1, 40])
+@pytest.mark.parametrize("value", [-127, 1e36])
+def test_wild_values_in_any_argument(value, cells):
+    rng = np.random.default_rng(0)
+    (a, b, z), calls = rng.normal(size=(3, 400)), 1.0 * rng.binomial(2, 0.4, 400)
+    x, Z, shared = 1.0 * rng.binomial(2, 0.4, 400), np.c_[z, calls], np.sin(2 * z) + calls
+    clean = conditional_hsic_test(x, shared + x + b, Z).log_pvalue
+    y, other, unrelated = shared + x + b, shared + a, shared + b
+    for k, column in enumerate([x, y, *Z.T]):
+        column[k * cells : (k + 1) * cells] = value
+    assert conditional_hsic_test(x, y, Z).log_pvalue < 0.4 * clean < -10
+    hidden = np.abs(Z).max(axis=1) > 100  # where Z no longer explains what the two share
+    assert conditional_hsic_test(other - shared * hidden, unrelated, Z).pvalue > 0.01

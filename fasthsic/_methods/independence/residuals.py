@@ -10,9 +10,11 @@ from fasthsic._input.tables import Table, check_shape
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import (
     Coordinates,
-    encode,
     principal_components,
     sample_order,
+    split_wild,
+    varying_rows,
+    wild_indicators,
 )
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.regression import undersmoothed
@@ -116,17 +118,12 @@ def _is_noise(left: np.ndarray, squares: np.ndarray, conditions: Conditions) -> 
     return noise
 
 
-def _numbers(variable: Coordinates) -> np.ndarray:
-    rows = variable.scaled.copy()
-    rows[variable.irregular] = variable.logarithmic
-    return rows
-
-
 def residuals_of(table: Table, given: Given) -> Residuals:
     conditions, n = given.conditions, len(table)
-    variable = conditions.less_line(encode(Table(table.name, table.numbers, table.codes[:, :0])))
+    tame, wild = split_wild(conditions.less_line(varying_rows(table)))
+    variable, numeric = Coordinates.of(tame), len(tame)
     labels = [_contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
-    rows, numeric = np.concatenate([_numbers(variable), *labels]), len(variable.scaled)
+    rows = np.concatenate([variable.regular(), *labels, *wild_indicators(wild)])
     if not rows.any():
         return Residuals(rows[:0], np.ones(n), BANDWIDTH)
     fit = undersmoothed(conditions, rows)

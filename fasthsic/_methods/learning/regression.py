@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,22 @@ from fasthsic._gram import routes
 from fasthsic._gram.bandwidths import fitting_bandwidth, standardise
 from fasthsic._gram.gradients import Prepared, hsic_and_gradients
 from fasthsic._gram.kernel import distance_kernel, make_kernel
+from fasthsic._gram.scales import robust_scale
 from fasthsic._input.options import check_choice, check_count, check_positive
 from fasthsic._input.tables import Table
-from fasthsic._smoothing.expansion import Expansion, Features, principal_axes
+from fasthsic._smoothing.expansion import (
+    Basis,
+    Expansion,
+    Features,
+    likeliest_expansion,
+    principal_axes,
+)
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
-WIDTHS = (4, 2, 1, 0.5, 0.25, 0.125)  # of an expansion's functions, in bandwidths of X
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
 # HSIC barely sees rough changes of the fit, and would spend them on cancelling its own sampling
 # noise. The ridge objective, at this weight over sqrt(n), holds them at their start.
 TETHERS = {"linear": 0.01, "gaussian": 0.1}
@@ -24,7 +33,7 @@ TETHERS = {"linear": 0.01, "gaussian": 0.1}
 EXACT_FIT = 1e-10
 # A fit that changes the residual's bandwidth by this factor has left the region of its start.
 FAR = 1.5
-FOLDS = 5
+FOLDS = 5  # each fit then has nearly all the rows, at five times the cost of one
 INFLATED = (
     "HSIC fell only by inflating the residuals, so no model of this form leaves them independent "
     "of X; the fit was left at its start"
@@ -56,19 +65,26 @@ class Settings:
 @stored
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The map that standardised some columns, for new rows."""
+    """The map that standardises some columns, by the values that are not wild."""
 
     mean: np.ndarray
     deviation: np.ndarray  # infinite for a constant column
+    # Scores end at these, so that wild values stay apart from the rest but in range.
+    lowest: np.ndarray | float = -math.inf
+    highest: np.ndarray | float = math.inf
 
     @classmethod
-    def of(cls, numbers: np.ndarray) -> tuple["Scaling", np.ndarray]:
-        """The map, and the standardised numbers."""
-        scores = standardise(numbers)
-        span = np.ptp(scores, axis=0)
-        deviation = np.ptp(numbers, axis=0) / np.where(span > 0, span, 1)
-        mean = numbers[0] - scores[0] * deviation
-        return cls(mean, np.where(span > 0, deviation, np.inf)), scores
+    def of(cls, numbers: np.ndarray, bounded: bool = False) -> "Scaling":
+        scale = robust_scale(numbers)
+        deviation = np.where(scale.deviation > 0, scale.deviation, np.inf)
+        if not bounded:
+            return cls(scale.mean, deviation)
+        lowest = np.where(np.isfinite(scale.low), scale.scores.min(axis=0), -np.inf)
+        highest = np.where(np.isfinite(scale.high), scale.scores.max(axis=0), np.inf)
+        return cls(scale.mean, deviation, lowest, highest)
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        return ((numbers - self.mean) / self.deviation).clip(self.lowest, self.highest)
 
 
 @stored
@@ -93,7 +109,7 @@ class Model:
 
     @serial_blas
     def predict(self, X: np.ndarray) -> np.ndarray:
-        scores = (X - self.scaling.mean) / self.scaling.deviation
+        scores = self.scaling(X)
         if self.expansion is None:
             return scores @ self.weights + self.offset
         return self.expansion.combine(scores, self.weights[:, None])[:, 0] + self.offset
@@ -122,7 +138,7 @@ def _minimise(
     residual: np.ndarray,
     settings: Settings,
     max_iter: int,
-) -> Any:
+) -> "OptimizeResult":
     """L-BFGS on n HSIC + tether |z|^2, for a residual in bandwidths and weights moved by Mz."""
     from scipy.optimize import minimize
 
@@ -168,49 +184,71 @@ def _descend(
     return weights, Descent(iterations)
 
 
-class _Basis(NamedTuple):
-    features: Features
-    alpha: float
-    mixing: np.ndarray  # turns the standardised columns, or their expansion, into the features
-    expansion: Expansion | None = None
+def tame_rows(numbers: np.ndarray) -> np.ndarray:
+    """A mask of the rows that have no wild value."""
+    wild = robust_scale(numbers).wild
+    return np.ones(len(numbers), bool) if wild is None else wild.sum(axis=1) == 0
 
 
-def _line(scores: np.ndarray, settings: Settings) -> _Basis:
-    axes = principal_axes(scores)
-    return _Basis(Features(scores @ axes), settings.alpha or 0.0, axes)
+def _without_wild_cells(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """X and the rows to fit a line to: those without a wild cell, while they are the majority.
+
+    Else it is all rows, with the mean of its column's other values in place of each wild cell.
+    """
+    scale = robust_scale(X)
+    if scale.wild is None:
+        return X, np.ones(len(X), bool)
+    if 2 * np.count_nonzero(tame := scale.wild.sum(axis=1) == 0) > len(X):
+        return X, tame
+    return np.where(scale.wild, scale.mean, X), np.ones(len(X), bool)
 
 
-def _likeliest_expansion(
-    scores: np.ndarray, inputs: Prepared, y: np.ndarray, settings: Settings
-) -> _Basis:
-    best, least, sigma = None, math.inf, inputs.kernel.sigma or 1.0
-    for width in WIDTHS:
-        expansion = Expansion.spanning(scores, width * sigma, settings.n_components)
-        whitening = expansion.whitening()
-        features = Features(expansion.combine(scores, whitening))
-        cost, alpha = features.likeliest(y, settings.alpha)
-        if best is None or cost < least:
-            best, least = _Basis(features, alpha, whitening, expansion), cost
-    assert best is not None
-    return best
+class _Problem:
+    """The inputs of regressions on the same rows."""
+
+    def __init__(self, X: np.ndarray, settings: Settings) -> None:
+        self.settings, is_line = settings, settings.kernel == "linear"
+        self.scaling = Scaling.of(X, bounded=not is_line)
+        self.scores = self.scaling(X)
+        self._inputs, self._line = _input_kernel(self.scores, settings.n_basis), None
+        if is_line:
+            axes = principal_axes(self.scores)
+            self._line = Basis(Features(self.scores @ axes), settings.alpha or 0.0, axes)
+
+    def basis(self, y: np.ndarray) -> Basis:
+        sigma, settings = self._inputs.kernel.sigma or 1.0, self.settings
+        return self._line or likeliest_expansion(
+            self.scores, y, sigma, settings.n_components, settings.alpha
+        )
+
+    def fit(self, target: np.ndarray) -> Model:
+        scale = robust_scale(target[:, None])
+        y, (mean,), (deviation,) = scale.scores[:, 0], scale.mean, scale.deviation
+        basis = self.basis(y)
+        weights, descent = _descend(self._inputs, basis.features, y, basis.alpha, self.settings)
+        # HSIC cannot see a constant, so the intercept is what gives the residuals a mean of 0.
+        level = robust_scale((y - basis.features.centred @ weights)[:, None]).mean[0]
+        offset = float(mean + deviation * (level - basis.features.means @ weights))
+        weights = deviation * (basis.mixing @ weights)
+        return Model(self.scaling, basis.expansion, weights, offset, basis.alpha, descent)
 
 
 @serial_blas
 def fit_models(X: np.ndarray, Y: np.ndarray, settings: Settings) -> list[Model]:
-    """A model for each column of Y, from checked (n, columns) arrays of float64."""
-    scaling, scores = Scaling.of(X)
-    inputs = _input_kernel(scores, settings.n_basis)
-    line = _line(scores, settings) if settings.kernel == "linear" else None
-    target, targets = Scaling.of(Y)
-    models = []
-    for y, mean, deviation in zip(targets.T, target.mean, target.deviation, strict=True):
-        basis = line or _likeliest_expansion(scores, inputs, y, settings)
-        weights, descent = _descend(inputs, basis.features, y, basis.alpha, settings)
-        weights *= deviation if y.any() else 0
-        # HSIC cannot see a constant, so the intercept is what gives the residuals a mean of 0.
-        offset = float(mean - basis.features.means @ weights)
-        weights = basis.mixing @ weights
-        models.append(Model(scaling, basis.expansion, weights, offset, basis.alpha, descent))
+    """A model for each column of Y, from checked (n, columns) arrays of float64.
+
+    A row with a wild target is left out. An expansion fits a wild input apart from the rest.
+    """
+    usable = np.ones(len(X), bool)
+    if settings.kernel == "linear":
+        X, usable = _without_wild_cells(X)
+    models, problem, before = [], None, None
+    for target in Y.T:
+        rows = usable.copy()
+        rows[usable] = tame_rows(target[usable, None])
+        if problem is None or (rows != before).any():
+            problem, before = _Problem(X[rows], settings), rows
+        models.append(problem.fit(target[rows]))
     return models
 
 
@@ -219,14 +257,14 @@ def held_out_residuals(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
 
     Row i is in fold i % FOLDS. The features and the ridge term are chosen once, for all folds.
     """
-    scores, residuals, settings = standardise(X), standardise(Y), Settings("gaussian")
-    every_row, folds = _input_kernel(scores, None), np.arange(len(X)) % FOLDS
+    problem, residuals = _Problem(X, Settings("gaussian")), standardise(Y)
+    folds = np.arange(len(X)) % FOLDS
     for column, y in enumerate(residuals.T.copy()):
-        basis = _likeliest_expansion(scores, every_row, y, settings)
+        basis = problem.basis(y)
         for fold in range(FOLDS):
             seen, features = folds != fold, basis.features.centred
             part, mean = Features(features[seen]), y[seen].mean()
-            inputs = _input_kernel(scores[seen], None)
-            weights, _ = _descend(inputs, part, y[seen] - mean, basis.alpha, settings)
+            inputs = _input_kernel(problem.scores[seen], None)
+            weights, _ = _descend(inputs, part, y[seen] - mean, basis.alpha, problem.settings)
             residuals[~seen, column] -= mean + (features[~seen] - part.means) @ weights
     return residuals

@@ -14,7 +14,7 @@ from fasthsic._columns.comparisons import target_factor
 from fasthsic._columns.targets import Adjusted, Target, scale_quantity
 from fasthsic._input.tables import check_same_length, read_table
 from fasthsic._smoothing.conditions import Conditions
-from fasthsic._smoothing.coordinates import encode_numbers, principal_components
+from fasthsic._smoothing.coordinates import Coordinates, principal_components
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
 from fasthsic._system.memory import require_memory
@@ -53,8 +53,8 @@ def _single(left: np.ndarray, conditions: Conditions, model: Projection) -> Adju
 def _adjust_quantity(
     values: np.ndarray, conditions: Conditions, n_basis: int
 ) -> tuple[Adjusted, Projection]:
-    variable = encode_numbers(np.ascontiguousarray(values.T), values.T[:0])
-    rows = conditions.less_line(variable).scaled  # outliers are pulled in
+    # Scaling pulls outliers in.
+    rows = Coordinates.of(conditions.less_line(np.ascontiguousarray(values.T))).scaled
     model = Projection.of_lines_and_labels(conditions)
     _check_left(model.residuals(rows), np.vdot(rows, rows))
     model = model.predicting(conditions, rows)
