@@ -16,9 +16,30 @@ def pair(function=np.square, n=300, seed=0):
 
 @pytest.mark.parametrize("function", [np.square, np.tanh, np.exp, lambda x: x + np.sin(3 * x)])
 def test_the_true_model_fits_and_the_reverse_does_not(function):
-    result = causal_direction(*pair(function, n=500))
+    result = causal_direction(*pair(function, n=800))
     assert result.cause == "x" and result.score > 0
     assert result.x_to_y.pvalue > 0.01 > result.y_to_x.pvalue
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda x, noise: x + 0.5 * np.exp(0.4 * x) * noise,
+        lambda x, noise: np.tanh(x) + (0.3 + np.abs(x)) * noise,
+        lambda x, noise: (1.1 + np.sin(x)) * np.exp(0.4 * noise),
+    ],
+)
+def test_noise_whose_spread_follows_the_cause(effect):
+    for seed in range(2):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 1000)) * [[1.4], [1]]
+        result = causal_direction(x, effect(x, noise))
+        assert result.cause == "x" and result.x_to_y.pvalue > 0.01
+
+
+def test_rows_with_a_wild_value_are_left_out():
+    x, y = pair()
+    x[:30], y[30] = -9999, 1e36
+    assert causal_direction(x, y) == causal_direction(x[31:], y[31:])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,4 +1,4 @@
-"""Which of two variables causes the other, under an additive-noise model."""
+"""Which of two variables causes the other, by which leaves the more independent noise."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from fasthsic._input.paired import read_tables
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.learning.changing_spread import scaled_residuals
 from fasthsic._methods.learning.loss import numbers_of
-from fasthsic._methods.learning.regression import FOLDS, held_out_residuals
+from fasthsic._methods.learning.regression import FOLDS, held_out_residuals, tame_rows
 from fasthsic._system.threads import serial_blas
 
 
@@ -24,7 +25,8 @@ class CausalDirectionResult:
         ``x_to_y.log_pvalue - y_to_x.log_pvalue``. It is positive for "x", and near 0 where the
         data cannot tell.
     x_to_y, y_to_x : HSICTestResult
-        The test of each model's residual against its input. A small p-value rejects that model.
+        The test of each direction's noise against its input, under the better of the two models. A
+        small p-value rejects that direction.
     """
 
     cause: str
@@ -33,21 +35,28 @@ class CausalDirectionResult:
     y_to_x: HSICTestResult
 
 
-def _test_additive_noise(cause: np.ndarray, effect: np.ndarray) -> HSICTestResult:
+def _test_noise(cause: np.ndarray, effect: np.ndarray) -> HSICTestResult:
+    """The test of the better of two models: additive noise, and noise of a changing spread."""
     # Sorted rows give folds that each cover the cause's range, whatever order the rows came in.
     order = np.lexsort([*effect.T, *cause.T])
-    return hsic_test(cause[order], held_out_residuals(cause[order], effect[order]))
+    cause, effect = cause[order], effect[order]
+    tests = [
+        hsic_test(cause, model(cause, effect)) for model in (held_out_residuals, scaled_residuals)
+    ]
+    return max(tests, key=lambda test: test.log_pvalue)
 
 
 @serial_blas
 def causal_direction(
     x: ArrayLike, y: ArrayLike, *, nan_policy: str = "raise"
 ) -> CausalDirectionResult:
-    """Whether ``y = f(x) + noise`` or ``x = g(y) + noise`` has the more independent noise.
+    """Whether x -> y or y -> x leaves the more independent noise.
 
-    Each function is a Gaussian kernel expansion fitted by minimising HSIC. Every residual comes
-    from a fit that did not see its row, so overfitting earns nothing, and `hsic_test` compares the
-    residuals with the input. The answer assumes that one variable does cause the other, with no
+    Each direction keeps the better of two models: ``y = f(x) + noise``, and
+    ``y = f(x) + g(x) noise`` for a spread that follows the cause. The functions are Gaussian kernel
+    expansions. Every residual comes from a fit that did not see its row, so overfitting earns
+    nothing, and `hsic_test` compares the residuals with the input. Rows with a wild value, such as
+    -9999, are left out. The answer assumes that one variable does cause the other, with no
     confounder; a linear relation with Gaussian noise fits both ways.
 
     Parameters
@@ -68,6 +77,9 @@ def causal_direction(
     Mooij, Janzing, Peters and Schoelkopf (2009), Regression by dependence minimization and its
     application to causal inference in additive noise models.
 
+    Immer, Schultheiss, Vogt, Schoelkopf, Buehlmann and Marx (2023), On the identifiability and
+    estimation of causal location-scale noise models.
+
     Examples
     --------
     >>> import numpy as np, fasthsic
@@ -76,13 +88,17 @@ def causal_direction(
     'x'
     """
     tables, _ = read_tables({"x": x, "y": y}, 2 * FOLDS, nan_policy)
-    for table in tables:
-        if (numbers_of(table) == table.numbers[0]).all():
-            raise ValueError(f"{table.name} is constant, so it is neither a cause nor an effect")
-    left, right = (table.numbers for table in tables)
+    left, right = map(numbers_of, tables)
+    if np.count_nonzero(tame := tame_rows(left) & tame_rows(right)) >= max(
+        2 * FOLDS, len(left) / 2
+    ):
+        left, right = left[tame], right[tame]
+    for name, numbers in (("x", left), ("y", right)):
+        if (numbers == numbers[0]).all():
+            raise ValueError(f"{name} is constant, so it is neither a cause nor an effect")
     if np.array_equal(left, right):
         raise ValueError("x and y are the same, so neither is the cause of the other")
-    forward, backward = _test_additive_noise(left, right), _test_additive_noise(right, left)
+    forward, backward = _test_noise(left, right), _test_noise(right, left)
     score = forward.log_pvalue - backward.log_pvalue
     # Resampled p-values can tie. The statistics, and then the data, settle that symmetrically.
     lead = score or backward.statistic - forward.statistic
