@@ -98,6 +98,13 @@ def as_array(values: object, name: str) -> np.ndarray:
     return array
 
 
+def with_labels(values: object, name: str) -> tuple[object, Labels, "Index | None"]:
+    """The matrix, or the frame once computed; and the labels of its columns and of its rows."""
+    matrix, names, index = unwrap(values, name)
+    frame = as_frame(matrix, name)
+    return (matrix, names, index) if frame is None else (frame.data, frame.labels, frame.index)
+
+
 def read_column(column: np.ndarray, name: str, label: Hashable) -> tuple[np.ndarray, bool]:
     """A 1-D array that was accepted before, as numbers or class codes; and whether as classes."""
     read = read_cells(array_cells(column), name, label)

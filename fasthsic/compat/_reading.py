@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fasthsic._input.arrays import check_shape, is_sparse, unwrap
-from fasthsic._input.frames import as_frame
+from fasthsic._input.arrays import check_shape, is_sparse
 from fasthsic._input.paired import misordered
 from fasthsic._input.refusals import refuse_faults
-from fasthsic._input.tables import Labels, as_array
+from fasthsic._input.tables import Labels, as_array, with_labels
 from fasthsic.compat._sheets import Sheet
 
 if TYPE_CHECKING:
@@ -29,23 +28,16 @@ class Data(NamedTuple):
     samples: "Index | None" = None  # their labels
 
 
-def _with_labels(values: object, name: str) -> tuple[object, Labels, "Index | None"]:
-    """The matrix or frame itself, and the labels of its columns and of its rows."""
-    matrix, names, index = unwrap(values, name)
-    frame = as_frame(matrix, name)
-    return (matrix, names, index) if frame is None else (frame.data, frame.labels, frame.index)
-
-
 def check_row_order(index: "Index | None", values: object, name: str) -> None:
     """Refuse an argument whose row labels are X's `index` in another order."""
-    if index is not None and (other := _with_labels(values, name)[2]) is not None:
+    if index is not None and (other := with_labels(values, name)[2]) is not None:
         refuse_faults(misordered({"X": index, name: other}))
 
 
 def read_arrays(X: object, Y: object) -> Data:
-    matrix, names, index = _with_labels(X, "X")
+    matrix, names, index = with_labels(X, "X")
     features = matrix if is_sparse(matrix) else as_array(matrix, "X")
-    outputs = as_array(_with_labels(Y, "y")[0], "y")
+    outputs = as_array(with_labels(Y, "y")[0], "y")
     check_shape(features.shape, "X", 1)
     check_shape(outputs.shape, "y", 1)
     check_row_order(index, Y, "y")

@@ -9,7 +9,15 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fasthsic._input.tables import as_array, check_finite, check_same_length, read_table
+from fasthsic._input.arrays import is_sparse
+from fasthsic._input.paired import read_tables
+from fasthsic._input.tables import (
+    as_array,
+    check_finite,
+    check_same_length,
+    read_table,
+    with_labels,
+)
 from fasthsic._methods.learning.loss import numbers_of
 from fasthsic._methods.learning.regression import Settings, fit_models
 
@@ -106,10 +114,7 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         settings = Settings(**{name: getattr(self, name) for name in Settings.__annotations__})
         rows = NUMERIC | {"ensure_min_samples": 2}
         X, y = validate_data(
-            self,
-            _unmasked(X, "X"),
-            _unmasked(y, "y"),
-            validate_separately=(rows, rows | {"ensure_2d": False}),
+            self, *_vetted(X=X, y=y), validate_separately=(rows, rows | {"ensure_2d": False})
         )
         inputs, targets = self._dense(X), numbers_of(read_table(y, "y"))
         check_same_length(X=len(inputs), y=len(targets))
@@ -123,7 +128,7 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """h(X), of shape (n,) or (n, n_targets) as y was."""
         check_is_fitted(self)
-        numbers = self._dense(validate_data(self, _unmasked(X, "X"), reset=False, **NUMERIC))
+        numbers = self._dense(validate_data(self, *_vetted(X=X), reset=False, **NUMERIC))
         return self._by_target([model.predict(numbers) for model in self._models]).T
 
     def _by_target(self, values: list[Any]) -> Any:
@@ -144,6 +149,22 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._line(1)
 
 
-def _unmasked(values: Any, name: str) -> Any:
-    """scikit-learn would drop a mask and use the values beneath it."""
-    return as_array(values, name) if isinstance(values, np.ma.MaskedArray) else values
+def _vetted(**arguments: object) -> list[object]:
+    """The arguments, as frames or arrays, after the checks that scikit-learn lacks.
+
+    It would take dates as numbers, use the values beneath a mask, and ignore the rows' labels.
+    """
+    others = {name: values for name, values in arguments.items() if not _is_plain(values)}
+    read_tables(others, 1)
+    for name, values in others.items():
+        matrix = with_labels(values, name)[0]
+        is_frame = hasattr(matrix, "columns") and len(getattr(values, "shape", ())) != 1
+        arguments[name] = matrix if is_frame else as_array(values, name)
+    return list(arguments.values())
+
+
+def _is_plain(values: object) -> bool:
+    """Whether scikit-learn reads it rightly, or has an error for it that its users expect."""
+    if type(values) is np.ndarray:
+        return values.dtype.kind in "biufcO"
+    return values is None or isinstance(values, list | tuple) or is_sparse(values)
