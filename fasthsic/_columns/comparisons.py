@@ -1,37 +1,61 @@
-"""NHSIC between columns and a growing list of kernels, by the full kernel or by small blocks."""
+"""NHSIC between columns and a growing list of kernels, and its estimator on the full kernels."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.prepared import AsFactor, OnTiles, Prepared, from_panels, prepare
-from fasthsic._columns.prepared import target_factor as target_factor
+from fasthsic._columns.prepared import (
+    AsFactor,
+    OnTiles,
+    Prepared,
+    category_codes,
+    from_panels,
+    prepare,
+)
 from fasthsic._columns.targets import Target
 from fasthsic._gram import routes
-from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.sources import Advance, Source
-from fasthsic._input.tables import class_codes
-from fasthsic._native.blocks.products import Blocks
 from fasthsic._native.cells.as_target import column_coordinates, column_panels
 from fasthsic._native.cells.products import PANEL_WIDTH, Targets
 from fasthsic._native.reading.chunks import Chunk as Chunk
-from fasthsic._native.reading.chunks import Quotas as Quotas
-from fasthsic._native.reading.chunks import add_to_rows as add_to_rows
+from fasthsic._native.reading.quotas import Quotas as Quotas
+from fasthsic._native.reading.quotas import add_to_rows as add_to_rows
 from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
 HEAD_PANELS = max(1, 4 // PANEL_WIDTH)  # four eigenvectors hold about 97% of a typical entry
 ALL_PANELS = 2**30
+NUMERIC_TRACE = 1.56  # of a normal column's normalised kernel; k categories have sqrt(k - 1)
+
+
+def excess_trace(category_trace: np.ndarray) -> np.ndarray:
+    """How far the trace of a categorical column's kernel passes a numeric column's.
+
+    When rows are shuffled, NHSIC has the mean tr(K) tr(L) / (n - 1). The part that is due to this
+    excess is taken from a relevance, or noise with many categories would beat real features.
+    """
+    return np.maximum(category_trace - NUMERIC_TRACE, 0)
+
+
+class Scores(NamedTuple):
+    nhsic: np.ndarray  # (columns, kernels); with a target it is the relevance, and may be negative
+    sigma: np.ndarray  # (columns,)
 
 
 class Comparison(ABC):
     """Kernels to compare columns with.
 
     Each NHSIC is a sum of `tiers` non-negative parts, the first the largest and cheapest.
+
+    Attributes
+    ----------
+    chances : for each target, by its index among the kernels, tr(L) / (n - 1).
     """
 
     tiers = 1
+    chances: dict[int, float]
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -56,26 +80,37 @@ class Comparison(ABC):
         tier: int | None = None,
         quotas: Quotas | None = None,
         norms: np.ndarray | None = None,
+        facts: np.ndarray | None = None,
     ) -> np.ndarray:
         """NHSIC, or one tier of it, as (columns, kernels). An invalid column's row starts with NaN.
 
         Entries that `quotas` skips are left 0. `norms`, zeros at first and one for
-        each column of the chunk, saves work on later calls.
+        each column of the chunk, saves work on later calls. `facts` is as in `Targets.compare`.
         """
 
-    def against(self, targets: Iterable[Target], columns: int = 1000) -> "Comparison":
+    def against(self, targets: Iterable[Target], columns: int) -> "Comparison":
         """The same estimator, with just these kernels, for so many columns."""
         comparison = self.emptied()
         for target in targets:
             comparison.add_target(target, columns)
         return comparison
 
-    def stream(self, source: Source, advance: Advance = lambda count: None) -> np.ndarray:
-        """NHSIC of every column, as (d, kernels), refusing invalid columns."""
-        scores = np.concatenate(source.map(self, np.arange(source.d), advance=advance))
-        if (invalid := np.isnan(scores[:, 0])).any():
+    def score(self, chunk: Chunk, columns: np.ndarray) -> Scores:
+        """Whole NHSIC, but with targets less what categories have by chance alone."""
+        facts = np.zeros((len(columns), 2))
+        nhsic = np.minimum(self(chunk, columns, facts=facts), 1)
+        if chunk.robust:  # else the published relevance is wanted
+            for index, chance in self.chances.items():
+                nhsic[:, index] -= chance * excess_trace(facts[:, 1])
+        return Scores(nhsic, facts[:, 0])
+
+    def stream(self, source: Source, advance: Advance = lambda count: None) -> Scores:
+        """The `score` of every column, refusing invalid ones."""
+        parts = source.map(self.score, np.arange(source.d), advance=advance)
+        scores = Scores._make(map(np.concatenate, zip(*parts, strict=True)))
+        if (invalid := np.isnan(scores.nhsic[:, 0])).any():
             source.refuse(int(invalid.argmax()))
-        return np.minimum(scores, 1, out=scores)
+        return scores
 
 
 class KernelComparison(Comparison):
@@ -84,7 +119,7 @@ class KernelComparison(Comparison):
     tiers = 2
 
     def __init__(self, n_basis: int = 0) -> None:
-        self.n_basis, self.targets = n_basis, Targets()
+        self.n_basis, self.targets, self.chances = n_basis, Targets(), {}
         self._on_tiles: dict[int, OnTiles] = {}  # by their index among the targets
 
     def __len__(self) -> int:
@@ -94,7 +129,9 @@ class KernelComparison(Comparison):
         return KernelComparison(self.n_basis)
 
     def add_target(self, target: Target, columns: int) -> None:
-        self.add_prepared(prepare(target, columns, self.n_basis))
+        prepared = prepare(target, columns, self.n_basis)
+        self.chances[len(self)] = prepared.diagonal().sum() / (len(target.values) - 1)
+        self.add_prepared(prepared)
 
     def add_prepared(self, prepared: Prepared) -> None:
         if isinstance(prepared, OnTiles):
@@ -104,10 +141,11 @@ class KernelComparison(Comparison):
     def add_column(self, chunk: Chunk, column: int, tolerance: float) -> float:
         least_rows = routes.LEAST_ROWS_FOR_FEATURE_CELLS
         on_cells = not self.n_basis and routes.suits_cells(chunk.n, least_rows)
+        on_cells = on_cells and not chunk.count_missing(np.array([column]))[0]
         numbers_a_row = 1 if on_cells else 16  # the usual rank of a column's factor
         count = len(self) + 1
         require_memory(8.0 * numbers_a_row * chunk.n * count, f"holding {count} features")
-        if chunk.categorical[column] and (codes := class_codes(chunk.column(column))).any():
+        if chunk.categorical[column] and (codes := category_codes(chunk, column)).max() > 0:
             self.add_prepared(prepare(Target("delta", codes), None))
         elif on_cells and (coordinates := column_coordinates(chunk, column))[1]:
             self.targets.append(coordinates)
@@ -122,9 +160,12 @@ class KernelComparison(Comparison):
         tier: int | None = None,
         quotas: Quotas | None = None,
         norms: np.ndarray | None = None,
+        facts: np.ndarray | None = None,
     ) -> np.ndarray:
         start, stop = HEAD_PANELS if tier == 1 else 0, HEAD_PANELS if tier == 0 else ALL_PANELS
-        scores = self.targets.compare(chunk, columns, self.n_basis, start, stop, quotas, norms)
+        scores = self.targets.compare(
+            chunk, columns, self.n_basis, start, stop, quotas, norms, facts
+        )
         for index, target in self._on_tiles.items():  # never a feature, so never asked for in part
             valid = ~np.isnan(scores[:, 0])
             scores[valid, index] = target.compare(chunk, columns[valid])
@@ -133,7 +174,8 @@ class KernelComparison(Comparison):
     def __reduce__(self) -> tuple[object, ...]:
         # A worker's CPU may have another panel width, so factors travel as plain matrices.
         arrays = [from_panels(a) if _dimensions(a) == 3 else a for a in self.targets.arrays]
-        return _rebuild_comparison, (self.n_basis, arrays), {"_on_tiles": self._on_tiles}
+        state = {"_on_tiles": self._on_tiles, "chances": self.chances}
+        return _rebuild_comparison, (self.n_basis, arrays), state
 
 
 def _dimensions(target: object) -> int:
@@ -151,72 +193,3 @@ def _rebuild_comparison(n_basis: int, arrays: list[np.ndarray]) -> KernelCompari
     for array in arrays:
         comparison.targets.append(AsFactor(array).for_core() if _dimensions(array) == 2 else array)
     return comparison
-
-
-@stored
-class BlockComparison(Comparison):
-    """The mean of NHSIC within blocks of rows, given as one (blocks, size) array for each size."""
-
-    def __init__(self, groups: list[np.ndarray]) -> None:
-        self.groups = groups
-        self._bytes = sum(4.0 * (len(group) + 8) * group.shape[1] ** 2 for group in groups)
-        require_memory(3 * self._bytes, f"a kernel in blocks of {groups[0].shape[1]:,} rows")
-        self.blocks = Blocks(groups)
-        self.vectors: list[np.ndarray] = []
-        self._targets: list[Target] = []
-
-    def __len__(self) -> int:
-        return len(self.vectors)
-
-    def emptied(self) -> "BlockComparison":
-        return BlockComparison(self.groups)
-
-    def add_target(self, target: Target, columns: int = 0) -> None:
-        require_memory(self._bytes * (len(self) + 1), f"holding {len(self) + 1} features")
-        rows = np.ascontiguousarray(target.values, np.float64).reshape(len(target.values), -1)
-        if target.kernel == "linear":
-            rows = rows / np.abs(rows).max()
-        kernel = target.kernel
-        self.vectors.append(self.blocks.target(rows, kernel == "delta", kernel == "linear"))
-        self._targets.append(target)
-
-    def add_column(self, chunk: Chunk, column: int, tolerance: float) -> float:
-        values = chunk.column(column)[:, None]
-        categorical = chunk.categorical[column]
-        self.add_target(
-            Target("delta", values) if categorical else Target("gaussian", standardise(values))
-        )
-        # Below 1 if the column is constant in some blocks.
-        return float(self.blocks.compare(chunk, np.array([column]), self.vectors[-1:])[0, 0])
-
-    def __call__(
-        self,
-        chunk: Chunk,
-        columns: np.ndarray,
-        tier: int | None = None,
-        quotas: Quotas | None = None,
-        norms: np.ndarray | None = None,
-    ) -> np.ndarray:
-        scores = self.blocks.compare(chunk, columns, self.vectors, quotas)
-        if quotas is None and (categorical := chunk.categorical[columns]).any():
-            scores[categorical, :1] += validator(chunk.n)(chunk, columns[categorical])
-        return scores
-
-    def __getstate__(self) -> tuple[list[np.ndarray], list[Target]]:
-        # Smaller than the vectors, and the same for any SIMD width.
-        return self.groups, self._targets
-
-    def __setstate__(self, state: tuple[list[np.ndarray], list[Target]]) -> None:
-        BlockComparison.__init__(self, state[0])
-        for target in state[1]:
-            self.add_target(target)
-
-
-def random_blocks(n: int, size: int, rounds: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Each round shuffles all n rows into n // size blocks, whose sizes differ by at most 1."""
-    count = n // size
-    size, longer = divmod(n, count)
-    orders = np.array([rng.permutation(n) for _ in range(rounds)])
-    cut = longer * (size + 1)
-    groups = [orders[:, cut:].reshape(-1, size), orders[:, :cut].reshape(-1, size + 1)]
-    return [group for group in groups if len(group)]

@@ -1,6 +1,7 @@
 """What the permutation null of each column against a target depends on, and its tails by counting.
 
-A and B are the U-centred forms of the column's and the target's normalised kernels.
+A and B are the U-centred forms of the column's and the target's normalised kernels. Where
+the column has gaps, both are on its observed rows alone.
 """
 
 from functools import cached_property
@@ -8,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.comparisons import KernelComparison
+from fasthsic._columns.comparisons import KernelComparison, excess_trace
 from fasthsic._columns.prepared import AsFactor, Prepared, prepare
+from fasthsic._columns.strata import find_strata
 from fasthsic._columns.targets import Adjusted, Target
 from fasthsic._gram.centred_pair import centre_pair
 from fasthsic._gram.kernel import distance_kernel, linear_kernel
 from fasthsic._gram.routes import COLUMN_FEATURE_NS
 from fasthsic._native.cells.nodes import class_shape
 from fasthsic._native.cells.null_sums import NullTarget
+from fasthsic._native.cells.observed import shape_of
 from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.reading.chunks import Chunk
 
@@ -26,6 +29,9 @@ LEAST_ENTRY = 1e-12
 MOST_VALUES = 1000  # stands for many
 ENTRIES_AT_ONCE = 100_000_000  # of the target, for one column between checks for Ctrl-C
 SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws are nearly independent
+# For each field of a shape, the power of the number of rows with which it grows.
+SHAPE_ORDERS = np.array([2, 2, 2, 3, *[1] * LEADING])
+MOST_STRATA_ERROR = 0.02  # of |B|^2, which moves a p-value of 5e-8 by a sixth
 
 
 class Side(NamedTuple):
@@ -39,6 +45,9 @@ class Side(NamedTuple):
     values: np.ndarray  # how many distinct values the variable has, up to MOST_VALUES
 
     def take(self, columns: np.ndarray) -> "Side":
+        """Those of some columns. One that all columns share stays as it is."""
+        if np.ndim(self.squares) == 0:
+            return self
         return Side._make(field[..., columns] for field in self)
 
 
@@ -48,6 +57,10 @@ class ColumnSums(NamedTuple):
     inflation: np.ndarray  # of the product, because the target varies more where the column does
     tables: np.ndarray  # how many an exact tail would list
     side: Side
+    sigma: np.ndarray
+    rows: np.ndarray  # that are observed
+    target_side: Side
+    doubtful: np.ndarray  # whether the gaps follow the target too closely for its strata
 
 
 def _side(squares: np.ndarray, shape: np.ndarray, values: np.ndarray | int) -> Side:
@@ -88,7 +101,8 @@ class ColumnNulls:
     cost_ns, batch : one core's time for a column under a permutation, and how many to run at once.
     """
 
-    def __init__(self, target: Adjusted, n_resamples: int) -> None:
+    def __init__(self, target: Adjusted, n_resamples: int, allows_missing: bool = False) -> None:
+        """If columns may have gaps, the target must be in one part."""
         first, parts = target.parts[0], [prepare(part, None) for part in target.parts]
         self.n, self._n_resamples = len(first.values), n_resamples
         self.exact = all(map(_is_exact, parts))
@@ -107,13 +121,30 @@ class ColumnNulls:
         values = len(sizes) or max(len(np.unique(column)) for column in first.values.T[:LEADING])
         shape = _target_shape(first, parts[0])
         self.side = _side(squares * (squares > LEAST_SQUARES), shape, values)
+        self._target = target if allows_missing else None
+        self._strata = find_strata(first, parts[0], diagonal) if allows_missing else None
+
+    def on_rows(self, rows: np.ndarray) -> "ColumnNulls | None":
+        """For whole columns of just these rows; None if the target is constant there."""
+        assert self._target is not None
+        part, spread = self._target.parts[0].take(rows), self._spread
+        if (part.values == part.values[0]).all():
+            return None
+        spread = (
+            spread[rows] / spread[rows].mean()
+            if spread is not None and spread[rows].any()
+            else None
+        )
+        return ColumnNulls(Adjusted((part,), np.ones(1), spread), self._n_resamples)
 
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if not hasattr(ColumnNulls, key)}
 
     @cached_property
     def _native(self) -> NullTarget:
-        return NullTarget(self._comparison.targets, self._weights, self._diagonal, self._spread)
+        return NullTarget(
+            self._comparison.targets, self._weights, self._diagonal, self._spread, self._strata
+        )
 
     @cached_property
     def _log_factorials(self) -> np.ndarray:
@@ -130,10 +161,34 @@ class ColumnNulls:
 
     def sums(self, chunk: Chunk, columns: np.ndarray) -> ColumnSums:
         fields = self._native.sums(chunk, columns, self._marked)
-        relevance, product, squares, inflation, values, tables = fields.T[:6]
-        of_nodes = fields[:, 6] * (fields[:, 6] > (LEAST_ENTRY * self.n) ** 2)
-        side = _side(np.where(squares > LEAST_SQUARES, squares, of_nodes), fields[:, 6:], values)
-        return ColumnSums(np.clip(relevance, 0, 1), product, inflation, tables, side)
+        own, shape, facts, on_rows = np.hsplit(fields, np.cumsum([6, len(SHAPE_ORDERS), 3]))
+        relevance, product, squares, inflation, values, tables = own.T
+        sigma, category_trace, rows = facts.T
+        of_nodes = shape[:, 0] * (shape[:, 0] > (LEAST_ENTRY * self.n) ** 2)
+        side = _side(np.where(squares > LEAST_SQUARES, squares, of_nodes), shape, values)
+        chance = excess_trace(category_trace) * self._diagonal.sum() / (self.n - 1)
+        relevance = np.clip(relevance - chance, 0, 1)
+        target_side, doubtful = self.side, np.zeros(len(columns), bool)
+        if self._strata is not None and (rows < self.n).any():
+            target_side, doubtful = self._on_observed_rows(rows, on_rows)
+        return ColumnSums(
+            relevance, product, inflation, tables, side, sigma, rows, target_side, doubtful
+        )
+
+    def _on_observed_rows(self, rows: np.ndarray, fields: np.ndarray) -> tuple[Side, np.ndarray]:
+        """The target's side for each column, and whether that is in doubt."""
+        assert self._strata is not None
+        drift, scatter, count = fields.T[:3]
+        whole = np.array([*self.side[:4], *self.side.leading])
+        left_out = (whole - shape_of(self._strata)) * scatter[:, None] ** SHAPE_ORDERS
+        shape = np.where((rows < self.n)[:, None], fields[:, 3:] + left_out, whole)
+        values = self.side.values - (rows < self.n) * (len(self._strata.sizes) - count)
+        side = _side(shape[:, 0] * (shape[:, 0] > LEAST_SQUARES), shape, np.maximum(values, 2))
+        # The part left out is right for rows that go at random within strata. It errs by about as
+        # much as the target's mean features move beyond chance, in the variances of the first.
+        chance = self._diagonal.sum() * (1 / np.maximum(rows, 1) - 1 / self.n)
+        error = np.abs(left_out[:, 0] * (self.n * drift - chance))
+        return side, error > MOST_STRATA_ERROR * shape[:, 0] * self.side.leading[0]
 
     def log_exact_tail(self, chunk: Chunk, columns: np.ndarray, least: np.ndarray) -> np.ndarray:
         """log P(sum(A * B) >= least), for columns with a finite number of tables."""

@@ -106,14 +106,20 @@ class OnTiles(_Gaussian):
         """NHSIC with some valid columns."""
         scores, categorical = np.zeros(len(columns)), chunk.categorical[columns]
         for index in np.flatnonzero(categorical):
-            if (codes := class_codes(chunk.column(columns[index]))).any():
-                terms = pair_terms(delta_kernel(codes), self.kernel)
-                scores[index] = terms.centred(FIRST, SECOND) / math.sqrt(codes.max())
+            if (codes := category_codes(chunk, columns[index])).max() > 0:
+                # As in the core: with the gaps as a class, less whether a row is one.
+                product = self._with_classes(codes) - self._with_classes(codes < 0)
+                scores[index] = product / math.sqrt(codes.max())
         numeric = np.flatnonzero(~categorical)
         for start in range(0, len(numeric), COLUMNS_A_PASS):
             some = numeric[start : start + COLUMNS_A_PASS]
             scores[some] = self._traces([_features(chunk, column) for column in columns[some]])
         return np.maximum(scores, 0) / self.norm
+
+    def _with_classes(self, labels: np.ndarray) -> float:
+        if not (codes := class_codes(labels)).any():
+            return 0.0
+        return pair_terms(delta_kernel(codes), self.kernel).centred(FIRST, SECOND)
 
     def _traces(self, factors: list[np.ndarray]) -> np.ndarray:
         owners = np.repeat(np.arange(len(factors)), [factor.shape[1] for factor in factors])
@@ -121,6 +127,14 @@ class OnTiles(_Gaussian):
             return np.zeros(len(factors))
         forms = quadratic_forms(self.kernel.gram, np.ascontiguousarray(np.hstack(factors)))
         return np.bincount(owners, forms, len(factors))
+
+
+def category_codes(chunk: Chunk, column: int) -> np.ndarray:
+    """0, 1, ... for a column's categories, and -1 for its gaps."""
+    values = chunk.column(column)
+    codes, observed = np.full(chunk.n, -1), ~np.isnan(values)
+    codes[observed] = class_codes(values[observed])
+    return codes
 
 
 def from_panels(panels: np.ndarray) -> np.ndarray:
@@ -164,7 +178,10 @@ def prepare(target: Target, columns: int | None, n_basis: int = 0) -> Prepared:
     if target.kernel == "delta":
         if values.max() >= MOST_CLASSES_AS_FACTOR:
             return AsClasses(values)
-        values = (np.eye(values.max() + 1) / np.sqrt(np.bincount(values)))[values]
+        observed = values >= 0
+        sizes = np.bincount(values[observed])
+        features = (np.eye(len(sizes)) - sizes / sizes.sum()) / np.sqrt(sizes)  # centred
+        return AsFactor(_principal(features[values] * observed[:, None]))
     return AsFactor(_principal(values - values.mean(axis=0)))
 
 

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from fasthsic._gram.bandwidths import nonzero_quantile, scale_for_distances
 from fasthsic._input.options import check_choice
-from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._input.tables import Table, class_codes
 from fasthsic._native.tiles.differences import Differences
 
 TASKS = ("auto", "regression", "classification")
@@ -16,10 +16,20 @@ TASKS = ("auto", "regression", "classification")
 
 @dataclass(frozen=True)
 class Target:
-    """`values` is (n,) class codes for "delta", else (n, q) numbers; Gaussian means sigma = 1."""
+    """`values` is (n,) class codes for "delta", else (n, q) numbers; Gaussian means sigma = 1.
+
+    A column of X that serves as a target may have gaps: NaN, or the code -1.
+    """
 
     kernel: Literal["delta", "gaussian", "linear"]
     values: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Target":
+        """The target that these rows alone would make."""
+        values = self.values[rows]
+        if self.kernel == "gaussian":
+            values = scale_quantity(values)
+        return Target(self.kernel, class_codes(values) if self.kernel == "delta" else values)
 
 
 @dataclass(frozen=True)
@@ -35,9 +45,9 @@ class Adjusted:
 
 
 def scale_quantity(numbers: np.ndarray) -> np.ndarray:
-    """Divide each column by its standard deviation, and all q of them by sqrt(q).
+    """Divide each column by its robust deviation, and all q of them by sqrt(q).
 
-    A scale is capped at three median non-zero distances, or one wild value would squeeze the rest.
+    A scale is capped at three median non-zero distances, or a heavy tail would squeeze the rest.
     """
     scaled, _ = scale_for_distances(np.ascontiguousarray(numbers, np.float64))
     for column in scaled.T:
@@ -67,11 +77,9 @@ def _infer_task(table: Table) -> str:
     )
 
 
-def read_target(y: Any, task: str, n: int) -> tuple[Target, str]:
-    """The target for an X of n rows, and the task that `task` comes to."""
+def make_target(table: Table, task: str) -> tuple[Target, str]:
+    """The target, and the task that `task` comes to."""
     check_choice(task, "task", TASKS)
-    table = read_table(y, "y")
-    check_same_length(X=n, y=len(table))
     if (table.numbers == table.numbers[0]).all() and not table.codes.any():
         raise ValueError("y is constant, so no feature can depend on it")
     if task == "auto":
@@ -81,6 +89,6 @@ def read_target(y: Any, task: str, n: int) -> tuple[Target, str]:
             raise TypeError("y holds class labels, but a regression target must be all numbers")
         return Target("gaussian", scale_quantity(table.numbers)), task
     codes = table.joint_classes()
-    if codes.max() == n - 1:
+    if codes.max() == len(table) - 1:
         raise ValueError("every row of y is in a class of its own; is it a quantity, or an ID?")
     return Target("delta", codes), task

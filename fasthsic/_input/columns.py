@@ -30,6 +30,7 @@ class Cells(NamedTuple):
     present: np.ndarray  # the cells that the library does not mark as missing
     missing: np.ndarray | None = None  # a mask of all rows
     are_labels: bool = False  # by their dtype
+    categories: np.ndarray | None = None  # what `present` indexes, if it holds codes
 
 
 class Column(NamedTuple):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasthsic._input.chunks import as_chunk
+from fasthsic._input.chunks import ReadOptions, as_chunk
 from fasthsic._input.sources import (
     CHUNK_BYTES,
     CHUNK_COLUMNS,
@@ -31,12 +31,17 @@ def _apply(
     function: ChunkFunction[Result],
     part: "np.ndarray | sparray",
     categorical: np.ndarray,
-    rows: np.ndarray | None,
+    options: ReadOptions,
     *arguments: np.ndarray,
 ) -> Result:
     # The scheduler already runs a task on each of its threads.
     with thread_limit(1), serial_blas:
-        return function(as_chunk(part, categorical, rows), *arguments)
+        return function(as_chunk(part, categorical, options), *arguments)
+
+
+def _shared(value: object) -> "Delayed":
+    """Under one key, so that it travels once to each worker."""
+    return require("dask", "dask").delayed([value], traverse=False)[0]
 
 
 class DaskSource(Source):
@@ -70,28 +75,29 @@ class DaskSource(Source):
         advance: Advance = lambda count: None,
     ) -> list[Result]:
         delayed = require("dask", "dask").delayed
-        shared = delayed([function], traverse=False)[0]  # one key, so it travels once to a worker
+        shared, options = _shared(function), _shared(self.options)
         tasks, sizes = [], []
         for number, span, part in self.chunks_of(columns):
             shares = [columns[part] - span.start, *(extra[part] for extra in extras)]
             chunk, categorical = self._chunks[number], self.categorical[span]
-            tasks.append(delayed(_apply)(shared, chunk, categorical, self.rows, *shares))
+            tasks.append(delayed(_apply)(shared, chunk, categorical, options, *shares))
             sizes.append(part.stop - part.start)
         return _compute(tasks, sizes, advance)
 
     def fetch(self, columns: np.ndarray) -> Chunk:
         delayed, listed = require("dask", "dask").delayed, columns.tolist()
         new = np.array(sorted(set(listed) - self._held.keys()), np.intp)
+        options = _shared(self.options)
         tasks = [
             delayed(take_dense)(
-                self._chunks[number], new[part] - span.start, self.categorical[span], self.rows
+                self._chunks[number], new[part] - span.start, self.categorical[span], options
             )
             for number, span, part in self.chunks_of(new)
         ]
         parts = _compute(tasks, [0] * len(tasks), lambda count: None)
         self._held.update(zip(new.tolist(), (c for part in parts for c in part.T), strict=True))
         self._held = {column: self._held[column] for column in listed}
-        return Chunk(np.array(list(self._held.values())).T, self.categorical[columns])
+        return self.options.chunk(np.array(list(self._held.values())).T, self.categorical[columns])
 
 
 def _compute(tasks: list["Delayed"], sizes: list[int], advance: Advance) -> list[Any]:

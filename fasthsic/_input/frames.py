@@ -84,7 +84,7 @@ class PandasFrame(Frame):
         series = self.data.iloc[:, column]
         if series.dtype.name == "category":
             codes = series.array.codes
-            return Cells(codes[codes >= 0], codes < 0, True)
+            return Cells(codes[codes >= 0], codes < 0, True, np.asarray(series.array.categories))
         missing = np.asarray(series.array.isna())
         present = series[~missing] if missing.any() else series
         return Cells(present.to_numpy(), missing, series.dtype.name.startswith("dictionary"))

@@ -1,6 +1,9 @@
 """Choosing the source for whatever the user passed as X, and marking its categorical columns."""
 
+import math
+import sys
 from collections.abc import Collection, Hashable
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ from fasthsic._input.arrays import (
     is_sparse,
     unwrap,
 )
+from fasthsic._input.chunks import ReadOptions
 from fasthsic._input.dask_source import DaskSource
 from fasthsic._input.frames import ArrayFrame, as_frame
 from fasthsic._input.refusals import refuse_unless_labels
@@ -34,18 +38,28 @@ Categorical = ArrayLike | Collection[Hashable] | None
 
 
 def open_source(
-    X: object, name: str = "X", categorical: Categorical = None, least_rows: int = 3
+    X: object,
+    name: str = "X",
+    categorical: Categorical = None,
+    least_rows: int = 3,
+    as_published: bool = False,
 ) -> Source:
     """Check X's shape and types. Its numbers are checked as the core reads them."""
     source = unchecked_source(X, name, categorical, least_rows)
     refuse_unless_labels(source.faults)
+    source.set_options(ReadOptions(as_published=as_published))
     return source
 
 
 def unchecked_source(
-    X: object, name: str = "X", categorical: Categorical = None, least_rows: int = 3
+    X: object,
+    name: str = "X",
+    categorical: Categorical = None,
+    least_rows: int = 3,
+    missing_value: float | None = None,
 ) -> Source:
     """A source for `read_tables`, which refuses what is ambiguous in it along with the rest."""
+    options = ReadOptions(missing_value=_check_code(missing_value))
     matrix, labels, index = unwrap(X, name)
     if (frame := as_frame(matrix, name)) is not None:
         _check_size(frame.shape, name, least_rows)
@@ -54,6 +68,7 @@ def unchecked_source(
         source = _matrix_source(matrix, name, least_rows)
         source.labels, source.index = labels, index
     source.given = X
+    source.set_options(options)
     source.find_categories(_categorical_mask(categorical, source))
     return source
 
@@ -64,10 +79,20 @@ def reopen(origin: Origin) -> Source:
     if source.shape != origin.shape:
         raise ValueError(f"the shape of {origin.name} was {origin.shape}, and is {source.shape}")
     source.check_memory()
-    source.categorical, source.nan_policy = origin.categorical, origin.nan_policy
-    if origin.rows is not None:
-        source.keep_rows(origin.rows)
+    source.categorical = origin.categorical
+    source.set_options(origin.options)
     return source
+
+
+def _check_code(code: float | None) -> float | None:
+    """As a Python number, which NumPy compares in each column's own type."""
+    if code is None:
+        return None
+    if isinstance(code, bool) or not isinstance(code, Real):
+        raise TypeError(f"missing_value must be a number, such as -127; got {code!r}")
+    if abs(code) > sys.float_info.max:
+        raise ValueError(f"missing_value must be finite; got {code}")
+    return None if math.isnan(code) else int(code) if isinstance(code, Integral) else float(code)
 
 
 def _check_size(shape: tuple[int, ...], name: str, least_rows: int) -> None:

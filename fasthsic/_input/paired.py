@@ -73,7 +73,7 @@ def read_tables(
     indexes = {n: p.index for n, p in zip(lengths, parts, strict=True) if p.index is not None}
     refuse_faults([*(fault for part in parts for fault in part.faults), *misordered(indexes)])
     for source in sources:
-        source.nan_policy = nan_policy
+        source.set_options(source.options._replace(nan_policy=nan_policy))
     if not (gaps := [reading.gaps for reading in readings if reading.gaps]):
         return tables, None
     if nan_policy != "omit":
@@ -85,7 +85,7 @@ def read_tables(
             f"{' or '.join(gap.name for gap in gaps)}, and at least {least_rows} are needed"
         )
     for source in sources:
-        source.keep_rows(kept)
+        source.set_options(source.options._replace(rows=kept))
     return [_take_rows(table, kept, _is_kernel(table, kernels)) for table in tables], kept
 
 

@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from fasthsic._input.arrays import Sliceable, check_memory, checked_sparse, is_sparse
-from fasthsic._input.chunks import as_chunk, as_numbers, is_native, native_dtype, sparse_chunk
-from fasthsic._input.columns import Column, read_cells
+from fasthsic._input.chunks import (
+    ReadOptions,
+    as_chunk,
+    as_numbers,
+    is_native,
+    native_dtype,
+    read_recoded,
+    sparse_chunk,
+)
+from fasthsic._input.columns import Column
 from fasthsic._input.frames import Frame
 from fasthsic._input.integers import is_wide, large_columns
 from fasthsic._input.refusals import NAN, Fault, Gaps, entry, quoted, refuse_gaps
@@ -41,12 +49,7 @@ class Origin(NamedTuple):
     name: str
     shape: tuple[int, int]
     categorical: np.ndarray
-    rows: np.ndarray | None
-    nan_policy: str | None
-
-
-def _count_missing(chunk: Chunk, places: np.ndarray) -> int:
-    return int(np.count_nonzero(np.isnan(chunk.data)))
+    options: ReadOptions
 
 
 class Source:
@@ -61,8 +64,7 @@ class Source:
     labels, index : those of the columns and of the rows, or None.
     categorical : a mask of the columns that hold categories.
     faults : what is ambiguous in it.
-    rows : the rows of X that are read, or None for all; n counts these.
-    nan_policy : that of the call, or None if it has none.
+    options : those of the call. Its rows are the ones that n counts.
     cheap_fetches : how many fetches of a few columns cost less than one of many.
     """
 
@@ -77,8 +79,7 @@ class Source:
         self.index: Index | None = None
         self.categorical = np.zeros(self.d, bool)
         self.faults: list[Fault] = []
-        self.rows: np.ndarray | None = None
-        self.nan_policy: str | None = None
+        self.options = ReadOptions()
 
     def find_categories(self, declared: np.ndarray) -> None:
         """Mark the categorical columns, given a mask of those that the user says are."""
@@ -87,20 +88,17 @@ class Source:
     def check_memory(self) -> None:
         """Look, further than opening does, for memory that has gone since an earlier call."""
 
-    def keep_rows(self, rows: np.ndarray) -> None:
-        """Leave the other rows out of each chunk as it is read."""
-        self.rows, self.n = rows, len(rows)
+    def set_options(self, options: ReadOptions) -> None:
+        self.options, self.n = options, self.shape[0] if options.rows is None else len(options.rows)
 
     @property
     def allows_missing(self) -> bool:
         """Whether NaN is a missing cell, rather than a reason to refuse its column."""
-        return self.nan_policy == "omit"
+        return self.options.nan_policy == "omit"
 
     @property
     def origin(self) -> Origin:
-        return Origin(
-            self.given, self.name, self.shape, self.categorical, self.rows, self.nan_policy
-        )
+        return Origin(self.given, self.name, self.shape, self.categorical, self.options)
 
     @property
     def column_bytes(self) -> float:
@@ -116,7 +114,7 @@ class Source:
     @property
     def in_place(self) -> bool:
         """Whether the core can read any column where it lies, so that none needs fetching."""
-        return self.rows is None and self._is_exact
+        return self.options.rows is None and self._is_exact
 
     @cached_property
     def _is_exact(self) -> bool:
@@ -134,14 +132,16 @@ class Source:
 
     def read(self, span: slice) -> Chunk:
         if self.in_place:
-            return Chunk(native_dtype(self.data[:, span]), self.categorical[span])
-        return as_chunk(self.data[:, span], self.categorical[span], self.rows)
+            return self.options.chunk(native_dtype(self.data[:, span]), self.categorical[span])
+        return as_chunk(self.data[:, span], self.categorical[span], self.options)
 
     def fetch(self, columns: np.ndarray) -> Chunk:
         """A compact copy of some distinct columns."""
         if self.in_place:
-            return Chunk(self.read(slice(None)).take(columns), self.categorical[columns])
-        return as_chunk(self.data[:, columns], self.categorical[columns], self.rows)
+            return self.options.chunk(
+                self.read(slice(None)).take(columns), self.categorical[columns]
+            )
+        return as_chunk(self.data[:, columns], self.categorical[columns], self.options)
 
     def chunks_of(self, columns: np.ndarray) -> Iterator[tuple[int, slice, slice]]:
         """For each chunk with some of the sorted `columns`: its number, its span, and which."""
@@ -174,20 +174,19 @@ class Source:
     def refuse(self, column: int) -> NoReturn:
         """Say why the core found a column invalid."""
         values, label = self.fetch(np.array([column])).column(0), self.label(column)
-        rows = np.arange(self.n) if self.rows is None else self.rows
-        missing, where = np.isnan(values), f"column {quoted(label)} of {self.name}"
+        rows, nan_policy, code, _ = self.options
+        rows, missing = np.arange(self.n) if rows is None else rows, np.isnan(values)
         if (infinite := np.isinf(values)).any():
             raise ValueError(entry(self.name, "infinity", rows[infinite.argmax()], label))
         if missing.any() and not self.allows_missing:
-            cells = sum(self.map(_count_missing, np.arange(self.d)))
-            first = entry(self.name, NAN, rows[missing.argmax()], label)
-            refuse_gaps([Gaps(self.name, cells, first)], can_omit=self.nan_policy is not None)
-        if self.categorical[column]:
-            raise ValueError(
-                f"{where} has {len(np.unique(values[~missing]))} categories in {self.n} rows; "
-                "like an ID, it would outscore every real feature, so leave it out"
-            )
-        raise ValueError(f"the range of {where} overflows float64")
+            cells = sum(map(np.sum, self.map(Chunk.count_missing, np.arange(self.d))))
+            found = NAN if code is None else f"NaN or its missing_value, {code},"
+            first = entry(self.name, found, rows[missing.argmax()], label)
+            refuse_gaps([Gaps(self.name, int(cells), first)], can_omit=nan_policy is not None)
+        raise ValueError(
+            f"column {quoted(label)} of {self.name} has {len(np.unique(values[~missing]))} "
+            f"categories in {self.n} rows; like an ID, it has too few rows in each, so leave it out"
+        )
 
 
 class StoredSource(Source):
@@ -217,24 +216,25 @@ class StoredSource(Source):
         result = np.empty((self.n, len(columns)), dtype, "F")
         for positions, numbers in parts:
             result[:, positions] = numbers
-        return Chunk(result, self.categorical[columns])
+        return self.options.chunk(result, self.categorical[columns])
 
     def _take(self, span: slice, columns: np.ndarray) -> np.ndarray:
-        return take_dense(self.data[:, span], columns, self.categorical[span], self.rows)
+        return take_dense(self.data[:, span], columns, self.categorical[span], self.options)
 
 
 def take_dense(
     part: "np.ndarray | sparray",
     columns: np.ndarray,
     categorical: np.ndarray,
-    rows: np.ndarray | None,
+    options: ReadOptions,
 ) -> np.ndarray:
     """Some columns of a slice of X, as dense numbers."""
     if is_sparse(part):
         taken = part.tocsc()[:, columns].toarray()
     else:
         taken = np.asanyarray(part)[:, columns]
-    return as_numbers(taken if rows is None else taken[rows], categorical[columns])
+    taken = taken if options.rows is None else taken[options.rows]
+    return as_numbers(taken, categorical[columns], options.missing_value)
 
 
 class FrameSource(Source):
@@ -260,8 +260,12 @@ class FrameSource(Source):
         return 8 * self.shape[0]
 
     def _column(self, position: int) -> Column:
-        cells = self.frame.cells(position)
-        return read_cells(cells, self.name, self.label(position), self.categorical[position])
+        cells, label, code = (
+            self.frame.cells(position),
+            self.label(position),
+            self.options.missing_value,
+        )
+        return read_recoded(cells, self.name, label, self.categorical[position], code)
 
     def _chunk(self, columns: slice | np.ndarray) -> Chunk:
         plain, categorical = self.frame.plain[columns], self.categorical[columns]
@@ -278,9 +282,8 @@ class FrameSource(Source):
             numbers = numbers.astype(np.float64)
         for k in np.flatnonzero(singly):
             numbers[:, k] = self._column(int(positions[k])).values
-        return Chunk(
-            native_dtype(numbers if self.rows is None else numbers[self.rows]), categorical
-        )
+        numbers = numbers if self.options.rows is None else numbers[self.options.rows]
+        return self.options.chunk(native_dtype(numbers), categorical)
 
     def read(self, span: slice) -> Chunk:
         return self._chunk(span)
@@ -322,12 +325,12 @@ class SparseSource(Source):
     def _chunk(
         self, data: np.ndarray, starts: np.ndarray, rows: np.ndarray, categorical: np.ndarray
     ) -> Chunk:
-        if self.rows is None:
-            return sparse_chunk(self.n, data, starts, rows, categorical)
+        if self.options.rows is None:
+            return sparse_chunk(self.n, data, starts, rows, categorical, self.options)
         from scipy.sparse import csc_array
 
         whole = csc_array((data, rows, starts), shape=(self.shape[0], len(categorical)))
-        return as_chunk(whole, categorical, self.rows)
+        return as_chunk(whole, categorical, self.options)
 
     def read(self, span: slice) -> Chunk:
         if self.row_major:
@@ -389,4 +392,4 @@ class BackedSparseSource(Source):
                 for _, span, part in self.chunks_of(wanted)
             ]
             taken = vstack(parts, "csr")[np.argsort(order)].T
-        return as_chunk(taken, self.categorical[columns], self.rows)
+        return as_chunk(taken, self.categorical[columns], self.options)

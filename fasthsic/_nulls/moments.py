@@ -29,19 +29,19 @@ class PowerSums(Protocol):
     def triangles(self) -> Numbers: ...
 
 
-def _skewness(n: int, x: PowerSums, y: PowerSums) -> Numbers:
+def _skewness(n: Numbers, x: PowerSums, y: PowerSums) -> Numbers:
     """E[T^3] / E[T^2]^1.5. Each term counts the ways for three pairs to cover 2 to 6 rows."""
     x_unit, y_unit = x.squares**-1.5, y.squares**-1.5
     c, t, C, T = x.cubes * x_unit, x.triangles * x_unit, y.cubes * y_unit, y.triangles * y_unit
     # The sum over k of a term over n (n - 1) ... (n - k + 1), by Horner's rule.
-    widest = 0 if n < 5 else (48 + (0 if n < 6 else 64 / (n - 5))) / (n - 4)
+    widest = (n > 4) * (48 + (n > 5) * 64 / (n - 5 + (n == 5))) / (n - 4 + (n == 4))
     third = (t - 2 * c) * (T - 2 * C) * widest
     third = (56 * c * C + 24 * (c - t) * (C - T) + third) / (n - 3)
     third = (24 * c * C + 8 * t * T + third) / (n - 2)
     return (4 * c * C + third) / (n * (n - 1)) * (n * (n - 3) / 2) ** 1.5
 
 
-def _freedom(n: int, powers: PowerSums, values: Numbers) -> Numbers:
+def _freedom(n: Numbers, powers: PowerSums, values: Numbers) -> Numbers:
     """The number of distinct values less one; but 1 if the kernel sees just two clusters.
 
     Then A is about ff' for one feature f, whose kurtosis is the least that its skewness allows.
@@ -69,7 +69,7 @@ class Moments:
         number of rows in which both are 1.
     """
 
-    def __init__(self, n: int, x: PowerSums, y: PowerSums, unit: float = 1.0) -> None:
+    def __init__(self, n: Numbers, x: PowerSums, y: PowerSums, unit: float = 1.0) -> None:
         self.n, self.x, self.y = n, x, y
         self.deviation = unit * (2 * x.squares / (n * (n - 3))) ** 0.5 * y.squares**0.5
         self.pearson3 = Gamma.from_moments(0.0, self.deviation, _skewness(n, x, y))

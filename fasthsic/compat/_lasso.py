@@ -196,7 +196,7 @@ class HSICLasso:
         return self.X_in.T
 
     def _source(self, discrete: bool) -> Source:
-        source = open_source(self._samples(), "X", discrete)
+        source = open_source(self._samples(), "X", discrete, as_published=True)
         if self._has_names and len(self.featname) == source.d:
             source.labels = self.featname
         # In a file such a column is as likely to be prices or dates as it is to be classes.

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._columns.comparisons import BlockComparison, Comparison, KernelComparison
-from fasthsic._columns.targets import Adjusted, Target, read_target
+from fasthsic._columns.blocks import BlockComparison, require_memory_for_rounds
+from fasthsic._columns.comparisons import Comparison, KernelComparison
+from fasthsic._columns.targets import Adjusted, Target, make_target
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.opening import open_source
 from fasthsic._input.paired import read_tables
@@ -21,7 +22,6 @@ from fasthsic._input.sources import Source
 from fasthsic._input.tables import Table, check_same_length, read_table
 from fasthsic._methods.measures.pairwise import nhsic
 from fasthsic._methods.selection.lars import Stop
-from fasthsic._methods.selection.lasso import require_memory_for_rounds
 from fasthsic._methods.selection.lookahead import score_and_solve
 from fasthsic._methods.selection.neighbors import TOLERANCE
 from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
@@ -90,7 +90,8 @@ class PublishedFit:
     @serial_blas
     def redundancy(self, columns: Sequence[int]) -> np.ndarray:
         """NHSIC among some distinct columns, by the fit's own estimator."""
-        chunk = open_source(self.X, "X", self.categorical).fetch(np.asarray(columns, np.intp))
+        source = open_source(self.X, "X", self.categorical, as_published=True)
+        chunk = source.fetch(np.asarray(columns, np.intp))
         comparison = self.estimator.emptied()
         for index in range(len(columns)):
             comparison.add_column(chunk, index, TOLERANCE)
@@ -102,9 +103,11 @@ def _published_target(
     n: int, y: ArrayLike, task: str, blocks: np.ndarray, covariates: ArrayLike | None, classes: bool
 ) -> Adjusted:
     """Covariates C turn a relevance r_k into r_k - NHSIC(y, C) NHSIC(x_k, C)."""
-    target = read_target(y, task, n)[0]
+    table = read_table(y, "y")
+    check_same_length(X=n, y=len(table))
+    target = make_target(table, task)[0]
     if task != "classification":
-        target = _pooled(read_table(y, "y").numbers)
+        target = _pooled(table.numbers)
     if covariates is not None:
         (table,), _ = read_tables({"covars": covariates}, labels=["covars"] * classes)
         check_same_length(X=n, covars=len(table))
@@ -133,7 +136,7 @@ def published_lasso(
     result = assemble_result(source, target, estimator, scores, path, task, n_neighbors)
     warn_if_short(result, stop, CALLER)
     # pyHSICLasso reports a relevance that covariates have made negative as it is.
-    return replace(result, relevance=scores @ target.weights), estimator
+    return replace(result, relevance=scores.nhsic @ target.weights), estimator
 
 
 def correlations(X: np.ndarray, y: np.ndarray) -> np.ndarray:

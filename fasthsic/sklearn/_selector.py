@@ -36,7 +36,7 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
     n_features : int or "auto", optional
         How many to select. The default is 10, or no limit if `penalty` is given. Of tied columns
         the earlier are selected. If the path ends with fewer, there is a warning.
-    penalty, task, categorical, n_basis, block_size, n_rounds
+    penalty, task, categorical, nan_policy, missing_value, n_basis, block_size, n_rounds
         As for `fasthsic.hsic_lasso`.
     random_state : int, numpy.random.RandomState or Generator, optional
         Seeds the block estimator's shuffles. By default they are the same in every fit.
@@ -68,6 +68,9 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
     (array([3, 8]), (200, 2))
     """
 
+    nan_policy: str = "raise"  # for a selector that version 0.1.0 pickled
+    missing_value: float | None = None
+
     def __init__(
         self,
         n_features: int | str | None = None,
@@ -75,6 +78,8 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         penalty: float | None = None,
         task: str = "auto",
         categorical: ArrayLike | None = None,
+        nan_policy: str = "raise",
+        missing_value: float | None = None,
         n_basis: int | None = None,
         block_size: int | None = None,
         n_rounds: int = 3,
@@ -84,6 +89,8 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         self.penalty = penalty
         self.task = task
         self.categorical = categorical
+        self.nan_policy = nan_policy
+        self.missing_value = missing_value
         self.n_basis = n_basis
         self.block_size = block_size
         self.n_rounds = n_rounds
@@ -105,6 +112,8 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
             task=self.task,
             categorical=self.categorical,
             covariates=covariates,
+            nan_policy=self.nan_policy,
+            missing_value=self.missing_value,
             n_basis=self.n_basis,
             block_size=self.block_size,
             n_rounds=self.n_rounds,
@@ -124,6 +133,7 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
         tags.target_tags.required = tags.target_tags.multi_output = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -10,7 +10,8 @@ from fasthsic._native import runtime
 from fasthsic._native.blocks.products import Blocks
 from fasthsic._native.cells.null_sums import NullTarget
 from fasthsic._native.cells.products import Targets
-from fasthsic._native.reading.chunks import Chunk, Quotas
+from fasthsic._native.reading.chunks import Chunk
+from fasthsic._native.reading.quotas import Quotas
 
 FLAGS = np.zeros(2, bool)
 

@@ -24,12 +24,13 @@ def assert_all_agree(X, y, task="regression", categorical=()):
     """hsic_lasso, hsic_screen and nhsic_matrix, dense and sparse, against whole matrices."""
     kernels = oracle.design(X, categorical)
     target = dense.normalise(oracle.target_kernel(y, task)).ravel()
+    relevance = oracle.relevance(kernels, target, categorical)
     options = {"task": task, "categorical": list(categorical) or None}
     screens = [hsic_screen(store(X), y, **options) for store in STORES]
     np.testing.assert_allclose(screens[0].log_pvalue, screens[1].log_pvalue, rtol=1e-3, atol=1e-4)
     for store, screen in zip(STORES, screens, strict=True):
-        np.testing.assert_allclose(screen.statistic, kernels @ target, rtol=0, atol=1e-5)
-        oracle.assert_optimal(hsic_lasso(store(X), y, **options), kernels, target)
+        np.testing.assert_allclose(screen.statistic, relevance, rtol=0, atol=1e-5)
+        oracle.assert_optimal(hsic_lasso(store(X), y, **options), kernels, target, relevance)
         if not categorical:
             np.testing.assert_allclose(nhsic_matrix(store(X)), kernels @ kernels.T, atol=1e-5)
 
@@ -69,7 +70,7 @@ def repeated_design(table, counts, categorical=()):
         if k in categorical:
             K = (x[:, None] == x) / ((x[:, None] == x) @ counts)
         else:
-            K = dense.gram(x, np.sqrt(share @ (x - share @ x) ** 2), dtype=float)
+            K = dense.gram(x, oracle.sigma(np.repeat(x, counts)), dtype=float)
         A = centring @ K @ centring.T * np.sqrt(np.outer(share, share))
         rows.append(A.ravel() / np.linalg.norm(A))
     return np.array(rows)
@@ -79,12 +80,13 @@ def assert_repeated_rows_agree(rng, table, n, categorical=()):
     y, rows = quantity(rng, table), with_values(rng, n, len(table))
     kernels = repeated_design(table, np.bincount(rows), categorical)
     target = repeated_design(y[:, None], np.bincount(rows))[0]
+    relevance = oracle.relevance(kernels, target, categorical, n)
     options = {"categorical": list(categorical) or None}
     for store in STORES:
         X = store(table[rows])
-        oracle.assert_optimal(hsic_lasso(X, y[rows], **options), kernels, target)
+        oracle.assert_optimal(hsic_lasso(X, y[rows], **options), kernels, target, relevance)
         screen = hsic_screen(X, y[rows], **options)
-        np.testing.assert_allclose(screen.statistic, kernels @ target, rtol=0, atol=1e-5)
+        np.testing.assert_allclose(screen.statistic, relevance, rtol=0, atol=1e-5)
         if not categorical:
             np.testing.assert_allclose(nhsic_matrix(X), kernels @ kernels.T, atol=1e-5)
 
@@ -122,9 +124,9 @@ def test_more_classes_than_rows_in_a_group_or_entries_in_a_column(classes, categ
 def test_the_most_categories(store, n, most):
     rng = np.random.default_rng(6)
     X, y = np.column_stack([with_values(rng, n, most + k) for k in (0, 1)]), rng.normal(size=n)
-    expected = dense.nhsic(
-        oracle.column_kernel(X[:, 0], True), oracle.target_kernel(y, "regression")
-    )
+    y += 3 * np.sin(X[:, 0])
+    target = dense.normalise(oracle.target_kernel(y, "regression")).ravel()
+    (expected,) = oracle.relevance(oracle.design(X[:, :1], [0]), target, [0])
     screen = hsic_screen(store(X[:, :1]), y, categorical=True)
     assert screen.statistic[0] == pytest.approx(expected, abs=1e-5)
     for function in (hsic_screen, hsic_lasso):

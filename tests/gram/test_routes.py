@@ -8,9 +8,10 @@ from samples import draw
 
 import fasthsic as fh
 from fasthsic._columns import prepared
-from fasthsic._columns.targets import read_target
+from fasthsic._columns.targets import make_target
 from fasthsic._gram import kernel, routes
 from fasthsic._gram.routes import Route
+from fasthsic._input.tables import read_table
 
 
 @pytest.fixture
@@ -180,7 +181,7 @@ def test_a_screen_bounds_the_rank_of_its_target_and_keeps_its_level():
     assert screen.pvalue[0] < 1e-15 and 0.035 < np.mean(screen.pvalue < 0.05) < 0.065
     exact = fh.hsic_lasso(X[:, :50], Y, 1).relevance
     np.testing.assert_allclose(selection.relevance, exact, rtol=0, atol=1e-5)
-    factor = prepared.prepare(read_target(Y, "auto", 500)[0], None).matrix
+    factor = prepared.prepare(make_target(read_table(Y, "y"), "auto")[0], None).matrix
     assert factor.shape[1] == routes.TARGET_RANK
     expected = fh.nhsic(X[:, 1], factor, X[:, 1].std(), kernel_y="linear")
     assert screen.statistic[1] == pytest.approx(expected, abs=1e-5)

@@ -117,7 +117,7 @@ def test_a_closed_file(tmp_path):
     ],
 )
 def test_a_changed_frame(change, cause):
-    assert_refused(fit_and(pd.DataFrame(X), change), cause)
+    assert_refused(fit_and(pd.DataFrame(X.copy()), change), cause)
 
 
 def test_a_frame_with_the_same_values():

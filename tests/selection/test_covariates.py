@@ -102,11 +102,11 @@ def test_level_where_a_stratum_holds_both_the_cases_and_the_carriers():
 
 def test_bad_covariates():
     X, y, C = confounded("linear")
-    with pytest.raises(ValueError, match="X has 500, covariates has 499"):
+    with pytest.raises(ValueError, match="y has 500, covariates has 499"):
         hsic_lasso(X, y, covariates=C[1:])
     for target in (y, y > 0):
         with pytest.raises(ValueError, match="the covariates determine y"):
-            hsic_screen(X, target, covariates=target.astype(str))
+            hsic_screen(X, target, covariates=pd.Categorical(target))
     with pytest.raises(ValueError, match="the covariates determine y"):
         hsic_screen(X, y, covariates=y)
     C[7, 2] = np.nan

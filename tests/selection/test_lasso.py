@@ -12,7 +12,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from fasthsic import hsic_lasso, nhsic, nhsic_matrix
-from fasthsic._columns.comparisons import random_blocks
+from fasthsic._columns.blocks import random_blocks
 from fasthsic._gram import routes
 from fasthsic._input import sources
 from fasthsic._methods.selection import neighbors
@@ -171,12 +171,12 @@ def test_categorical_features(target):
 def test_thousands_of_categories_and_classes():
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 1500, (4000, 2)), rng.integers(0, 1000, 4000)
+    y[::2] = X[::2, 0] % 1000
     table = pd.crosstab(X[:, 0], y).to_numpy()
     inertia = (table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1
     result = hsic_lasso(X, y, 1, task="classification", categorical=True)
-    assert result.relevance[0] == pytest.approx(
-        inertia / np.sqrt(np.prod(np.array(table.shape) - 1))
-    )
+    own, other = np.sqrt(np.array(table.shape) - 1)
+    assert result.relevance[0] == pytest.approx(inertia / own / other - (own - 1.56) * other / 3999)
 
 
 @pytest.mark.parametrize("target", ["quantity", "many classes"])
@@ -194,25 +194,32 @@ def test_land_approaches_the_full_kernel(target):
 
 
 @pytest.mark.parametrize("target", ["quantity", "three quantities", "many classes"])
-@pytest.mark.parametrize("n", [120, 47])
-def test_block_estimator(target, n):
+@pytest.mark.parametrize(("n", "missing"), [(120, 0), (47, 0), (47, 0.3)])
+def test_block_estimator(target, n, missing):
     X, y = problem("zeros", n, 25)
-    X[:, 0], X[:, 1] = draw("normal", n)[:, 0], draw("ties", n)[:, 0]
-    y = TARGETS[target](y)
-    result = hsic_lasso(X, y, 8, block_size=10, n_rounds=2, rng=5, categorical=[1])
+    X[:, 0], X[:, 1], X[:2, 2] = draw("normal", n)[:, 0], draw("ties", n)[:, 0], -9999
+    X[np.random.default_rng(0).random(X.shape) < missing] = np.nan
+    y, options = TARGETS[target](y), {"categorical": [1], "nan_policy": "omit"}
+    result = hsic_lasso(X, y, 8, block_size=10, n_rounds=2, rng=5, **options)
     blocks = [rows for group in random_blocks(n, 10, 2, np.random.default_rng(5)) for rows in group]
     assert (np.bincount(np.concatenate(blocks)) == 2).all()
 
-    def stacked(K, labels=None):
-        parts = (
-            K[np.ix_(b, b)] if labels is None else oracle.column_kernel(labels[b], True)
-            for b in blocks
-        )
-        return np.concatenate([dense.normalise(P).ravel() for P in parts]) / len(blocks) ** 0.5
+    def stacked(parts):
+        return np.concatenate([part.ravel() for part in parts]) / len(blocks) ** 0.5
 
-    kernels = [stacked(oracle.column_kernel(x), x if k == 1 else None) for k, x in enumerate(X.T)]
-    L = stacked(oracle.target_kernel(y, result.task), y if target == "many classes" else None)
-    oracle.assert_optimal(result, np.array(kernels), L)
+    K = [[oracle.normalised(x, k == 1, b) for b in blocks] for k, x in enumerate(X.T)]
+    if target == "many classes":
+        L = [oracle.normalised(y, True, b) for b in blocks]
+    else:
+        L = [dense.normalise(oracle.target_kernel(y, result.task)[np.ix_(b, b)]) for b in blocks]
+    kernels = np.array([*map(stacked, K)])
+    relevance, chance = kernels @ stacked(L), np.mean([P.trace() / (len(P) - 1) for P in L])
+    relevance[1] -= max(np.mean([P.trace() for P in K[1]]) - 1.56, 0) * chance
+    oracle.assert_optimal(result, kernels, stacked(L), np.maximum(relevance, 0))
+    Q = kernels[result.selected] @ kernels.T
+    np.testing.assert_allclose(
+        result.neighbor_scores, np.take_along_axis(Q, result.neighbors, 1), atol=1e-5
+    )
 
 
 def test_too_few_rows_for_two_blocks_is_the_full_kernel():
@@ -281,7 +288,7 @@ def test_task_inference(y, task):
         ({"X": np.ones((120, 2), complex)}, TypeError, "X holds complex"),
         ({"X": np.ones((120, 2, 2))}, ValueError, "X must be 1-D or 2-D"),
         ({"X": np.ones((2, 2))}, ValueError, "X needs at least 3 rows"),
-        ({"X": pd.DataFrame({"id": map(str, range(120))})}, ValueError, "'id' of X has 120 categ"),
+        ({"X": pd.DataFrame({"id": map(str, range(120))})}, ValueError, "own in column 'id' of X"),
         ({"categorical": [3], "block_size": 20}, ValueError, "column 3 of X has 120 categories"),
         ({"categorical": [60]}, ValueError, "categorical has index 60"),
         ({"categorical": ["age"]}, ValueError, "categorical names 'age'"),

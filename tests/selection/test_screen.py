@@ -15,9 +15,10 @@ from scipy import sparse, stats
 
 from fasthsic import hsic_lasso, hsic_screen, hsic_test
 from fasthsic._columns import null_sums
-from fasthsic._columns.targets import read_target
+from fasthsic._columns.targets import make_target
 from fasthsic._input import sources
 from fasthsic._input.opening import open_source
+from fasthsic._input.tables import read_table
 from fasthsic._methods.selection import significance
 from fasthsic._methods.selection.covariates import adjust
 
@@ -57,7 +58,7 @@ def powers(A):
 def test_sums_match_whole_matrices(target, store):
     rng, n = np.random.default_rng(0), 200
     X, (y, task) = mixed_columns(rng, n), TARGETS[target](rng, n)
-    null = null_sums.ColumnNulls(adjust(read_target(y, task, n)[0], None), 999)
+    null = null_sums.ColumnNulls(adjust(make_target(read_table(y, "y"), task)[0], None), 999)
     sums = null.sums(open_source(store(X), "X", CATEGORICAL).read(slice(0, 7)), np.arange(7))
     B = u_centred(oracle.target_kernel(y, task))
     np.testing.assert_allclose(null.side[:4], powers(B), rtol=1e-3)

@@ -50,11 +50,19 @@ def _labelled(matrix: np.ndarray, left: Source, right: Source) -> object:
 
 
 @serial_blas
-def nhsic_matrix(X: object, Y: object = None, *, categorical: Categorical = None) -> Any:
+def nhsic_matrix(
+    X: object,
+    Y: object = None,
+    *,
+    categorical: Categorical = None,
+    nan_policy: str = "raise",
+    missing_value: float | None = None,
+) -> Any:
     """Normalised HSIC between each column of X and each column of Y.
 
-    The kernels are those of `hsic_lasso`'s features: Gaussian with the column's standard deviation
-    as its bandwidth, or delta for categories. Entries are within 1e-5 of the definition.
+    The kernels are those of `hsic_lasso`'s features: Gaussian with the column's standard deviation,
+    without wild values, as its bandwidth, or delta for categories. Entries are within 1e-5 of the
+    definition.
 
     Parameters
     ----------
@@ -65,6 +73,11 @@ def nhsic_matrix(X: object, Y: object = None, *, categorical: Categorical = None
     categorical : bool, or a mask, indices or names of columns, optional
         Columns of X to treat as categories, besides those of text or of a categorical dtype. True
         marks every column, also of Y.
+    nan_policy : {"raise", "omit"}
+        With "omit" a column's centred kernel is 0 in the rows that it lacks, so an entry shrinks
+        with the share of rows that only one of its two columns has.
+    missing_value : number, optional
+        A code, such as -127, that counts as NaN in X and Y.
 
     Returns
     -------
@@ -80,12 +93,12 @@ def nhsic_matrix(X: object, Y: object = None, *, categorical: Categorical = None
     array([[1.  , 0.34],
            [0.34, 1.  ]])
     """
-    left = right = unchecked_source(X, "X", categorical, 2)
+    left = right = unchecked_source(X, "X", categorical, 2, missing_value)
     if Y is not None:
         is_flag = isinstance(categorical, bool | np.bool_)
-        right = unchecked_source(Y, "Y", categorical if is_flag else None, 2)
+        right = unchecked_source(Y, "Y", categorical if is_flag else None, 2, missing_value)
     sources = [left] if left is right else [left, right]
-    read_tables({}, sources=sources)
+    read_tables({}, 2, nan_policy, sources=sources)
     require_memory(8.0 * left.d * right.d, f"a result of {left.d:,} x {right.d:,}")
     for source in sources:
         validator(source.n).stream(source)

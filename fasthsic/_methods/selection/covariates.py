@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._columns.comparisons import target_factor
+from fasthsic._columns.prepared import target_factor
 from fasthsic._columns.targets import Adjusted, Target, scale_quantity
-from fasthsic._input.tables import check_same_length, read_table
+from fasthsic._input.tables import Table, check_same_length, read_table
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import Coordinates, principal_components
 from fasthsic._smoothing.groups import Groups
@@ -108,7 +108,7 @@ def _adjust_classes(
 
 
 def adjust_with_model(
-    target: Target, covariates: ArrayLike | None, n_basis: int = 0, whole: bool = False
+    target: Target, covariates: ArrayLike | Table | None, n_basis: int = 0, whole: bool = False
 ) -> tuple[Adjusted, Projection | None]:
     """As `adjust`, and the model that the result is orthogonal to, if any covariate varies."""
     if covariates is not None:
@@ -122,7 +122,7 @@ def adjust_with_model(
 
 
 def adjust(
-    target: Target, covariates: ArrayLike | None, n_basis: int = 0, whole: bool = False
+    target: Target, covariates: ArrayLike | Table | None, n_basis: int = 0, whole: bool = False
 ) -> Adjusted:
     """What `covariates`, which may be None, leave of a target; with `whole`, in a single part."""
     return adjust_with_model(target, covariates, n_basis, whole)[0]

@@ -7,23 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._columns.comparisons import (
-    BlockComparison,
-    Comparison,
-    KernelComparison,
-    random_blocks,
-)
-from fasthsic._columns.targets import Adjusted, read_target
-from fasthsic._input.opening import open_source
+from fasthsic._columns.blocks import BlockComparison, random_blocks, require_memory_for_rounds
+from fasthsic._columns.comparisons import Comparison, KernelComparison, Scores
+from fasthsic._columns.targets import Adjusted
 from fasthsic._input.options import check_count, check_flag, check_positive, check_rng
 from fasthsic._input.sources import Source
+from fasthsic._methods.selection.arguments import read_problem
 from fasthsic._methods.selection.covariates import adjust
 from fasthsic._methods.selection.lars import LassoPath, Stop
 from fasthsic._methods.selection.lookahead import score_and_solve, score_columns
 from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
 from fasthsic._methods.selection.significance import Significance, significance_of
 from fasthsic._methods.selection.working_set import solve
-from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 
 DEFAULT_FEATURES = 10  # as scikit-learn's SelectKBest
@@ -41,16 +36,6 @@ def check_rounds(rounds: int, name: str) -> int:
     if (count := check_count(rounds, name)) > MOST_ROUNDS:
         raise ValueError(f"{name} must be at most {MOST_ROUNDS:,}; got {count:,}")
     return count
-
-
-def require_memory_for_rounds(n: int, size: int, rounds: int, name: str) -> None:
-    """Refuse blocks that cannot fit, before they are drawn."""
-    # For each row of a round: three copies of its index, and its half of a block's row in three
-    # kernels, which are the target's, a feature's, and that of the column being compared.
-    require_memory(
-        8.0 * n * rounds * (3 + 3 * (size + 1) / 2),
-        f"with {name}={rounds:,}, a kernel in blocks of {size:,} rows",
-    )
 
 
 def _stopping_rule(n_features: int | str | None, penalty: float | None) -> Stop:
@@ -98,12 +83,12 @@ def _above_noise(found: Significance) -> tuple[np.ndarray, float]:
 
 def _solve_above_noise(
     source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool
-) -> tuple[np.ndarray, LassoPath]:
+) -> tuple[Scores, LassoPath]:
     """As `score_and_solve`, but among the columns that beat noise, and down to its penalty."""
     found = significance_of(source, target, progress, _entry_level(source.d))
     is_exact = isinstance(estimator, KernelComparison) and not estimator.n_basis
     if is_exact and found.exact and len(target.parts) == 1:
-        scores = found.relevance[:, None]
+        scores = Scores(found.relevance[:, None], found.sigma)
     else:
         scores = score_columns(source, estimator.against(target.parts, source.d), progress)
     exact, noise = _above_noise(found)
@@ -113,7 +98,7 @@ def _solve_above_noise(
         stop = replace(stop, most_features=int(np.count_nonzero(full.coef[-1])) or 1)
     else:
         stop = replace(stop, least_penalty=max(stop.least_penalty, noise))
-    relevance = np.where(exact > 0, scores @ target.weights, 0)
+    relevance = np.where(exact > 0, scores.nhsic @ target.weights, 0)
     return scores, solve(source, relevance, estimator, stop, progress).path
 
 
@@ -127,6 +112,8 @@ def hsic_lasso(
     task: str = "auto",
     categorical: ArrayLike | None = None,
     covariates: ArrayLike | None = None,
+    nan_policy: str = "raise",
+    missing_value: float | None = None,
     n_basis: int | None = None,
     block_size: int | None = None,
     n_rounds: int = 3,
@@ -137,7 +124,7 @@ def hsic_lasso(
 
     Minimises ``0.5 |L - sum_k a_k K_k|_F^2 + penalty * sum_k a_k`` over ``a >= 0``, where K_k and L
     are the centred, normalised kernels of column k and of y. Numbers get a Gaussian kernel whose
-    bandwidth is their standard deviation, and categories the delta kernel.
+    bandwidth is their standard deviation without wild values, and categories the delta kernel.
 
     Parameters
     ----------
@@ -157,6 +144,11 @@ def hsic_lasso(
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y is removed first.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
+        only its own column that row.
+    missing_value : number, optional
+        A code, such as -127, that counts as NaN in X.
     n_basis : int, optional
         LAND: approximate each Gaussian kernel with this many basis points.
     block_size : int, optional
@@ -196,10 +188,20 @@ def hsic_lasso(
     """
     stop, automatic = _stopping_rule(n_features, penalty), isinstance(n_features, str)
     check_flag(progress, "progress")
-    source = open_source(X, "X", categorical, 4 if automatic else 3)  # a test needs four rows
-    plain, task = read_target(y, task, source.n)
+    least_rows = 4 if automatic else 3  # a test needs four
+    source, plain, task, given = read_problem(
+        X,
+        y,
+        covariates,
+        least_rows,
+        task=task,
+        categorical=categorical,
+        nan_policy=nan_policy,
+        missing_value=missing_value,
+    )
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
-    target = adjust(plain, covariates, n_basis or 0, whole=isinstance(estimator, BlockComparison))
+    whole = isinstance(estimator, BlockComparison) or (automatic and source.allows_missing)
+    target = adjust(plain, given, n_basis or 0, whole)
     find_path = _solve_above_noise if automatic else score_and_solve
     scores, path = find_path(source, target, estimator, stop, progress)
     result = assemble_result(source, target, estimator, scores, path, task)

@@ -8,7 +8,8 @@ guess costs time, but the path is exact either way.
 
 import numpy as np
 
-from fasthsic._columns.comparisons import BlockComparison, Comparison
+from fasthsic._columns.blocks import BlockComparison
+from fasthsic._columns.comparisons import Comparison, Scores
 from fasthsic._columns.targets import Adjusted
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import LassoPath, Solution, Stop
@@ -27,7 +28,7 @@ SHORTLIST_SHARE = 0.02
 LEAST_GUESS_WEIGHT = 0.05
 
 
-def score_columns(source: Source, comparison: Comparison, progress: bool) -> np.ndarray:
+def score_columns(source: Source, comparison: Comparison, progress: bool) -> Scores:
     """NHSIC between each column and each kernel of the comparison."""
     with progress_bar(progress, source.d, "feature") as advance:
         return comparison.stream(source, advance)
@@ -35,7 +36,7 @@ def score_columns(source: Source, comparison: Comparison, progress: bool) -> np.
 
 def score_and_solve(
     source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool = False
-) -> tuple[np.ndarray, LassoPath]:
+) -> tuple[Scores, LassoPath]:
     """Each column's NHSIC with the target's parts, and the path for their weighted sum."""
     if isinstance(estimator, BlockComparison) and _pays_to_look_ahead(source, estimator, stop):
         shortlist, guess, typical = _guess(source, target, estimator, stop)
@@ -43,7 +44,7 @@ def score_and_solve(
         if guess.path.penalties[-1] < typical:
             return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
     scores = score_columns(source, estimator.against(target.parts, source.d), progress)
-    return scores, solve(source, scores @ target.weights, estimator, stop, progress).path
+    return scores, solve(source, scores.nhsic @ target.weights, estimator, stop, progress).path
 
 
 def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) -> bool:
@@ -60,12 +61,12 @@ def _guess(
 ) -> tuple[np.ndarray, Solution, float]:
     """The columns most relevant in a few blocks, their path, and the median relevance of all."""
     pilot = BlockComparison([max(estimator.groups, key=len)[:PILOT_BLOCKS]])
-    rough = pilot.against(target.parts, source.d).stream(source) @ target.weights
+    rough = pilot.against(target.parts, source.d).stream(source).nhsic @ target.weights
     count = 2 * int(stop.most_features) + int(SHORTLIST_SHARE * source.d)
     shortlist = np.sort(np.argsort(-rough, kind="stable")[:count])
-    scores = np.concatenate(source.map(estimator.against(target.parts, source.d), shortlist))
+    parts = source.map(estimator.against(target.parts, source.d).score, shortlist)
     relevance = np.zeros(source.d)
-    relevance[shortlist] = scores @ target.weights
+    relevance[shortlist] = np.concatenate([part.nhsic for part in parts]) @ target.weights
     return shortlist, solve(source, relevance, estimator, stop), float(np.median(rough))
 
 
@@ -77,14 +78,15 @@ def _solve_in_one_pass(
     shortlist: np.ndarray,
     solution: Solution,
     progress: bool,
-) -> tuple[np.ndarray, LassoPath]:
+) -> tuple[Scores, LassoPath]:
     """Extend the `solution` for a shortlist of columns to all of them."""
     weights = solution.path.coef[-1]
     guesses = solution.path.features[weights >= LEAST_GUESS_WEIGHT * weights.max(initial=0)]
     comparison = estimator.against(target.parts, source.d)
     for column in guesses:
         comparison.add_column(source.fetch(np.array([column])), 0, TOLERANCE)
-    scores, redundancy = np.hsplit(score_columns(source, comparison, progress), [len(target.parts)])
+    nhsic, sigma = score_columns(source, comparison, progress)
+    scores, redundancy = np.hsplit(nhsic, [len(target.parts)])
     relevance, taking_part = scores @ target.weights, np.zeros(source.d, bool)
     taking_part[shortlist] = True
     while True:
@@ -93,6 +95,6 @@ def _solve_in_one_pass(
         bounds = relevance[:, None] - redundancy @ coef.T
         may_enter = solution.threat(np.arange(source.d), relevance, bounds) > 1
         if taking_part[may_enter].all():
-            return scores, solution.path
+            return Scores(scores, sigma), solution.path
         taking_part |= may_enter
         solution = solve(source, np.where(taking_part, relevance, 0), estimator, stop, progress)

@@ -46,10 +46,10 @@ def _search_chunk(
     columns: np.ndarray,
     fitted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    scores = comparison(chunk, places)
+    scores, fitted = comparison.score(chunk, places).nhsic, np.maximum(fitted, 0)
     noise = 1 / chunk.n  # the relevance of an unrelated column
     allowed = np.minimum(MOST_DRIFT, MOST_RELATIVE_DRIFT * (fitted + noise))
-    if not (same := np.abs(np.minimum(scores[:, 0], 1) - fitted) <= allowed).all():
+    if not (same := np.abs(np.maximum(scores[:, 0], 0) - fitted) <= allowed).all():
         raise ValueError(f"column {columns[same.argmin()]} has other values")
     return _nearest(scores[:, 1:].T, columns, count)
 
@@ -104,7 +104,7 @@ def _search(problem: _Problem) -> tuple[np.ndarray, np.ndarray]:
     if not len(selected):
         return np.zeros(shape, np.intp), np.zeros(shape)
     source = reopen(origin)
-    comparison, chunk = estimator.against([target]), source.fetch(selected)
+    comparison, chunk = estimator.against([target], source.d), source.fetch(selected)
     for place in range(len(selected)):
         comparison.add_column(chunk, place, TOLERANCE)
     columns = np.arange(source.d)
@@ -112,5 +112,4 @@ def _search(problem: _Problem) -> tuple[np.ndarray, np.ndarray]:
     scores, nearest = map(np.hstack, zip(*parts, strict=True))
     scores, nearest = _nearest(scores, nearest, count)
     others = np.argsort(nearest == selected[:, None], axis=1, kind="stable")[:, : shape[1]]
-    scores = np.minimum(np.take_along_axis(scores, others, 1), 1)
-    return np.take_along_axis(nearest, others, 1), scores
+    return np.take_along_axis(nearest, others, 1), np.take_along_axis(scores, others, 1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Comparison
+from fasthsic._columns.comparisons import Comparison, Scores
 from fasthsic._columns.targets import Adjusted
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import LEAST_WEIGHT, LassoPath, Stop
@@ -27,12 +27,15 @@ class HSICLassoResult:
     coef : ndarray of shape (m,)
         Their weights, all positive.
     relevance : ndarray of shape (d,)
-        NHSIC between each column and the target.
+        NHSIC between each column and the target; for many categories, less their lead by chance.
     penalty : float
         Where the path stopped.
     path : LassoPath
         The knots up to there.
     task : {"regression", "classification"}
+    sigma : ndarray of shape (d,)
+        Each column's bandwidth, in its own units: 0 for a constant, and NaN for categories. None in
+        a result that version 0.1.0 pickled.
     """
 
     selected: np.ndarray
@@ -43,6 +46,7 @@ class HSICLassoResult:
     path: LassoPath
     task: str
     _search: NeighborSearch = field(repr=False)
+    sigma: np.ndarray | None = None
 
     @property
     def neighbors(self) -> np.ndarray:
@@ -77,7 +81,7 @@ def assemble_result(
     source: Source,
     target: Adjusted,
     estimator: Comparison,
-    scores: np.ndarray,
+    scores: Scores,
     path: LassoPath,
     task: str,
     n_neighbors: int = COUNT,
@@ -90,11 +94,14 @@ def assemble_result(
         selected,
         [f"x{k}" if source.labels is None else source.label(k) for k in selected],
         weights[order],
-        np.clip(scores @ target.weights, 0, 1),
+        np.clip(scores.nhsic @ target.weights, 0, 1),
         float(path.penalties[-1]),
         path,
         task,
-        NeighborSearch(source, estimator, target.parts[0], scores[:, 0], selected, n_neighbors),
+        NeighborSearch(
+            source, estimator, target.parts[0], scores.nhsic[:, 0], selected, n_neighbors
+        ),
+        scores.sigma,
     )
 
 

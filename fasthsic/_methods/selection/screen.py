@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._columns.targets import read_target
-from fasthsic._input.opening import open_source
 from fasthsic._input.options import check_flag
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
+from fasthsic._methods.selection.arguments import read_problem
 from fasthsic._methods.selection.covariates import adjust
 from fasthsic._methods.selection.significance import significance_of
 from fasthsic._nulls.choice import names_of
@@ -34,6 +33,9 @@ class HSICScreenResult:
     task : {"regression", "classification"}
     names : sequence of length d, or None
         The labels of a data frame's columns.
+    sigma : ndarray of shape (d,)
+        Each column's bandwidth, in its own units: 0 for a constant, and NaN for categories. None in
+        a result that version 0.1.0 pickled.
     """
 
     statistic: np.ndarray
@@ -42,6 +44,7 @@ class HSICScreenResult:
     null: np.ndarray
     task: str
     names: list[Any] | None
+    sigma: np.ndarray | None = None
 
     def __repr__(self) -> str:
         first = np.argsort(self.log_pvalue, kind="stable")[:SHOWN]
@@ -64,6 +67,8 @@ def hsic_screen(
     task: str = "auto",
     categorical: Any = None,
     covariates: Any = None,
+    nan_policy: str = "raise",
+    missing_value: float | None = None,
     progress: bool = False,
 ) -> HSICScreenResult:
     """Test each column of X for independence of y, in one pass over X.
@@ -84,6 +89,11 @@ def hsic_screen(
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y is removed first.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
+        only its own column that row.
+    missing_value : number, optional
+        A code, such as -127, that counts as NaN in X.
     progress : bool
         Show a tqdm bar.
 
@@ -106,8 +116,19 @@ def hsic_screen(
     [7, 42]
     """
     check_flag(progress, "progress")
-    source = open_source(X, "X", categorical, LEAST_ROWS)
-    target, task = read_target(y, task, source.n)
-    relevance, log_pvalue, null, *_ = significance_of(source, adjust(target, covariates), progress)
+    source, target, task, given = read_problem(
+        X,
+        y,
+        covariates,
+        LEAST_ROWS,
+        task=task,
+        categorical=categorical,
+        nan_policy=nan_policy,
+        missing_value=missing_value,
+    )
+    adjusted = adjust(target, given, whole=source.allows_missing)
+    relevance, log_pvalue, null, sigma, *_ = significance_of(source, adjusted, progress)
     names = None if source.labels is None else list(source.labels)
-    return HSICScreenResult(relevance, np.exp(log_pvalue), log_pvalue, names_of(null), task, names)
+    return HSICScreenResult(
+        relevance, np.exp(log_pvalue), log_pvalue, names_of(null), task, names, sigma
+    )

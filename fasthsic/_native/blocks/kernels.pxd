@@ -1,11 +1,13 @@
 # The kernels of a *batch*: LANES blocks of one size, one in each SIMD lane.
+#
+# With `gaps`, a NaN is a missing row. A block is centred on its other rows, and is 0 in that one.
 
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
 from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.simd cimport (
-    LANES, STEP, exp_minus, keep_if_equal, lane, load, splat, store, vec,
+    LANES, STEP, exp_minus, keep_if_equal, lane, load, splat, store, vec, vector_max,
 )
 
 cdef enum KernelKind:
@@ -17,6 +19,7 @@ cdef struct Batch:
     double* values  # (size, LANES): of one variable
     double* kernel  # (pairs, LANES): the lower triangle by rows, diagonal included
     double* offsets  # (size, LANES): m, with HKH[i, j] = K[i, j] - m[i] - m[j]
+    double* present  # (size, LANES): 1, or 0 for a missing row; only with `gaps`
 
 
 cdef inline Py_ssize_t pair_count(Py_ssize_t size) noexcept nogil:
@@ -28,6 +31,7 @@ cdef inline void carve_batch(Arena* arena, Py_ssize_t size, Batch* batch) noexce
     batch.values = take_doubles(arena, size * LANES)
     batch.kernel = take_doubles(arena, pair_count(size) * LANES + STEP)  # `exp_minus` rounds up
     batch.offsets = take_doubles(arena, size * LANES)
+    batch.present = take_doubles(arena, size * LANES)
 
 
 cdef inline void fill_delta(const double* x, Py_ssize_t size, double* entry) noexcept nogil:
@@ -44,7 +48,7 @@ cdef inline void fill_delta(const double* x, Py_ssize_t size, double* entry) noe
             entry += LANES
 
 
-cdef inline void add_variable(const double* x, Py_ssize_t size, bint linear, bint first,
+cdef inline void add_variable(const double* x, Py_ssize_t size, bint linear, bint first, bint gaps,
                               double* entry) noexcept nogil:
     """Add x_i x_j if `linear`, else (x_i - x_j)^2. The `first` variable overwrites."""
     cdef vec own, term
@@ -54,13 +58,18 @@ cdef inline void add_variable(const double* x, Py_ssize_t size, bint linear, bin
         for j in range(i + 1):
             term = load(x + j * LANES)
             term = term * own if linear else (term - own) * (term - own)
+            if gaps:
+                term = keep_if_equal(term, term, term)
             store(entry, term if first else load(entry) + term)
             entry += LANES
 
 
 cdef inline void fill_kernel(const double* data, Py_ssize_t d, const int32_t* rows, Py_ssize_t size,
-                             KernelKind kind, const Batch* batch) noexcept nogil:
-    """Fill `batch.kernel` from the `rows` (size, LANES) of `data` (n, d). Classes have d = 1."""
+                             KernelKind kind, bint gaps, const Batch* batch) noexcept nogil:
+    """Fill `batch.kernel` from the `rows` (size, LANES) of `data` (n, d).
+
+    Classes, and a variable with `gaps`, have d = 1.
+    """
     cdef double* x = batch.values
     cdef Py_ssize_t length = pair_count(size) * LANES, i, k
     for k in range(d):
@@ -68,22 +77,28 @@ cdef inline void fill_kernel(const double* data, Py_ssize_t d, const int32_t* ro
             x[i] = data[rows[i] * d + k]
         if kind == DELTA:
             fill_delta(x, size, batch.kernel)
+        elif gaps:
+            add_variable(x, size, False, True, True, batch.kernel)
         elif kind == GAUSSIAN and k == 0:  # every column's case, compiled without branches
-            add_variable(x, size, False, True, batch.kernel)
+            add_variable(x, size, False, True, False, batch.kernel)
         else:
-            add_variable(x, size, kind == LINEAR, k == 0, batch.kernel)
+            add_variable(x, size, kind == LINEAR, k == 0, False, batch.kernel)
+    if gaps:
+        for i in range(size * LANES):
+            batch.present[i] = x[i] == x[i]
     if kind == GAUSSIAN:
         for i from 0 <= i < STEP by LANES:
             store(batch.kernel + length + i, splat(0))
         exp_minus(batch.kernel, batch.kernel, length, -0.5, 1)
 
 
-cdef inline vec centre_kernel(Py_ssize_t size, const Batch* batch) noexcept nogil:
+cdef inline vec centre_kernel(Py_ssize_t size, bint gaps, const Batch* batch) noexcept nogil:
     """Fill `batch.offsets`, and return 1 / |HKH|_F for each block, or 0 if it is constant."""
     cdef const double* entry = batch.kernel
     cdef double* offsets = batch.offsets  # at first, the row sums
     cdef double[LANES] scales
     cdef vec row_sum, row_squares, term, total = splat(0), squares = splat(0), norms
+    cdef vec rows = splat(0), share
     cdef Py_ssize_t i, j
     for i in range(size):
         row_sum = row_squares = splat(0)
@@ -99,18 +114,33 @@ cdef inline vec centre_kernel(Py_ssize_t size, const Batch* batch) noexcept nogi
         entry += LANES
     for i in range(size):
         total += load(offsets + i * LANES)
-    # |HKH|^2 = |K|^2 - 2 |row sums|^2 / size + (total / size)^2
-    norms = squares + total * total * (1.0 / size / size)
+        rows += load(batch.present + i * LANES) if gaps else splat(1)
+    # |HKH|^2 = |K|^2 - 2 |row sums|^2 / rows + (total / rows)^2
+    share = splat(1) / vector_max(rows, splat(1))
+    total *= share
+    norms = squares + total * total
     for i in range(size):
         row_sum = load(offsets + i * LANES)
-        norms -= row_sum * row_sum * (2.0 / size)
-        store(offsets + i * LANES, (row_sum - total * (0.5 / size)) * (1.0 / size))
+        norms -= row_sum * row_sum * (share * 2.0)
+        store(offsets + i * LANES, (row_sum - total * 0.5) * share)
     for i in range(LANES):  # that difference is rounding alone under 1e-12 of its first term
         scales[i] = 1 / sqrt(lane(norms, i)) if lane(norms, i) > 1e-12 * lane(squares, i) else 0
     return load(scales)
 
 
-cdef inline vec centred_entry(const Batch* batch, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    """HKH[i, j] for j <= i, after `centre_kernel`."""
-    return (load(batch.kernel + (pair_count(i) + j) * LANES)
-            - load(batch.offsets + i * LANES) - load(batch.offsets + j * LANES))
+cdef inline void write_centred(const Batch* batch, Py_ssize_t size, vec scale, double off_diagonal,
+                               bint gaps, double* out) noexcept nogil:
+    """After `centre_kernel`, write HKH times `scale`, and times `off_diagonal` there."""
+    cdef const double* entry = batch.kernel
+    cdef vec own_offset, own_scale, value
+    cdef Py_ssize_t i, j
+    for i in range(size):
+        own_offset = load(batch.offsets + i * LANES)
+        own_scale = scale * load(batch.present + i * LANES) if gaps else scale
+        for j in range(i + 1):
+            value = (load(entry) - own_offset - load(batch.offsets + j * LANES)) * own_scale
+            if gaps:
+                value *= load(batch.present + j * LANES)
+            store(out, value * off_diagonal if j < i else value)
+            entry += LANES
+            out += LANES

@@ -2,7 +2,8 @@ from collections.abc import Iterable
 
 from numpy import ndarray
 
-from fasthsic._native.reading.chunks import Chunk, Quotas
+from fasthsic._native.reading.chunks import Chunk
+from fasthsic._native.reading.quotas import Quotas
 
 class Blocks:
     def __init__(self, groups: list[ndarray]) -> None: ...
@@ -11,10 +12,12 @@ class Blocks:
     @staticmethod
     def thread_bytes(shapes: Iterable[tuple[int, ...]], n: int) -> int: ...
     def target(self, rows: ndarray, classes: bool, linear: bool) -> ndarray: ...
+    def chance(self, target: ndarray) -> float: ...
     def compare(
         self,
         chunk: Chunk,
         selection: ndarray,
         targets: list[ndarray],
         quotas: Quotas | None = None,
+        facts: ndarray | None = None,
     ) -> ndarray: ...

@@ -11,16 +11,16 @@ from libc.stdint cimport int32_t
 
 from fasthsic._native.arena cimport Arena, Scratch, scratch_bytes, take_doubles
 from fasthsic._native.blocks.kernels cimport (
-    DELTA, GAUSSIAN, LINEAR, Batch, KernelKind, carve_batch, centre_kernel, centred_entry,
-    fill_kernel, pair_count,
+    DELTA, GAUSSIAN, LINEAR, Batch, KernelKind, carve_batch, centre_kernel, fill_kernel,
+    pair_count, write_centred,
 )
 from fasthsic._native.reading.chunks cimport (
-    PADDING, Chunk, Entries, Quota, Quotas, expand, first_target, most_reading_bytes, quota_met,
-    quota_of, visit_columns,
+    PADDING, Chunk, Entries, expand, most_reading_bytes, visit_columns,
 )
 from fasthsic._native.reading.column_scale cimport Sample, Scale, is_finite, measure_scale, scaled
+from fasthsic._native.reading.quotas cimport Quota, Quotas, first_target, quota_met, quota_of
 from fasthsic._native.runtime cimport Workspace, allocate
-from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.simd cimport LANES, dot, lane, lane_sum, load, round_up, splat, store, vec
 
 cdef enum:
     TOGETHER = 4  # targets in one pass over a column's kernel: enough to hide a multiply-add
@@ -38,6 +38,7 @@ cdef struct Job:
     Py_ssize_t count
     Quota quota
     double* out  # (selected columns, count), 0 on entry
+    double* facts  # (selected columns, 2), 0 on entry; or NULL
 
 cdef struct Buffers:
     double* values  # (n + PADDING,): the column, standardised
@@ -111,17 +112,33 @@ cdef class Blocks:
         return 0
 
     def target(self, const double[:, ::1] rows, bint classes, bint linear):
-        """The target of a Gaussian kernel (sigma 1) on `rows`, of classes, or of a linear one."""
+        """The target of a Gaussian kernel (sigma 1) on `rows`, of classes, or of a linear one.
+
+        In a single column of the first two kinds, NaN is missing.
+        """
         self.check_rows(rows.shape[0])
         result = np.empty(self.layout.length)
         cdef double[::1] out = result
         cdef Workspace space = allocate(Scratch(sizeof(Batch), carve_for_target, &self.layout), 1)
         cdef KernelKind kind = DELTA if classes else LINEAR if linear else GAUSSIAN
-        write_target(&self.layout, &rows[0, 0], rows.shape[1], kind, <Batch*>space.of(0), &out[0])
+        write_target(&self.layout, &rows[0, 0], rows.shape[1], kind, np.isnan(rows).any(),
+                     <Batch*>space.of(0), &out[0])
         return result
 
+    def chance(self, const double[::1] target):
+        """The mean NHSIC with a target, when rows are shuffled, of a kernel whose trace is 1."""
+        cdef const double* batch = &target[0]
+        cdef vec total = splat(0), weights
+        cdef Py_ssize_t b, size, i
+        for b in range(self.layout.batches):
+            size, weights = self.layout.sizes[b], load(self.layout.weights + b * LANES)
+            for i in range(size):
+                total += load(batch + (pair_count(i) + i) * LANES) * weights * (1.0 / (size - 1))
+            batch += pair_count(size) * LANES
+        return lane_sum(total)
+
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, list targets,
-                Quotas quotas=None):
+                Quotas quotas=None, double[:, ::1] facts=None):
         """(selected columns, targets) of block NHSIC, as for `Targets.compare`."""
         cdef Py_ssize_t count = len(targets)
         result = np.zeros((selection.shape[0], count))
@@ -131,7 +148,9 @@ cdef class Blocks:
         cdef double[:, ::1] out = result
         cdef size_t[::1] addresses = np.array([t.ctypes.data for t in targets], np.uintp)
         cdef Job job = Job(self.layout, <const double**>&addresses[0], count,
-                           quota_of(quotas, selection.shape[0]), &out[0, 0])
+                           quota_of(quotas, selection.shape[0]), &out[0, 0], NULL)
+        if facts is not None:
+            job.facts = &facts[0, 0]
         job.layout.n = chunk.n
         visit_columns(compare_column, &job, chunk, selection, 0,
                       job.layout.length * (1.2 + 0.2 * count),
@@ -140,37 +159,48 @@ cdef class Blocks:
 
 
 cdef void write_target(const Layout* layout, const double* data, Py_ssize_t d, KernelKind kind,
-                       const Batch* batch, double* out) noexcept nogil:
+                       bint gaps, const Batch* batch, double* out) noexcept nogil:
     """Fill `out` (length,) from `data` (n, d)."""
     cdef const int32_t* rows = layout.rows
-    cdef Py_ssize_t b, size, i, j
+    cdef Py_ssize_t b, size
     cdef vec scale
     for b in range(layout.batches):
         size = layout.sizes[b]
-        fill_kernel(data, d, rows, size, kind, batch)
-        scale = centre_kernel(size, batch) * load(layout.weights + b * LANES)
-        for i in range(size):
-            for j in range(i + 1):
-                store(out, centred_entry(batch, i, j) * scale * (2.0 - (i == j)))
-                out += LANES
+        fill_kernel(data, d, rows, size, kind, gaps, batch)
+        scale = centre_kernel(size, gaps, batch) * load(layout.weights + b * LANES)
+        write_centred(batch, size, scale, 2, gaps, out)
         rows += size * LANES
+        out += pair_count(size) * LANES
 
 
-cdef void write_kernel(const Layout* layout, const double* values, KernelKind kind, Batch batch,
-                       double* out) noexcept nogil:
-    """Fill `out` (length,) from a column. Targets are centred, so its kernel need not be."""
+cdef double write_kernel(const Layout* layout, const double* values, KernelKind kind, bint gaps,
+                         Batch batch, double* out) noexcept nogil:
+    """Fill `out` (length,) from a column; for categories, return the mean trace of a block.
+
+    Targets are centred, so the kernel need not be, unless it has gaps.
+    """
     cdef const int32_t* rows = layout.rows
     cdef Py_ssize_t b, size, length, i
     cdef vec scale
+    cdef double trace = 0
     for b in range(layout.batches):
         size = layout.sizes[b]
         length = pair_count(size) * LANES
-        fill_kernel(values, 1, rows, size, kind, &batch)
-        scale = centre_kernel(size, &batch) * load(layout.weights + b * LANES)
-        for i from 0 <= i < length by LANES:
-            store(out + i, load(batch.kernel + i) * scale)
+        fill_kernel(values, 1, rows, size, kind, gaps, &batch)
+        scale = centre_kernel(size, gaps, &batch)
+        if kind == DELTA:  # a projection, whose trace over its norm is that norm
+            for i in range(LANES):
+                if lane(scale, i):
+                    trace += layout.weights[b * LANES + i] ** 2 / lane(scale, i)
+        scale *= load(layout.weights + b * LANES)
+        if gaps:
+            write_centred(&batch, size, scale, 1, True, out)
+        else:
+            for i from 0 <= i < length by LANES:
+                store(out + i, load(batch.kernel + i) * scale)
         rows += size * LANES
         out += length
+    return trace
 
 
 cdef void several_dots(const double* kernel, const double** targets, Py_ssize_t length,
@@ -213,14 +243,22 @@ cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
     cdef Py_ssize_t n = entries.n, i
     cdef Sample sample = Sample(values, NULL, n, 0, 0)
     cdef Scale scale
+    cdef double sigma = NAN, trace
+    cdef bint gaps = False
     expand(entries, values)
-    if not entries.categorical:
-        scale = measure_scale(&sample, False)
-        if scale.missing or not is_finite(&scale):
+    if entries.categorical:
+        for i in range(n):
+            gaps |= values[i] != values[i]
+    else:
+        scale = measure_scale(&sample, entries.conventions.robust)
+        sigma, gaps = scale.deviation, scale.missing > 0
+        if not is_finite(&scale) or (gaps and not entries.conventions.allows_missing):
             job.out[index * job.count] = NAN
             return
         for i in range(n):  # centred, as a column is when it becomes a target
             values[i] = scaled(&scale, values[i]) - scale.mean
-    write_kernel(&job.layout, values, DELTA if entries.categorical else GAUSSIAN, buffers.batch,
-                 buffers.kernel)
+    trace = write_kernel(&job.layout, values, DELTA if entries.categorical else GAUSSIAN, gaps,
+                         buffers.batch, buffers.kernel)
+    if job.facts:
+        job.facts[2 * index], job.facts[2 * index + 1] = sigma, trace
     compare_kernel(job, index, buffers.kernel)

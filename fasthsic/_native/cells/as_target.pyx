@@ -8,7 +8,8 @@ from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.cells.column cimport (
-    NO_GROUP, NUMERIC, Group, SortedColumn, features_of_point, is_cell, most_features,
+    NO_GROUP, NUMERIC, Group, SortedColumn, features_of_point, gaps_of, has_gaps, is_cell,
+    most_features,
 )
 from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_feature
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
@@ -100,6 +101,9 @@ cdef void write_panel(const SortedColumn* column, const Spectrum* spectrum,
             value = point_row(column, g, weights, centre)
             for i in range(group.first, group.first + group.count):
                 store(out + <Py_ssize_t>column.order[i] * LANES, value)
+    group = gaps_of(column)
+    for i in range(group.first, group.first + group.count):
+        store(out + <Py_ssize_t>column.order[i] * LANES, splat(0))
 
 
 cdef void write_panels(void* data, Py_ssize_t index, Entries* entries,
@@ -164,7 +168,7 @@ cdef void write_coordinates(void* data, Py_ssize_t index, Entries* entries,
     cdef const Group* group
     cdef Py_ssize_t g, i
     sort_column(entries, &buffers.sorting, column)
-    if column.form != NUMERIC:
+    if column.form != NUMERIC or has_gaps(column):
         return
     measure(column, &buffers.spectrum)
     job.norm = buffers.spectrum.norm
@@ -181,7 +185,10 @@ cdef void write_coordinates(void* data, Py_ssize_t index, Entries* entries,
 
 
 def column_coordinates(Chunk chunk, Py_ssize_t column):
-    """A numeric column as a target on cells: (coordinates, norm), with 0 for a constant."""
+    """A numeric column as a target on cells: (coordinates, norm), with 0 if it cannot be one.
+
+    A constant cannot, nor can a column with gaps, whose mean features lie on no cell.
+    """
     result = np.zeros(chunk.n)
     cdef double[::1] out = result
     cdef CoordinateJob job = CoordinateJob(chunk.limits, &out[0], 0)

@@ -14,11 +14,13 @@ cdef struct CellPairBuffers:
     double* moments  # (cells, POWERS, POWERS): the sums of u^p v^q over the group in hand
     Py_ssize_t* met  # (cells,): those in which that group has rows
     double* listed  # (cells, POWERS): the sums of v^q over the groups so far
-    double* cross  # (column's rank, target's rank): F'G; for categories, one row of it
+    double* cross  # (column's rank, target's rank): F'G
+    double* row  # (target's rank,): the sum of G over a category, or over the gaps
     double* feature_sums  # (column's rank,): F'1
 
 cdef object prepare_cell_target(const double[::1] coordinates, double norm, CellTarget* target)
 cdef void carve_cell_pairs(Arena* arena, Py_ssize_t n, Py_ssize_t cells,
                            CellPairBuffers* buffers) noexcept nogil
-cdef double cell_pair_product(const SortedColumn* column, const CellTarget* target,
+cdef double cell_pair_product(const SortedColumn* column, const double* means,
+                              const CellTarget* target,
                               const CellPairBuffers* buffers) noexcept nogil

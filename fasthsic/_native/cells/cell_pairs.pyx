@@ -12,7 +12,8 @@ from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles, take_indices
 from fasthsic._native.cells.column cimport (
-    CATEGORICAL, Group, SortedColumn, features_of_point, is_cell, most_features, unlisted_last,
+    CATEGORICAL, Group, SortedColumn, features_of_point, gaps_of, has_gaps, is_cell, most_features,
+    unlisted_last,
 )
 from fasthsic._native.cells.features cimport (
     BAND, POWERS, polynomials_by_feature, polynomials_by_power,
@@ -87,6 +88,7 @@ cdef void carve_cell_pairs(Arena* arena, Py_ssize_t n, Py_ssize_t cells,
     buffers.met = take_indices(arena, cells)
     buffers.listed = take_doubles(arena, cells * POWERS)
     buffers.cross = take_doubles(arena, most_features(n) * target_rank(cells))
+    buffers.row = take_doubles(arena, target_rank(cells))
     buffers.feature_sums = take_doubles(arena, most_features(n))
 
 
@@ -212,28 +214,48 @@ cdef void add_point(const SortedColumn* column, Py_ssize_t g, const CellTarget* 
         buffers.feature_sums[point.band + j] += point.count * features[j]
 
 
+cdef void sum_over_point(const SortedColumn* column, Py_ssize_t g, const CellTarget* target,
+                         const CellPairBuffers* buffers) noexcept nogil:
+    """Fill `row` with the sum of G over a point's rows."""
+    cdef Py_ssize_t found = point_moments(column, g, target, buffers), i, cell
+    memset(buffers.row, 0, target.rank * sizeof(double))
+    for i in range(found):
+        cell = buffers.met[i]
+        add_features(buffers.moments + cell * PAIR_MOMENTS, buffers.row + 2 * cell)
+        finish_pair(buffers, cell, 1)
+
+
+cdef void add_gaps(const SortedColumn* column, const double* means, const CellTarget* target,
+                   const CellPairBuffers* buffers) noexcept nogil:
+    """As `add_point`, for the missing rows."""
+    cdef Py_ssize_t i, j
+    sum_over_point(column, column.group_count, target, buffers)
+    for i in range(column.rank):
+        buffers.feature_sums[i] += gaps_of(column).count * means[i]
+        for j in range(target.rank):
+            buffers.cross[i * target.rank + j] += means[i] * buffers.row[j]
+
+
 cdef double category_square(const SortedColumn* column, Py_ssize_t g, const CellTarget* target,
                             const CellPairBuffers* buffers) noexcept nogil:
     """|f'HG|^2 for a category's one feature f: its indicator over the root of its count."""
-    cdef Py_ssize_t found = point_moments(column, g, target, buffers), i, cell
     cdef double count = column.groups[g].count
-    memset(buffers.cross, 0, target.rank * sizeof(double))
-    for i in range(found):
-        cell = buffers.met[i]
-        add_features(buffers.moments + cell * PAIR_MOMENTS, buffers.cross + 2 * cell)
-        finish_pair(buffers, cell, 1)
-    return centred_square(buffers.cross, count, target) / count
+    sum_over_point(column, g, target, buffers)
+    return centred_square(buffers.row, count, target) / count
 
 
-cdef double cell_pair_product(const SortedColumn* column, const CellTarget* target,
+cdef double cell_pair_product(const SortedColumn* column, const double* means,
+                              const CellTarget* target,
                               const CellPairBuffers* buffers) noexcept nogil:
-    """|F'HG|^2 / |G'HG|_F."""
+    """|F'HG|^2 / |G'HG|_F, where the `means` of F stand in for missing rows."""
     cdef Py_ssize_t step, g, j
     cdef double total = 0
     memset(buffers.moments, 0, target.cells * PAIR_MOMENTS * sizeof(double))
     memset(buffers.listed, 0, target.cells * POWERS * sizeof(double))
     memset(buffers.cross, 0, column.rank * target.rank * sizeof(double))
     memset(buffers.feature_sums, 0, column.rank * sizeof(double))
+    if has_gaps(column):
+        add_gaps(column, means, target, buffers)
     for step in range(column.group_count):
         g = unlisted_last(column, step)
         if column.form == CATEGORICAL:

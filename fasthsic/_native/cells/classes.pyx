@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles, take_indices, take_int32
 from fasthsic._native.cells.column cimport (
-    CATEGORICAL, NO_GROUP, Group, SortedColumn, features_of_point, is_cell, most_features,
+    CATEGORICAL, NO_GROUP, Group, SortedColumn, features_of_point, has_gaps, is_cell, most_features,
     unlisted_last,
 )
 from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_power
@@ -151,6 +151,19 @@ cdef void add_group(const SortedColumn* column, Py_ssize_t g, const ClassTarget*
         memset(moments, 0, POWERS * sizeof(double))
 
 
+cdef void add_gaps(const SortedColumn* column, const double* means, const ClassTarget* target,
+                   const ClassBuffers* buffers) noexcept nogil:
+    """As `add_group`, for the missing rows."""
+    cdef Py_ssize_t found = point_counts(column, column.group_count, target, buffers), i, j, c
+    cdef double count
+    for i in range(found):
+        c = buffers.met[i]
+        count, buffers.moments[c * POWERS] = buffers.moments[c * POWERS], 0
+        buffers.listed[c] += count
+        for j in range(column.rank):
+            buffers.sums[c * column.rank + j] += count * means[j]
+
+
 cdef double numeric_product(const SortedColumn* column, const Spectrum* spectrum,
                             const ClassTarget* target, const ClassBuffers* buffers) noexcept nogil:
     cdef Py_ssize_t rank = column.rank, step, c, j, b
@@ -159,6 +172,8 @@ cdef double numeric_product(const SortedColumn* column, const Spectrum* spectrum
     cdef double product = 0, share, square
     memset(buffers.sums, 0, target.count * rank * sizeof(double))
     memset(total, 0, rank * sizeof(double))
+    if has_gaps(column):
+        add_gaps(column, spectrum.means, target, buffers)
     for step in range(column.group_count):
         add_group(column, unlisted_last(column, step), target, buffers)
     for c in range(target.count):
@@ -190,7 +205,7 @@ cdef ClassTarget merge_classes(const SortedColumn* column, const ClassTarget* ta
     cdef Py_ssize_t count = 1, g, i, row, code
     memset(merged_code, 0, target.count * sizeof(int32_t))
     sizes[0] = column.n
-    for g in range(column.group_count):
+    for g in range(column.group_count + has_gaps(column)):
         if g == column.unlisted:
             continue
         for i in range(column.groups[g].count):

@@ -13,4 +13,4 @@ cdef void carve_diagonal(Arena* arena, ColumnLimits limits, Diagonal* diagonal) 
 cdef void fill_diagonal(const SortedColumn* column, const Spectrum* spectrum,
                         Diagonal* diagonal) noexcept nogil
 cdef double diagonal_product(const SortedColumn* column, const Diagonal* diagonal,
-                             const double* centred) noexcept nogil
+                             const double* w, double mean) noexcept nogil

@@ -69,7 +69,7 @@ cdef void fill_diagonal(const SortedColumn* column, const Spectrum* spectrum,
     for g in range(column.cells, column.group_count):
         group = column.groups + g
         if column.form == CATEGORICAL:
-            value = 1.0 / group.count - 1.0 / column.n
+            value = 1.0 / group.count - 1.0 / column.observed
         else:
             features = features_of_point(column, g)
             value = (dot(features, features, BAND) + centre
@@ -79,8 +79,11 @@ cdef void fill_diagonal(const SortedColumn* column, const Spectrum* spectrum,
 
 
 cdef double diagonal_product(const SortedColumn* column, const Diagonal* diagonal,
-                             const double* centred) noexcept nogil:
-    """d'w for a `centred` w (n,), as (d - base)'w, where d - base is 0 on the unlisted rows."""
+                             const double* w, double mean) noexcept nogil:
+    """d'(w - mean), for w (n,) and its `mean` over the observed rows.
+
+    That is (d - base)'(w - mean), where d - base is 0 on the unlisted rows, so w is not read there.
+    """
     cdef double base = 0, total = 0
     cdef double[4] sums
     cdef const int32_t* rows
@@ -97,15 +100,15 @@ cdef double diagonal_product(const SortedColumn* column, const Diagonal* diagona
             d = diagonal.of_rows + column.groups[g].first
             for i in range(0, count - count % 4, 4):
                 for u in range(4):
-                    sums[u] += (d[i + u] - base) * centred[rows[i + u]]
+                    sums[u] += (d[i + u] - base) * w[rows[i + u]]
             for i in range(count - count % 4, count):
-                sums[0] += (d[i] - base) * centred[rows[i]]
+                sums[0] += (d[i] - base) * w[rows[i]]
         else:
             for i in range(0, count - count % 4, 4):
                 for u in range(4):
-                    sums[u] += centred[rows[i + u]]
+                    sums[u] += w[rows[i + u]]
             for i in range(count - count % 4, count):
-                sums[0] += centred[rows[i]]
+                sums[0] += w[rows[i]]
         total += ((sums[0] + sums[1]) + (sums[2] + sums[3])) * (
             1 if is_cell(column, g) else diagonal.of_points[g - column.cells] - base)
-    return total
+    return total - mean * (diagonal.trace - base * column.observed)

@@ -33,5 +33,7 @@ cdef Py_ssize_t most_nodes(Py_ssize_t n) noexcept nogil
 cdef void carve_nodes(Arena* arena, Py_ssize_t n, Nodes* nodes) noexcept nogil
 cdef void carve_shape(Arena* arena, Py_ssize_t n, ShapeBuffers* buffers) noexcept nogil
 cdef void find_nodes(const SortedColumn* column, double norm, Nodes* nodes) noexcept nogil
+cdef void u_centre(Nodes* nodes, double n, double scale) noexcept nogil
+cdef void node_shape(const Nodes* nodes, const ShapeBuffers* buffers, Shape* shape) noexcept nogil
 cdef void column_shape(const SortedColumn* column, const Nodes* nodes, const ShapeBuffers* buffers,
                        Shape* shape) noexcept nogil

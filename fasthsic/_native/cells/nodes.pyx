@@ -172,10 +172,8 @@ cdef void numeric_kernel(const SortedColumn* column, Nodes* nodes) noexcept nogi
 
 cdef void find_nodes(const SortedColumn* column, double norm, Nodes* nodes) noexcept nogil:
     """Fill the nodes of a column whose |HKH|_F is `norm`. Many categories get none."""
-    cdef Py_ssize_t count = column.group_count, g, h
-    cdef double n = column.n, total = 0, scale = 1 / norm
+    cdef Py_ssize_t count = column.group_count, g
     cdef double* matrix = nodes.matrix
-    cdef double* offsets = nodes.offsets
     nodes.count, nodes.exact = 0, True
     if column.form != CATEGORICAL:
         numeric_kernel(column, nodes)
@@ -187,8 +185,16 @@ cdef void find_nodes(const SortedColumn* column, double norm, Nodes* nodes) noex
             matrix[g * count + g] = 1 / nodes.weights[g]
     else:
         nodes.exact = False
-    # A = (K - o_i - o_j + sum(o) / (n - 1)) / norm, for o = K's row sums off the diagonal / (n - 2)
-    count = nodes.count
+    u_centre(nodes, column.observed, 1 / norm)
+
+
+cdef void u_centre(Nodes* nodes, double n, double scale) noexcept nogil:
+    """From a kernel K on nodes of n rows in all, to its U-centred form times `scale`."""
+    # A = K - o_i - o_j + sum(o) / (n - 1), for o = K's row sums off the diagonal / (n - 2)
+    cdef Py_ssize_t count = nodes.count, g, h
+    cdef double* matrix = nodes.matrix
+    cdef double* offsets = nodes.offsets
+    cdef double total = 0
     for g in range(count):
         offsets[g] = (dot(matrix + g * count, nodes.weights, count)
                       - matrix[g * count + g]) / (n - 2)
@@ -242,6 +248,7 @@ cdef void node_shape(const Nodes* nodes, const ShapeBuffers* buffers, Shape* sha
     cdef double* square = buffers.square
     cdef double* roots = buffers.roots
     cdef double entry, term
+    memset(shape, 0, sizeof(Shape))
     for g in range(count):
         roots[g] = sqrt(weights[g])
     for g in range(count):
@@ -275,6 +282,7 @@ cdef void delta_shape(const Py_ssize_t* sizes, Py_ssize_t stride, Py_ssize_t cou
     cdef double size, offset, own, diagonal, projected = 0, norm = sqrt(count - 1), value
     cdef double power, inside, outside
     cdef Py_ssize_t g, p
+    memset(shape, 0, sizeof(Shape))
     memset(a, 0, sizeof(a))
     memset(within, 0, sizeof(within))
     memset(d, 0, sizeof(d))
@@ -309,12 +317,11 @@ cdef void delta_shape(const Py_ssize_t* sizes, Py_ssize_t stride, Py_ssize_t cou
 
 cdef void column_shape(const SortedColumn* column, const Nodes* nodes, const ShapeBuffers* buffers,
                        Shape* shape) noexcept nogil:
-    memset(shape, 0, sizeof(Shape))
     if nodes.count:
         node_shape(nodes, buffers, shape)
     else:
         delta_shape(&column.groups[0].count, sizeof(Group) // sizeof(Py_ssize_t),
-                    column.group_count, column.n, shape)
+                    column.group_count, column.observed, shape)
 
 
 def class_shape(const Py_ssize_t[::1] sizes):

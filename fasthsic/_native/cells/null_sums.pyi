@@ -1,11 +1,17 @@
 from numpy import ndarray
 
+from fasthsic._native.cells.observed import Strata
 from fasthsic._native.cells.products import Targets
 from fasthsic._native.reading.chunks import Chunk
 
 class NullTarget:
     def __init__(
-        self, parts: Targets, weights: ndarray, diagonal: ndarray, spread: ndarray | None
+        self,
+        parts: Targets,
+        weights: ndarray,
+        diagonal: ndarray,
+        spread: ndarray | None,
+        strata: Strata | None = None,
     ) -> None: ...
     def sums(self, chunk: Chunk, selection: ndarray, marked: int) -> ndarray: ...
     def enumerate(

@@ -2,21 +2,28 @@
 
 K and L are centred and normalised, with diagonals d and e. For their U-centred forms A and B,
 sum(A * B) = tr(KL) - n / (n - 2) * d'(e - mean e) - tr(K) tr(L) / (n - 1).
+For a column with gaps, n counts its observed rows, and L is centred anew on those.
 """
 
 import numpy as np
 
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.arena cimport Arena, Carve, Scratch, take_int32
-from fasthsic._native.cells.column cimport INVALID, Group, SortedColumn, has_kernel
+from fasthsic._native.arena cimport Arena, Carve, Scratch, take_bytes, take_int32
+from fasthsic._native.cells.column cimport (
+    CATEGORICAL, INVALID, Group, SortedColumn, gaps_of, has_gaps, has_kernel,
+)
 from fasthsic._native.cells.diagonal cimport (
     Diagonal, carve_diagonal, diagonal_product, fill_diagonal,
 )
 from fasthsic._native.cells.nodes cimport (
     Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, column_shape, find_nodes,
+)
+from fasthsic._native.cells.observed cimport (
+    Observed, Strata, carve_observed, count_strata, mean_observed, recentre_diagonal, strata_shape,
+    sum_gaps, view_strata,
 )
 from fasthsic._native.cells.products cimport (
     PANELS, FrozenTargets, ProductBuffers, TargetList, Targets, carve_products, target_product,
@@ -27,9 +34,13 @@ from fasthsic._native.cells.tables cimport carve_increments, log_table_tail, tab
 from fasthsic._native.reading.chunks cimport (
     Chunk, ColumnLimits, ColumnVisit, Entries, visit_columns,
 )
+from fasthsic._native.simd cimport dot
 
 cdef enum:
     ALL_PANELS = 1 << 30
+    LEAST_ROWS = 4  # of the unbiased statistic
+
+cdef double LEAST_SPREAD = 1e-9  # on the observed rows, where a fitted spread may be 0
 
 cdef struct Sums:
     double relevance, product  # tr(KL), and sum(A * B)
@@ -37,6 +48,13 @@ cdef struct Sums:
     double inflation  # the mean of the target's spread over rows, weighted by d
     double values, tables  # infinite unless the nodes are exact
     Shape shape
+    double sigma, category_trace  # as the facts of `Targets.compare`
+    double observed
+    # Only for a column with gaps, of the target on its observed rows:
+    double drift  # the squared length of its mean features
+    double scatter  # the share of what the strata leave out
+    double strata  # how many have rows
+    Shape strata_shape
 
 cdef struct WeightedTarget:
     # L, the sum of weights[t] times parts[t].
@@ -45,12 +63,13 @@ cdef struct WeightedTarget:
     const double* diagonal  # (n,): e, less its mean
     double trace
     const double* spread  # (n,), less its mean of 1; or NULL
+    Strata strata  # none if no column may have gaps
 
 cdef struct Job:
     ColumnLimits limits
     WeightedTarget target
     double* out  # a row for each selected column, 0 on entry
-    Py_ssize_t marked  # the rows in one of two classes; 0 for any other target
+    Py_ssize_t marked  # the rows in the smaller of two classes, which are the strata; else 0
     const double* least  # for each selected column, the smallest sum(A * B) that counts as extreme
     # For `enumerate_column`.
     const double* log_factorials  # (n + 1,)
@@ -66,10 +85,13 @@ cdef struct Buffers:
     # Each visit carves those that it uses.
     Diagonal diagonal
     ProductBuffers products
+    Observed observed
+    double mean_diagonal, trace  # of L on the observed rows, the first as in `observed.diagonal`
     Nodes nodes
     ShapeBuffers shape
     double* increments
     int32_t* unshuffled  # (stride,): the column's order before any draw
+    uint8_t* is_missing  # (n,), for a column with gaps
 
 
 cdef void carve_column(const Job* job, Arena* arena, Buffers* buffers) noexcept nogil:
@@ -81,6 +103,8 @@ cdef void carve_statistic(const Job* job, Arena* arena, Buffers* buffers) noexce
     carve_column(job, arena, buffers)
     carve_diagonal(arena, job.limits, &buffers.diagonal)
     carve_products(arena, job.limits.n, &job.target.parts, &buffers.products)
+    if job.target.strata.count:
+        carve_observed(arena, job.limits.n, job.target.parts.items, &buffers.observed)
 
 
 cdef bint prepare(Entries* entries, Buffers* buffers) noexcept nogil:
@@ -103,12 +127,37 @@ cdef double relevance(const WeightedTarget* target, const Buffers* buffers) noex
     return total / buffers.spectrum.norm
 
 
+cdef void fill_diagonals(const WeightedTarget* target, Buffers* buffers) noexcept nogil:
+    """Find the column's diagonal, and what `u_product` needs of the target's on its rows."""
+    cdef const SortedColumn* column = &buffers.column
+    cdef double mean
+    fill_diagonal(column, &buffers.spectrum, &buffers.diagonal)
+    buffers.mean_diagonal, buffers.trace = 0, target.trace
+    if has_gaps(column):
+        sum_gaps(column, target.parts.items, &buffers.observed)
+        mean = mean_observed(column, target.diagonal)
+        buffers.mean_diagonal = mean - 2 * buffers.observed.drift
+        buffers.trace = column.observed * (target.trace / column.n + mean - buffers.observed.drift)
+
+
 cdef inline double u_product(const WeightedTarget* target, const Buffers* buffers,
                              double biased) noexcept nogil:
     """sum(A * B), from tr(KL)."""
-    cdef double n = buffers.column.n
-    cdef double diagonals = diagonal_product(&buffers.column, &buffers.diagonal, target.diagonal)
-    return biased - n / (n - 2) * diagonals - buffers.diagonal.trace * target.trace / (n - 1)
+    cdef const SortedColumn* column = &buffers.column
+    cdef const double* e = target.diagonal
+    cdef double n = column.observed
+    if has_gaps(column):
+        recentre_diagonal(column, target.parts.items, e, &buffers.observed)
+        e = buffers.observed.diagonal
+    cdef double diagonals = diagonal_product(column, &buffers.diagonal, e, buffers.mean_diagonal)
+    return biased - n / (n - 2) * diagonals - buffers.diagonal.trace * buffers.trace / (n - 1)
+
+
+cdef inline Py_ssize_t marked_rows(const Job* job, const Buffers* buffers) noexcept nogil:
+    """Of two classes, the size of the smaller on the column's rows. Either gives the same sums."""
+    if not has_gaps(&buffers.column):
+        return job.marked
+    return <Py_ssize_t>min(buffers.observed.sizes[0], buffers.observed.sizes[1])
 
 
 cdef void carve_for_sums(const void* data, Arena* arena, void* out) noexcept nogil:
@@ -126,21 +175,38 @@ cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scrat
     cdef Diagonal* diagonal = &buffers.diagonal
     cdef Nodes* nodes = &buffers.nodes
     cdef Sums* out = <Sums*>job.out + index
-    cdef double n = entries.n
-    if not prepare(entries, buffers):
+    cdef const Strata* strata = &job.target.strata
+    cdef bint varies = prepare(entries, buffers)
+    cdef double n = column.observed, mean
+    out.sigma, out.observed = column.sigma, n
+    if not varies:
         out.relevance = NAN if column.form == INVALID else 0
         return
-    fill_diagonal(column, &buffers.spectrum, diagonal)
     out.relevance = relevance(&job.target, buffers)
+    if column.form == CATEGORICAL:
+        out.category_trace = buffers.spectrum.norm
+    if n < LEAST_ROWS:
+        return
+    fill_diagonals(&job.target, buffers)
     out.product = u_product(&job.target, buffers, out.relevance)
     out.squares = 1 - (n * diagonal.squares - diagonal.trace * diagonal.trace / (n - 1)) / (n - 2)
     out.inflation = 1
     if job.target.spread:
-        out.inflation += diagonal_product(column, diagonal, job.target.spread) / diagonal.trace
+        mean = mean_observed(column, job.target.spread)
+        out.inflation += diagonal_product(column, diagonal, job.target.spread, mean) / (
+            diagonal.trace * max(1 + mean, LEAST_SPREAD))
     find_nodes(column, buffers.spectrum.norm, nodes)
     column_shape(column, nodes, &buffers.shape, &out.shape)
     out.values = nodes.count if nodes.exact else INFINITY
-    out.tables = table_count(nodes, job.marked) if nodes.exact and job.marked else INFINITY
+    out.tables = INFINITY
+    if has_gaps(column):
+        count_strata(column, strata, &buffers.observed)
+    if nodes.exact and job.marked:
+        out.tables = table_count(nodes, marked_rows(job, buffers))
+    if has_gaps(column):
+        strata_shape(strata, buffers.observed.sizes, nodes, &buffers.shape, &out.strata_shape)
+        out.drift, out.strata = buffers.observed.drift, nodes.count
+        out.scatter = dot(buffers.observed.sizes, strata.scatter, strata.count)
 
 
 cdef void carve_for_enumeration(const void* data, Arena* arena, void* out) noexcept nogil:
@@ -158,30 +224,44 @@ cdef void enumerate_column(void* data, Py_ssize_t index, Entries* entries,
     cdef Py_ssize_t n = entries.n
     if prepare(entries, buffers):
         find_nodes(&buffers.column, buffers.spectrum.norm, &buffers.nodes)
-        # L is the marked rows' indicator times itself, over its centred square.
-        job.out[index] = log_table_tail(&buffers.nodes, n, job.marked,
+        if has_gaps(&buffers.column):
+            count_strata(&buffers.column, &job.target.strata, &buffers.observed)
+        # L is the marked rows' indicator times itself, over its centred square on all rows.
+        job.out[index] = log_table_tail(&buffers.nodes, buffers.column.observed,
+                                        marked_rows(job, buffers),
                                         job.least[index] * job.marked * (n - job.marked) / n,
                                         job.log_factorials, buffers.increments)
 
 
 cdef void carve_for_resampling(const void* data, Arena* arena, void* out) noexcept nogil:
+    cdef const Job* job = <const Job*>data
     cdef Buffers* buffers = <Buffers*>out
-    carve_statistic(<const Job*>data, arena, buffers)
+    carve_statistic(job, arena, buffers)
     buffers.unshuffled = take_int32(arena, buffers.column.stride)
+    if job.target.strata.count:
+        buffers.is_missing = <uint8_t*>take_bytes(arena, job.limits.n)
 
 
-cdef void shuffle(const Job* job, Py_ssize_t draw, const int32_t* unshuffled,
-                  SortedColumn* column) noexcept nogil:
-    """Row i goes to second[first[i] + shift], which costs only the listed rows."""
+cdef void shuffle(const Job* job, Py_ssize_t draw, Buffers* buffers) noexcept nogil:
+    """Row i goes to second[first[i] + shift], which costs only the listed rows.
+
+    One that lands in a gap goes on from there, which makes a permutation of the observed rows.
+    """
+    cdef SortedColumn* column = &buffers.column
     cdef const int32_t* first = job.orders + 3 * column.n * (draw % job.order_pairs)
     cdef const int32_t* second = first + column.n + draw // job.order_pairs
+    cdef int32_t* order = column.order
     cdef const Group* group
     cdef Py_ssize_t g, i
     for g in range(column.group_count):
         if g != column.unlisted:
             group = column.groups + g
             for i in range(group.first, group.first + group.count):
-                column.order[i] = second[first[unshuffled[i]]]
+                order[i] = second[first[buffers.unshuffled[i]]]
+            if has_gaps(column):
+                for i in range(group.first, group.first + group.count):
+                    while buffers.is_missing[order[i]]:
+                        order[i] = second[first[order[i]]]
 
 
 cdef void resample_column(void* data, Py_ssize_t index, Entries* entries,
@@ -190,13 +270,17 @@ cdef void resample_column(void* data, Py_ssize_t index, Entries* entries,
     cdef const WeightedTarget* target = &job.target
     cdef Buffers* buffers = <Buffers*>scratch
     cdef SortedColumn* column = &buffers.column
-    cdef Py_ssize_t reached = 0, draw
+    cdef Py_ssize_t reached = 0, draw, i
     if not prepare(entries, buffers):
         return
-    fill_diagonal(column, &buffers.spectrum, &buffers.diagonal)
+    fill_diagonals(target, buffers)
+    if has_gaps(column):
+        memset(buffers.is_missing, 0, column.n)
+        for i in range(gaps_of(column).count):
+            buffers.is_missing[column.order[gaps_of(column).first + i]] = True
     memcpy(buffers.unshuffled, column.order, column.stride * sizeof(int32_t))
     for draw in range(job.first_draw, job.last_draw):
-        shuffle(job, draw, buffers.unshuffled, column)
+        shuffle(job, draw, buffers)
         reached += u_product(target, buffers, relevance(target, buffers)) >= job.least[index]
         job.out[2 * index], job.out[2 * index + 1] = reached, draw + 1
         if reached == job.wanted[index]:
@@ -207,23 +291,30 @@ cdef class NullTarget:
     """L, as a weighted sum of the kernels that `parts` holds now, with its diagonal.
 
     `spread` is each row's expected diagonal over the mean of that, or None if rows are alike.
+    `strata` has the codes, sizes, kernel and scatter of `Strata`; columns with gaps need them,
+    and a single part.
     """
 
     cdef WeightedTarget target
     cdef FrozenTargets parts
     cdef object owners
 
-    def __init__(self, Targets parts, const double[::1] weights, diagonal, spread):
+    def __init__(self, Targets parts, const double[::1] weights, diagonal, spread, strata=None):
         cdef const double[::1] centred = diagonal - diagonal.mean()
         cdef const double[::1] excess = None if spread is None else spread - spread.mean()
-        self.parts, self.owners = parts.frozen, (weights, centred, excess)
+        self.parts, self.owners = parts.frozen, (weights, centred, excess, strata)
         self.parts.check_rows(len(diagonal))
         if weights.shape[0] != len(parts):
             raise ValueError(f"{weights.shape[0]} weights for {len(parts)} targets")
         self.target = WeightedTarget(self.parts.view, &weights[0], &centred[0], diagonal.sum(),
-                                     NULL)
+                                     NULL, Strata(0, NULL, NULL, NULL, NULL))
         if spread is not None:
             self.target.spread = &excess[0]
+        if strata is not None:
+            if len(parts) != 1:
+                raise ValueError(f"strata are for a target in one part; got {len(parts)}")
+            self.parts.check_rows(len(strata.codes))
+            self.target.strata = view_strata(strata)
 
     cdef Job new_job(self) noexcept:
         cdef Job job
@@ -237,6 +328,8 @@ cdef class NullTarget:
         cdef const TargetList* parts = &self.target.parts
         cdef Py_ssize_t panels = 0, t
         self.parts.check_rows(chunk.n)
+        if chunk.matrix.conventions.allows_missing and not self.target.strata.count:
+            raise ValueError("columns that may have gaps need the target's strata")
         result = np.zeros((selection.shape[0], width))
         cdef double[:, ::1] out = result
         job.limits, job.out = chunk.limits, &out[0, 0]

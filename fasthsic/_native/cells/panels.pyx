@@ -4,12 +4,11 @@ tr(KHLH) = |F'G|^2, since G is centred. Each panel adds |F'G_panel|^2 >= 0 to th
 out gives a lower bound. Below, g is one row of a panel.
 """
 
-from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.cells.column cimport (
-    CATEGORICAL, NO_GROUP, Group, SortedColumn, features_of_point, most_features,
+    CATEGORICAL, NO_GROUP, Group, SortedColumn, features_of_point, gaps_of, has_gaps, most_features,
 )
 from fasthsic._native.cells.features cimport BAND, POWERS, mirrored_features, polynomials_by_feature
 from fasthsic._native.cells.spectrum cimport Spectrum
@@ -47,21 +46,6 @@ cdef inline void cell_moments(const SortedColumn* column, Py_ssize_t start, Py_s
             sums[5 + p] += high * u[p * stride + i]
 
 
-cdef inline vec point_sum(const int32_t* rows, Py_ssize_t count,
-                          const double* panel) noexcept nogil:
-    """The sum of g over some rows, in four chains so that no addition waits for the last."""
-    cdef Py_ssize_t i, u, whole = count - count % 4
-    cdef vec[4] sums
-    for u in range(4):
-        sums[u] = splat(0)
-    for i in range(0, whole, 4):
-        for u in range(4):
-            sums[u] += load(panel + <Py_ssize_t>rows[i + u] * LANES)
-    for i in range(whole, count):
-        sums[0] += load(panel + <Py_ssize_t>rows[i] * LANES)
-    return (sums[0] + sums[1]) + (sums[2] + sums[3])
-
-
 cdef inline void add_cells(const SortedColumn* column, Py_ssize_t part, Py_ssize_t parts,
                            const double* panel, vec* cross, vec* listed) noexcept nogil:
     """Add one of `parts` equal parts of each cell to `cross`, and its sum of g to `listed`."""
@@ -87,9 +71,9 @@ cdef inline void add_cells(const SortedColumn* column, Py_ssize_t part, Py_ssize
             cross[band + BAND - 1 - j] += mirrored[1]
 
 
-cdef inline void add_points(const SortedColumn* column, const double* panel, vec listed,
-                            vec* cross) noexcept nogil:
-    """Add the points to `cross`, given the cells' sum of g. That over all rows is 0."""
+cdef inline void add_points(const SortedColumn* column, const double* means, const double* panel,
+                            vec listed, vec* cross) noexcept nogil:
+    """Add the points and gaps to `cross`, given the cells' sum of g. That over all rows is 0."""
     cdef const Group* point
     cdef vec total
     cdef Py_ssize_t g
@@ -99,6 +83,11 @@ cdef inline void add_points(const SortedColumn* column, const double* panel, vec
             total = point_sum(column.order + point.first, point.count, panel)
             listed += total
             add_point(column, g, total, cross)
+    if has_gaps(column):
+        total = point_sum(column.order + gaps_of(column).first, gaps_of(column).count, panel)
+        listed += total
+        for g in range(column.rank):
+            cross[g] += total * means[g]
     if column.unlisted != NO_GROUP:
         add_point(column, column.unlisted, -listed, cross)
 
@@ -161,7 +150,7 @@ cdef double numeric_squares(const SortedColumn* column, const Spectrum* spectrum
             for k in range(count):
                 add_cells(column, part, parts, panels + k * size, cross + k * rank, listed + k)
     for k in range(count):
-        add_points(column, panels + k * size, listed[k], cross + k * rank)
+        add_points(column, spectrum.means, panels + k * size, listed[k], cross + k * rank)
         squares += cross_squares(cross + k * rank, rank, spectrum)
     return lane_sum(squares)
 

@@ -14,6 +14,7 @@ cdef struct AnyTarget:
     TargetKind kind  # which of the others is filled
     PanelTarget panels
     ClassTarget classes
+    ClassTarget gaps  # if the classes have any: whether each row is missing. They are a class too
     CellTarget cells
 
 cdef struct TargetList:

@@ -2,7 +2,8 @@ from typing import Any
 
 from numpy import ndarray
 
-from fasthsic._native.reading.chunks import Chunk, Quotas
+from fasthsic._native.reading.chunks import Chunk
+from fasthsic._native.reading.quotas import Quotas
 
 PANEL_WIDTH: int
 
@@ -19,4 +20,5 @@ class Targets:
         last_panel: int,
         quotas: Quotas | None = None,
         norms: ndarray | None = None,
+        facts: ndarray | None = None,
     ) -> ndarray: ...

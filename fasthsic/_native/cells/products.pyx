@@ -5,7 +5,7 @@ A target is held as panels (panels.pyx), as classes (classes.pyx) or on cells (c
 
 import numpy as np
 
-from libc.math cimport NAN
+from libc.math cimport NAN, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -14,13 +14,14 @@ from fasthsic._native.cells.cell_pairs cimport (
     carve_cell_pairs, cell_pair_product, prepare_cell_target,
 )
 from fasthsic._native.cells.classes cimport ClassTarget, carve_classes, class_product
-from fasthsic._native.cells.column cimport INVALID, SortedColumn, has_kernel
+from fasthsic._native.cells.column cimport (
+    CATEGORICAL, INVALID, NUMERIC, Group, SortedColumn, gap_indicator, has_gaps, has_kernel,
+)
 from fasthsic._native.cells.panels cimport PanelTarget, carve_panels, panel_product
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
-from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, measure
-from fasthsic._native.reading.chunks cimport (
-    Chunk, ColumnLimits, Entries, Quota, Quotas, first_target, quota_met, quota_of, visit_columns,
-)
+from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, find_means, measure
+from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
+from fasthsic._native.reading.quotas cimport Quota, Quotas, first_target, quota_met, quota_of
 from fasthsic._native.simd cimport LANES
 
 PANEL_WIDTH = LANES
@@ -38,15 +39,33 @@ cdef void carve_products(Arena* arena, Py_ssize_t n, const TargetList* targets,
 cdef double target_product(const SortedColumn* column, const Spectrum* spectrum,
                            const AnyTarget* target, Py_ssize_t first_panel, Py_ssize_t last_panel,
                            const ProductBuffers* buffers) noexcept nogil:
-    """NHSIC times the column's norm, over a range of panels. Other targets count as panel 0."""
+    """NHSIC times the column's norm, over a range of panels. Other targets count as panel 0.
+
+    The centred delta kernel of categories with gaps, on either side, is that with the gaps as one
+    more category, less that of whether a row is missing.
+    """
+    cdef SortedColumn whole, indicator
+    cdef Group[2] groups
+    cdef double product
+    if column.form == CATEGORICAL and has_gaps(column):
+        whole, indicator = column[0], gap_indicator(column, groups)
+        whole.group_count, whole.observed = column.group_count + 1, column.n
+        product = target_product(&whole, spectrum, target, first_panel, last_panel, buffers)
+        product -= target_product(&indicator, spectrum, target, first_panel, last_panel, buffers)
+        return max(product, 0.0)
     if target.kind == PANELS:
         return panel_product(column, spectrum, &target.panels, first_panel, last_panel,
                              &buffers.panels)
     if first_panel > 0:
         return 0
-    if target.kind == CLASSES:
-        return class_product(column, spectrum, &target.classes, &buffers.classes)
-    return cell_pair_product(column, &target.cells, &buffers.cell_pairs)
+    if target.kind == CELLS:
+        return cell_pair_product(column, spectrum.means, &target.cells, &buffers.cell_pairs)
+    product = class_product(column, spectrum, &target.classes, &buffers.classes)
+    if not target.gaps.count:
+        return product
+    product *= sqrt(target.classes.count - 1)
+    product -= class_product(column, spectrum, &target.gaps, &buffers.classes)
+    return max(product, 0.0) / sqrt(target.classes.count - 2)
 
 
 cdef struct Job:
@@ -57,6 +76,7 @@ cdef struct Job:
     Quota quota
     double* norms  # in and out: for each column of the chunk, 0 until known; or NULL
     double* out  # (selected columns, targets), 0 on entry
+    double* facts  # (selected columns, 2), 0 on entry; or NULL
 
 cdef struct Buffers:
     SortingBuffers sorting
@@ -84,11 +104,17 @@ cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
     cdef double gained = 0, product
     cdef Py_ssize_t t
     sort_column(entries, &buffers.sorting, column)
+    if job.facts:
+        job.facts[2 * index] = column.sigma
+        if column.form == CATEGORICAL:
+            job.facts[2 * index + 1] = sqrt(column.group_count - 1)
     if not has_kernel(column):
         out[0] = NAN if column.form == INVALID else 0
         return
-    if known_norm and known_norm[0] > 0 and job.n_basis == 0:  # products need no more of it
+    if known_norm and known_norm[0] > 0 and job.n_basis == 0:
         spectrum.norm = known_norm[0]
+        if column.form == NUMERIC and has_gaps(column):  # else products need only the norm
+            find_means(column, spectrum)
     else:
         measure(column, spectrum)
         if known_norm:
@@ -126,6 +152,13 @@ cdef class FrozenTargets:
         return 0
 
 
+cdef object set_classes(const int32_t[::1] codes, ClassTarget* target):
+    """Fill `target`, and return what must be kept alive for it."""
+    cdef const double[::1] sizes = np.bincount(codes).astype(np.float64)
+    target[0] = ClassTarget(&codes[0], &sizes[0], sizes.shape[0])
+    return codes, sizes
+
+
 cdef class Targets:
     """A growing list of target kernels."""
 
@@ -139,21 +172,22 @@ cdef class Targets:
         """Add a target, given in one of three ways.
 
         - Panels, (panels, n, PANEL_WIDTH).
-        - The int32 codes (n,) of two or more classes, none of them empty.
+        - The int32 codes (n,) of two or more classes, none of them empty; -1 is missing.
         - A pair: its coordinates (n,) on cells, and |G'HG|_F.
         """
         cdef AnyTarget target
         cdef const double[:, :, ::1] panels
-        cdef const int32_t[::1] codes
-        cdef const double[::1] sizes
         memset(&target, 0, sizeof(target))
         if isinstance(array, tuple):
             target.kind, n = CELLS, len(array[0])
             owner = prepare_cell_target(array[0], array[1], &target.cells)
         elif array.ndim == 1:
-            codes, sizes = array, np.bincount(array).astype(np.float64)
-            target.kind, n, owner = CLASSES, len(array), (array, sizes)
-            target.classes = ClassTarget(&codes[0], &sizes[0], sizes.shape[0])
+            target.kind, n, missing = CLASSES, len(array), array < 0
+            if missing.any():
+                owner = (set_classes(array + 1, &target.classes),
+                         set_classes(missing.astype(np.int32), &target.gaps))
+            else:
+                owner = set_classes(array, &target.classes)
         else:
             target.kind, n, owner = PANELS, array.shape[1], array
             if len(array):
@@ -164,11 +198,13 @@ cdef class Targets:
 
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
                 Py_ssize_t first_panel, Py_ssize_t last_panel,
-                Quotas quotas=None, double[::1] norms=None):
+                Quotas quotas=None, double[::1] norms=None, double[:, ::1] facts=None):
         """(selected columns, targets): the part of NHSIC in a range of panels.
 
         Other targets count as panel 0. Targets that `quotas` skips get 0, and an invalid
         column gets NaN for target 0. `norms` (chunk.d,) keeps work from one call to the next.
+        `facts` (selected columns, 2), zeros on entry, gets each one's sigma and, for categories,
+        the trace of their normalised kernel.
         """
         cdef FrozenTargets frozen = self.frozen
         cdef Py_ssize_t panels = 0, t
@@ -178,7 +214,10 @@ cdef class Targets:
         frozen.check_rows(chunk.n)
         cdef double[:, ::1] out = result
         cdef Job job = Job(chunk.limits, frozen.view, first_panel, last_panel, n_basis,
-                           &selection[0], quota_of(quotas, selection.shape[0]), NULL, &out[0, 0])
+                           &selection[0], quota_of(quotas, selection.shape[0]), NULL, &out[0, 0],
+                           NULL)
+        if facts is not None:
+            job.facts = &facts[0, 0]
         if norms is not None:
             job.norms = &norms[0]
         # Rough times, which only size the tasks.

@@ -1,12 +1,13 @@
 """From a column's entries to a `SortedColumn`: its form, its scale, its groups and their bands."""
 
+from libc.math cimport NAN
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_bytes, take_doubles, take_int32
 from fasthsic._native.cells.column cimport (
     CATEGORICAL, CONSTANT, INVALID, NO_GROUP, NUMERIC, STORED_POWERS, Form, Group, SortedColumn,
-    features_of_point, is_cell, most_cells, padded_rows,
+    features_of_point, gaps_of, has_gaps, is_cell, most_cells, padded_rows,
 )
 from fasthsic._native.cells.counting_sort cimport PARTS, reserve, scatter, tally
 from fasthsic._native.cells.features cimport BAND, features_at
@@ -43,7 +44,7 @@ cdef void carve_sorting(Arena* arena, ColumnLimits limits, SortingBuffers* buffe
                         SortedColumn* column) noexcept nogil:
     """Take the buffers that sorting needs, and those of the column that it fills."""
     cdef Py_ssize_t n = limits.n
-    cdef Py_ssize_t groups = max(most_points(limits), most_cells(n) + 1)  # 1: the sparse zeros
+    cdef Py_ssize_t groups = max(most_points(limits), most_cells(n) + 1) + 1  # zeros, and gaps
     column.stride = padded_rows(n)
     column.groups = <Group*>take_bytes(arena, groups * sizeof(Group))
     column.order = take_int32(arena, column.stride)
@@ -51,7 +52,7 @@ cdef void carve_sorting(Arena* arena, ColumnLimits limits, SortingBuffers* buffe
     column.point_features = take_doubles(arena, (BYTE_VALUES + 1) * BAND)  # categories have none
     buffers.keys = take_int32(arena, n)
     buffers.cursors = take_int32(arena, groups * PARTS)
-    buffers.hash_table = take_int32(arena, hash_table_size(most_points(limits) - 1))
+    buffers.hash_table = take_int32(arena, hash_table_size(most_points(limits)))
     buffers.band_of_cell = take_int32(arena, most_cells(n))
 
 
@@ -82,14 +83,17 @@ cdef void assign_bands(Scale scale, int32_t* band_of_cell, SortedColumn* column)
     column.rank = band + BAND
 
 
-cdef Scale scale_of_points(const SortedColumn* column) noexcept nogil:
-    """As `measure_scale`, with each value weighted by its rows."""
+cdef Scale scale_of_points(bint robust, SortedColumn* column) noexcept nogil:
+    """`measure_scale`, with each value weighted by its rows. It may rewrite the values."""
     cdef double[BYTE_VALUES + 1] values, weights
     cdef Py_ssize_t g
     for g in range(column.group_count):
         values[g], weights[g] = column.groups[g].value, column.groups[g].count
     cdef Sample sample = Sample(&values[0], &weights[0], column.group_count, 0, 0)
-    return measure_scale(&sample, False)
+    cdef Scale scale = measure_scale(&sample, robust)
+    for g in range(column.group_count):
+        column.groups[g].value = values[g]
+    return scale
 
 
 cdef void fill_powers(const double* positions, Py_ssize_t length,
@@ -109,9 +113,12 @@ cdef void fill_powers(const double* positions, Py_ssize_t length,
         store(u + 3 * stride + i, square * square)
 
 
-cdef void sort_into_cells(Entries* entries, Scale scale, const SortingBuffers* buffers,
+cdef void sort_into_cells(Entries* entries, Scale scale, double zero, const SortingBuffers* buffers,
                           SortedColumn* column) noexcept nogil:
-    """Fill the column's groups, order and powers. Each value is replaced by its position."""
+    """Fill the column's groups, order and powers. Each value is replaced by its position.
+
+    The rows that are not stored have the value `zero`.
+    """
     cdef double* values = entries.values
     cdef int32_t* keys = buffers.keys
     cdef int32_t* order = column.order
@@ -120,11 +127,12 @@ cdef void sort_into_cells(Entries* entries, Scale scale, const SortingBuffers* b
     cdef double z
     for i in range(count):
         z = scaled(&scale, values[i])
+        z = z if z == z else cells  # the gaps sort last
         keys[i] = <int32_t>z
         values[i] = 2 * (z - keys[i]) - 1
     values[count] = 0  # the padding names this entry, so it adds nothing to sums of powers
 
-    tally(keys, count, cells, buffers.cursors)
+    tally(keys, count, cells + 1, buffers.cursors)
     for cell in range(cells):
         size = reserve(buffers.cursors + cell * PARTS, length)
         if size:
@@ -133,17 +141,20 @@ cdef void sort_into_cells(Entries* entries, Scale scale, const SortingBuffers* b
             length += round_up(size, LANES)
             for i in range(length - LANES, length):
                 order[i] = count
+    reserve(buffers.cursors + cells * PARTS, length)
     scatter(keys, count, buffers.cursors, order)
     fill_powers(values, length, column)
     if entries.rows:  # so far, `order` numbers the entries
-        for i in range(length):
+        for i in range(length + scale.missing):
             order[i] = entries.rows[min(<Py_ssize_t>order[i], count - 1)]
 
     column.group_count = column.cells
     if count < column.n:
         column.unlisted = column.cells
-        column.groups[column.unlisted] = Group(0, column.n - count, 0, 0, 0)
+        column.groups[column.unlisted] = Group(0, column.n - count, 0, zero, 0)
         column.group_count += 1
+    column.observed = column.n - scale.missing
+    gaps_of(column)[0] = Group(length, scale.missing, 0, 0, 0)
 
 
 cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
@@ -152,21 +163,22 @@ cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
     cdef Sample sample = Sample(entries.values, NULL, entries.count, entries.n - entries.count, 0)
     cdef Scale scale
     if sort_into_points(entries, most, buffers.keys, buffers.cursors, buffers.hash_table, column):
-        if column.group_count == 1:
+        if column.group_count <= 1:
             return CONSTANT
         if entries.categorical:  # zeros that were not stored are a category too
             return CATEGORICAL if column.group_count <= most else INVALID
-        scale = scale_of_points(column)
+        scale = scale_of_points(entries.conventions.robust, column)
     elif entries.categorical:
         return INVALID
     else:
         if entries.bytes:
             for i in range(entries.count):
                 entries.values[i] = byte_value(entries, i)
-        scale = measure_scale(&sample, False)
-        if scale.missing or not is_finite(&scale):
+        scale = measure_scale(&sample, entries.conventions.robust)
+        if not is_finite(&scale):
             return INVALID
-        sort_into_cells(entries, scale, buffers, column)
+        sort_into_cells(entries, scale, sample.zero, buffers, column)
+    column.sigma = scale.deviation
     assign_bands(scale, buffers.band_of_cell, column)
     return NUMERIC
 
@@ -174,6 +186,9 @@ cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
 cdef void sort_column(Entries* entries, const SortingBuffers* buffers,
                       SortedColumn* column) noexcept nogil:
     """Fill `column`, which was carved with `buffers`. The entries' values are overwritten."""
-    column.n, column.unlisted = entries.n, NO_GROUP
+    column.n = column.observed = entries.n
+    column.unlisted, column.sigma = NO_GROUP, NAN if entries.categorical else 0
     column.rank = column.cells = column.group_count = 0
     column.form = fill_groups(entries, buffers, column)
+    if has_gaps(column) and not entries.conventions.allows_missing:
+        column.form = INVALID

@@ -4,7 +4,7 @@ from fasthsic._native.cells.column cimport SortedColumn
 cdef struct Spectrum:
     # Of a column's features F, with H the centring matrix. Categories have only the norm.
     double norm  # |HKH|_F
-    double* means  # (rank,)
+    double* means  # (rank,): over the observed rows
     double* covariance  # (rank, rank): F'HF, projected on the basis if there is one
     double* basis  # (basis_size, rank): orthonormal rows that span the Nystrom landmarks' features
     Py_ssize_t basis_size  # 0 for the full kernel
@@ -15,6 +15,7 @@ cdef struct Spectrum:
 
 cdef void carve_spectrum(Arena* arena, Py_ssize_t n, Py_ssize_t n_basis,
                          Spectrum* spectrum) noexcept nogil
+cdef void find_means(const SortedColumn* column, Spectrum* spectrum) noexcept nogil
 cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil
 cdef Py_ssize_t leading_directions(const SortedColumn* column, Spectrum* spectrum, double tolerance,
                                    double* image, double* out) noexcept nogil

@@ -72,7 +72,7 @@ cdef void add_cell(const SortedColumn* column, const Group* cell,
         for q in range(POWERS):
             for p in range(POWERS):
                 half[p] += load(BY_POWER + q * BAND + j) * moments[p + q]
-        store(means + j, load(means + j) + half[0] * (1.0 / column.n))
+        store(means + j, load(means + j) + half[0] * (1.0 / column.observed))
         for i in range(BAND // 2):
             mirrored_features(BY_FEATURE + i * POWERS, half, mirrored)
             entry = corner + i * rank + j
@@ -134,6 +134,33 @@ cdef void project_covariance(Py_ssize_t rank, Spectrum* spectrum) noexcept nogil
             spectrum.covariance[i] = projected[i % rank * rank + i // rank]
 
 
+cdef void find_means(const SortedColumn* column, Spectrum* spectrum) noexcept nogil:
+    """Fill the means alone, at a small part of the cost of `measure`."""
+    cdef const Group* group
+    cdef vec[POWERS] sums
+    cdef vec power
+    cdef Py_ssize_t stride = column.stride, g, i, p
+    cdef double share = 1.0 / column.observed
+    memset(spectrum.means, 0, column.rank * sizeof(double))
+    for g in range(column.cells):
+        group = column.groups + g
+        for p in range(POWERS):
+            sums[p] = splat(0)
+        for i from group.first <= i < group.first + group.count by LANES:
+            sums[4] += load(column.powers + 3 * stride + i)
+            for p in range(3):
+                power = load(column.powers + p * stride + i)
+                sums[1 + p] += power
+                sums[5 + p] += power * load(column.powers + 3 * stride + i)
+        for p in range(POWERS):
+            add_scaled(spectrum.means + group.band, BY_POWER + p * BAND,
+                       share * (lane_sum(sums[p]) if p else group.count), BAND)
+    for g in range(column.cells, column.group_count):
+        group = column.groups + g
+        add_scaled(spectrum.means + group.band, features_of_point(column, g), share * group.count,
+                   BAND)
+
+
 cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil:
     """Fill the spectrum of a column that has a kernel."""
     cdef Py_ssize_t rank = column.rank, g, i
@@ -145,19 +172,19 @@ cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil
     if column.form == CATEGORICAL:  # HKH is a projection
         spectrum.norm = sqrt(column.group_count - 1)
         return
-    # F'HF = F'F - n means means'
+    # F'HF = F'F - observed means means'
     memset(means, 0, rank * sizeof(double))
     memset(covariance, 0, rank * rank * sizeof(double))
     for g in range(column.cells):
         add_cell(column, column.groups + g, spectrum)
     for g in range(column.cells, column.group_count):
         group, features = column.groups + g, features_of_point(column, g)
-        add_scaled(means + group.band, features, <double>group.count / column.n, BAND)
+        add_scaled(means + group.band, features, <double>group.count / column.observed, BAND)
         for i in range(BAND):
             add_scaled(covariance + (group.band + i) * rank + group.band, features,
                        group.count * features[i], BAND)
     for i in range(rank):
-        add_scaled(covariance + i * rank, means, -column.n * means[i], rank)
+        add_scaled(covariance + i * rank, means, -column.observed * means[i], rank)
     if 0 < spectrum.n_basis < rank:  # as many landmarks as features would span them all
         find_basis(column, spectrum)
         project_covariance(rank, spectrum)

@@ -1,3 +1,4 @@
+from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fasthsic._native.arena cimport Scratch
@@ -5,6 +6,12 @@ from fasthsic._native.simd cimport LANES
 
 cdef enum:
     PADDING = 2 * LANES  # doubles after a column's values, for loops that take two vectors a step
+
+cdef struct Conventions:
+    bint allows_missing  # else a missing cell makes its column invalid
+    bint robust  # whether wild values are left out of a column's scale
+    double[2] codes  # that stand for NaN: the user's, and the same in float32. NaN for none
+    int missing_byte  # the byte that holds the code in a type of one byte, or -1
 
 cdef struct Matrix:
     Py_ssize_t n, itemsize
@@ -14,6 +21,7 @@ cdef struct Matrix:
     const int64_t* starts  # sparse: where each column's entries start; NULL if dense
     const int32_t* rows
     const uint8_t* categorical  # a flag for each column, or NULL if none is set
+    Conventions conventions
 
 cdef struct ColumnLimits:
     # What the size of a column's scratch depends on.
@@ -21,13 +29,14 @@ cdef struct ColumnLimits:
     bint categorical  # whether any column of the chunk is
 
 cdef struct Entries:
-    # One column: `count` stored entries, and zeros in the other rows.
+    # One column: `count` stored entries, and zeros in the other rows. A missing value is NaN.
     Py_ssize_t n, count
     double* values  # (n + PADDING,), which the receiver may overwrite; unfilled if `bytes` is set
     const uint8_t* bytes  # (count,) for a type of one byte, else NULL: see `byte_value`
     uint8_t flip  # 128 for signed bytes, else 0, so that b ^ flip rises with the value
     const int32_t* rows  # (count,), distinct and below n; NULL if every row is stored, in order
     bint categorical
+    const Conventions* conventions
 
 # Does the job for the column `selection[index]`. `scratch` is its thread's own: see arena.pxd.
 ctypedef void (*ColumnVisit)(void* job, Py_ssize_t index, Entries* entries,
@@ -38,22 +47,10 @@ cdef class Chunk:
     cdef ColumnLimits limits
     cdef readonly Py_ssize_t n, d
     cdef readonly object data, categorical
+    cdef readonly bint robust
     cdef object owners  # of the memory that `matrix` points to
     cdef int check_selection(self, const Py_ssize_t[::1] selection) except -1
 
-cdef struct Quota:
-    # A column's quota is the run of targets that it is still to be compared with: from target
-    # depth[index] on, until the sum of weights[target] * score passes needs[index].
-    Py_ssize_t* depth  # in and out; NULL: every column is compared with every target
-    const double* weights  # NULL: no column stops early
-    const double* needs
-
-cdef class Quotas:
-    cdef Quota quota
-    cdef Py_ssize_t count, mean_depth
-    cdef object owners
-
-cdef Quota quota_of(Quotas quotas, Py_ssize_t columns) except *
 cdef int visit_columns(ColumnVisit visit, void* job, Chunk chunk, const Py_ssize_t[::1] selection,
                        double entry_ns, double column_ns, Scratch scratch) except -1
 cdef size_t most_reading_bytes(Py_ssize_t n) noexcept nogil
@@ -61,20 +58,6 @@ cdef void expand(const Entries* entries, double* out) noexcept nogil
 
 
 cdef inline double byte_value(const Entries* entries, Py_ssize_t i) noexcept nogil:
+    if entries.bytes[i] == entries.conventions.missing_byte:
+        return NAN
     return (entries.bytes[i] ^ entries.flip) - <double>entries.flip
-
-
-cdef inline Py_ssize_t first_target(const Quota* quota, Py_ssize_t index) noexcept nogil:
-    return quota.depth[index] if quota.depth else 0
-
-
-cdef inline bint quota_met(const Quota* quota, Py_ssize_t index, Py_ssize_t target, double score,
-                           double* gained) noexcept nogil:
-    """Record a column's comparison with a target; is it the last that the column needs?"""
-    if quota.depth == NULL:
-        return False
-    quota.depth[index] = target + 1
-    if quota.weights == NULL:
-        return False
-    gained[0] += quota.weights[target] * score
-    return gained[0] > quota.needs[index]

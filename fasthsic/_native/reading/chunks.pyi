@@ -7,6 +7,7 @@ class Chunk:
     d: int
     data: ndarray
     categorical: ndarray
+    robust: bool
     def __init__(
         self,
         data: ndarray,
@@ -14,13 +15,11 @@ class Chunk:
         n: int | None = None,
         starts: ndarray | None = None,
         rows: ndarray | None = None,
+        *,
+        allows_missing: bool = False,
+        missing_value: float | None = None,
+        robust: bool = True,
     ) -> None: ...
     def column(self, index: int) -> ndarray: ...
+    def count_missing(self, selection: ndarray) -> ndarray: ...
     def take(self, selection: ndarray) -> ndarray: ...
-
-class Quotas:
-    def __init__(
-        self, depth: ndarray, weights: ndarray | None = None, needs: ndarray | None = None
-    ) -> None: ...
-
-def add_to_rows(totals: ndarray, rows: ndarray, scores: ndarray) -> None: ...

@@ -5,16 +5,16 @@ Columns of a row-major array are gathered several at once, so that each cache li
 
 import numpy as np
 
-from libc.stdint cimport (
-    INT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
-)
-from libc.string cimport memcpy, memset
+from libc.math cimport NAN, isnan
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 from fasthsic._native.arena cimport (
     CACHE_LINE, Arena, Scratch, no_scratch, take_bytes, take_doubles, take_int32, take_scratch,
 )
+from fasthsic._native.reading.copying cimport FLOAT64, INT8, MOST_TOGETHER, gather_any, to_double
 from fasthsic._native.runtime cimport max_threads, run_tasks
-from fasthsic._native.simd cimport prefetch, round_up
+from fasthsic._native.simd cimport round_up
 
 cdef extern from "runtime.h" nogil:
     unsigned int FLUSH_DENORMALS
@@ -24,44 +24,23 @@ cdef extern from "runtime.h" nogil:
 DTYPES = [np.dtype(code) for code in ("f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1")]
 
 cdef enum:
-    FLOAT64 = 0  # indices into DTYPES; from INT8 on, a value is one byte
-    INT8 = 8
     GATHER_ROW_BYTES = 256  # four cache lines of a row repay the jump to it
-    MOST_TOGETHER = 128  # columns, each of which is a stream of writes with a line in the cache
     LEAST_TOGETHER = 8  # a cache line of float64, which even long columns read whole
     GATHER_BYTES = 4 << 20  # so that gathered columns are still in the cache when visited
     TASKS_A_THREAD = 8  # so that threads finish together
     GATHER_TASK_NS = 50_000_000  # Ctrl-C is seen only between tasks
     TAKEN_TOGETHER = 32  # GATHER_ROW_BYTES of float64
-    LOOK_AHEAD = 16  # rows: two steps of the gather, about the latency of memory
-
-ctypedef fused number:
-    double
-    float
-    int64_t
-    uint64_t
-    int32_t
-    uint32_t
-    int16_t
-    uint16_t
-    int8_t
-    uint8_t
-
-ctypedef fused word:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
 
 
 cdef class Chunk:
     """An aligned (n, d) array of one of DTYPES, or compressed sparse columns of that type.
 
     Sparse entries may be unsorted, repeated (they add up) or zero. Shapes and `starts` are checked
-    here, and a column's `rows` in the pass that reads them.
+    here, and a column's `rows` in the pass that reads them. For the options, see `Conventions`.
     """
 
-    def __init__(self, data, categorical, n=None, starts=None, rows=None):
+    def __init__(self, data, categorical, n=None, starts=None, rows=None, *,
+                 bint allows_missing=False, missing_value=None, bint robust=True):
         cdef const uint8_t[::1] flags = categorical.view(np.uint8)
         cdef const int64_t[::1] start_view = starts
         cdef const int32_t[::1] row_view = rows
@@ -78,6 +57,9 @@ cdef class Chunk:
         self.matrix.dtype = DTYPES.index(data.dtype)
         self.matrix.data = <const char*><size_t>data.ctypes.data
         self.matrix.categorical = &flags[0] if any_flag else NULL
+        self.matrix.conventions.allows_missing = allows_missing
+        self.matrix.conventions.robust = self.robust = robust
+        set_codes(missing_value, data.dtype, &self.matrix.conventions)
         if starts is None:
             if data.shape != (self.n, self.d):
                 raise ValueError(f"expected an array of shape {self.n, self.d}; got {data.shape}")
@@ -103,6 +85,13 @@ cdef class Chunk:
         visit_columns(copy_column, &out[0], self, np.array([index], np.intp), 1, 0, no_scratch())
         return result
 
+    def count_missing(self, const Py_ssize_t[::1] selection):
+        """How many cells of each selected column are missing."""
+        result = np.zeros(selection.shape[0], np.intp)
+        visit_columns(count_nan, <void*><size_t>result.ctypes.data, self, selection, 1, 0,
+                      no_scratch())
+        return result
+
     def take(self, const Py_ssize_t[::1] selection):
         """Some columns of a dense chunk, as an array in Fortran order."""
         if self.matrix.starts:
@@ -118,6 +107,21 @@ cdef class Chunk:
         return result
 
 
+cdef int set_codes(code, dtype, Conventions* conventions) except -1:
+    conventions.codes[0] = conventions.codes[1] = NAN if code is None else code
+    conventions.missing_byte = -1
+    if code is None:
+        return 0
+    cdef double value = code
+    # A frame's float32 columns may have been widened. But a whole number must not take the place
+    # of its neighbour, to which float32 would round it.
+    if dtype == np.float32 or value % 1 or abs(value) > 2.0 ** 53:
+        conventions.codes[1] = <float>value if 1e-38 < abs(value) < 3.4e38 else value
+    if dtype.itemsize == 1 and value % 1 == 0 and 0 <= value + 128 * (dtype.kind == "i") < 256:
+        conventions.missing_byte = <int>value & 255
+    return 0
+
+
 cdef int check_starts(const int64_t[::1] starts, Py_ssize_t d, Py_ssize_t stored) except -1:
     cdef bint sound = starts.shape[0] == d + 1 and starts[0] >= 0 and starts[d] <= stored
     cdef Py_ssize_t k
@@ -129,38 +133,17 @@ cdef int check_starts(const int64_t[::1] starts, Py_ssize_t d, Py_ssize_t stored
     return 0
 
 
-cdef class Quotas:
-    """The quotas (see chunks.pxd) of the selected columns.
-
-    depth : (columns,), in and out. How many targets each has been compared with.
-    weights : (targets,), and needs : (columns,). Both, or neither.
-    """
-
-    def __init__(self, Py_ssize_t[::1] depth, const double[::1] weights=None,
-                 const double[::1] needs=None):
-        cdef Py_ssize_t index
-        self.owners, self.count = (depth, weights, needs), depth.shape[0]
-        if not self.count:
-            return
-        self.quota.depth = &depth[0]
-        if weights is not None:
-            self.quota.weights, self.quota.needs = &weights[0], &needs[0]
-        for index in range(self.count):
-            self.mean_depth += depth[index]
-        self.mean_depth //= self.count
-
-
-cdef Quota quota_of(Quotas quotas, Py_ssize_t columns) except *:
-    """What tasks read of `quotas`, which may be None."""
-    if quotas is None:
-        return Quota(NULL, NULL, NULL)
-    if quotas.count != columns:
-        raise ValueError(f"{quotas.count} quotas for {columns} columns")
-    return quotas.quota
-
-
 cdef void copy_column(void* out, Py_ssize_t index, Entries* entries, void* scratch) noexcept nogil:
     expand(entries, <double*>out)
+
+
+cdef void count_nan(void* out, Py_ssize_t index, Entries* entries, void* scratch) noexcept nogil:
+    cdef Py_ssize_t count = 0, i
+    cdef double value
+    for i in range(entries.count):
+        value = byte_value(entries, i) if entries.bytes else entries.values[i]
+        count += value != value
+    (<Py_ssize_t*>out)[index] = count
 
 
 cdef void expand(const Entries* entries, double* out) noexcept nogil:
@@ -171,74 +154,6 @@ cdef void expand(const Entries* entries, double* out) noexcept nogil:
     for i in range(entries.count):
         out[entries.rows[i] if entries.rows else i] = (
             byte_value(entries, i) if entries.bytes else entries.values[i])
-
-
-cdef inline void widen(const number* source, Py_ssize_t count, double* out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = <double>source[i]
-
-
-cdef void to_double(const char* source, int dtype, Py_ssize_t count, double* out) noexcept nogil:
-    if dtype == FLOAT64:
-        if source != <char*>out:
-            memcpy(out, source, 8 * count)
-    elif dtype == 1:
-        widen(<float*>source, count, out)
-    elif dtype == 2:
-        widen(<int64_t*>source, count, out)
-    elif dtype == 3:
-        widen(<uint64_t*>source, count, out)
-    elif dtype == 4:
-        widen(<int32_t*>source, count, out)
-    elif dtype == 5:
-        widen(<uint32_t*>source, count, out)
-    elif dtype == 6:
-        widen(<int16_t*>source, count, out)
-    elif dtype == 7:
-        widen(<uint16_t*>source, count, out)
-    elif dtype == INT8:
-        widen(<int8_t*>source, count, out)
-    else:
-        widen(<uint8_t*>source, count, out)
-
-
-cdef inline void gather(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_t count,
-                        word* out, Py_ssize_t stride) noexcept nogil:
-    """out[k * stride + i] = matrix[i, columns[k]], eight rows at a time."""
-    cdef Py_ssize_t[MOST_TOGETHER] offsets
-    cdef Py_ssize_t n = matrix.n, step = matrix.row_stride, first, i, k
-    cdef bint adjacent = 0 <= columns[count - 1] - columns[0] < 2 * count
-    cdef Py_ssize_t per_line = CACHE_LINE // sizeof(word) if adjacent else 1
-    cdef const char* source
-    cdef word[8] run
-    for k in range(count):
-        offsets[k] = columns[k] * matrix.column_stride
-    for first in range(0, n - n % 8, 8):
-        source = matrix.data + first * step
-        for i in range(LOOK_AHEAD, min(<Py_ssize_t>LOOK_AHEAD + 8, n - first)):
-            for k from 0 <= k < count by per_line:
-                prefetch(source + i * step + offsets[k])
-            prefetch(source + i * step + offsets[count - 1])
-        for k in range(count):
-            for i in range(8):
-                run[i] = (<word*>(source + i * step + offsets[k]))[0]
-            memcpy(out + k * stride + first, run, sizeof(run))
-    for i in range(n - n % 8, n):
-        for k in range(count):
-            out[k * stride + i] = (<word*>(matrix.data + i * step + offsets[k]))[0]
-
-
-cdef void gather_any(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_t count, char* out,
-                     Py_ssize_t stride_bytes) noexcept nogil:
-    if matrix.itemsize == 8:
-        gather(matrix, columns, count, <uint64_t*>out, stride_bytes // 8)
-    elif matrix.itemsize == 4:
-        gather(matrix, columns, count, <uint32_t*>out, stride_bytes // 4)
-    elif matrix.itemsize == 2:
-        gather(matrix, columns, count, <uint16_t*>out, stride_bytes // 2)
-    else:
-        gather(matrix, columns, count, <uint8_t*>out, stride_bytes)
 
 
 cdef struct Taking:
@@ -270,6 +185,7 @@ cdef struct ReadingBuffers:
     char* gathered  # (together, stride)
     int32_t* distinct_rows  # (n,), and the next: only for sparse columns
     int32_t* entry_of_row
+    double* expanded  # (n + PADDING,): only for sparse columns whose zeros are missing
     void* for_visit
 
 
@@ -282,6 +198,8 @@ cdef void carve_reading(const void* data, Arena* arena, void* out) noexcept nogi
     if walk.matrix.starts:
         buffers.distinct_rows = take_int32(arena, n)
         buffers.entry_of_row = take_int32(arena, n)
+        if walk.matrix.conventions.codes[0] == 0:
+            buffers.expanded = take_doubles(arena, n + PADDING)
     buffers.for_visit = take_scratch(arena, walk.scratch)
 
 
@@ -293,7 +211,7 @@ cdef inline Py_ssize_t gathered_stride(Py_ssize_t n, Py_ssize_t itemsize) noexce
 cdef size_t most_reading_bytes(Py_ssize_t n) noexcept nogil:
     """A bound on what `visit_columns` adds to a thread's scratch: the values, and those gathered.
 
-    The two buffers of a sparse column are smaller than one gathered column.
+    The buffers of a sparse column are smaller than two gathered columns.
     """
     cdef Py_ssize_t column = gathered_stride(n, sizeof(double))
     return column + max(LEAST_TOGETHER * column,
@@ -354,6 +272,20 @@ cdef void read_dense(const Matrix* matrix, const char* source, bint gathered,
         to_double(source, matrix.dtype, matrix.n, entries.values)
 
 
+cdef void mark_missing(const ReadingBuffers* buffers, Entries* entries) noexcept nogil:
+    """Turn the codes into NaN. A byte is left for its reader to recognise."""
+    cdef double code = entries.conventions.codes[0], twin = entries.conventions.codes[1]
+    cdef Py_ssize_t i
+    if code == 0 and entries.count < entries.n:
+        expand(entries, buffers.expanded)
+        entries.values, entries.count = buffers.expanded, entries.n
+        entries.bytes, entries.rows = NULL, NULL
+    cdef double* values = entries.values
+    if entries.bytes == NULL:
+        for i in range(entries.count):
+            values[i] = NAN if (values[i] == code) | (values[i] == twin) else values[i]
+
+
 cdef void visit_some(void* data, Py_ssize_t task, int thread, void* scratch) noexcept nogil:
     cdef Walk* walk = <Walk*>data
     cdef const ReadingBuffers* buffers = <const ReadingBuffers*>scratch
@@ -365,7 +297,8 @@ cdef void visit_some(void* data, Py_ssize_t task, int thread, void* scratch) noe
         gather_any(matrix, columns, count, buffers.gathered, walk.stride)
     for k in range(count):
         entries = Entries(matrix.n, matrix.n, buffers.values, NULL, 128 * (matrix.dtype == INT8),
-                          NULL, matrix.categorical != NULL and matrix.categorical[columns[k]])
+                          NULL, matrix.categorical != NULL and matrix.categorical[columns[k]],
+                          &matrix.conventions)
         if walk.stride:
             read_dense(matrix, buffers.gathered + k * walk.stride, True, &entries)
         elif matrix.starts == NULL:
@@ -373,6 +306,8 @@ cdef void visit_some(void* data, Py_ssize_t task, int thread, void* scratch) noe
         elif not read_sparse(matrix, columns[k], buffers, &entries):
             walk.rows_outside = True
             return
+        if not isnan(matrix.conventions.codes[0]):
+            mark_missing(buffers, &entries)
         walk.visit(walk.job, first + k, &entries, buffers.for_visit)
 
 
@@ -407,11 +342,3 @@ cdef int visit_columns(ColumnVisit visit, void* job, Chunk chunk, const Py_ssize
     if walk.rows_outside:
         raise ValueError(f"a sparse matrix has indices outside its {matrix.n:,} rows")
     return 0
-
-
-def add_to_rows(double[:, ::1] totals, const Py_ssize_t[::1] rows, const double[:, ::1] scores):
-    """totals[rows, :scores.shape[1]] += scores, without NumPy's two copies."""
-    cdef Py_ssize_t i, j
-    for i in range(rows.shape[0]):
-        for j in range(scores.shape[1]):
-            totals[rows[i], j] += scores[i, j]

@@ -1,0 +1,37 @@
+"""The arguments that selection and screening share: X, y and covariates."""
+
+from typing import NamedTuple
+
+from fasthsic._columns.targets import TASKS, Target, make_target
+from fasthsic._input.opening import Categorical, unchecked_source
+from fasthsic._input.options import check_choice
+from fasthsic._input.paired import read_tables
+from fasthsic._input.sources import Source
+from fasthsic._input.tables import Table
+
+
+class Problem(NamedTuple):
+    """On the rows in which y and the covariates have no missing cell."""
+
+    source: Source
+    target: Target
+    task: str
+    covariates: Table | None
+
+
+def read_problem(
+    X: object,
+    y: object,
+    covariates: object,
+    least_rows: int,
+    *,
+    task: str,
+    categorical: Categorical,
+    nan_policy: str,
+    missing_value: float | None,
+) -> Problem:
+    labels = ["y"] if check_choice(task, "task", TASKS) == "classification" else []
+    source = unchecked_source(X, "X", categorical, least_rows, missing_value)
+    arguments = {"y": y} if covariates is None else {"y": y, "covariates": covariates}
+    tables, _ = read_tables(arguments, least_rows, nan_policy, labels=labels, sources=[source])
+    return Problem(source, *make_target(tables[0], task), None if covariates is None else tables[1])

@@ -1,0 +1,201 @@
+"""The target on the rows that a column has, among which alone that column's null shuffles.
+
+Its factor G sums to 0 over all rows, so on m observed ones its mean is -s / m, for the sum s over
+the gaps. That gives the statistic exactly. The shape of its null comes from how many rows of each
+stratum are left. Both cost only the gaps and the listed rows.
+"""
+
+import numpy as np
+
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.cells.cell_pairs cimport CellTarget
+from fasthsic._native.cells.classes cimport ClassTarget
+from fasthsic._native.cells.column cimport SortedColumn, gaps_of
+from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_power
+from fasthsic._native.cells.nodes cimport (
+    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, node_shape, u_centre,
+)
+from fasthsic._native.cells.panels cimport PanelTarget, point_sum
+from fasthsic._native.cells.products cimport CELLS, CLASSES, PANELS, AnyTarget
+from fasthsic._native.runtime cimport Workspace, allocate
+from fasthsic._native.simd cimport LANES, add_scaled, dot, lane_sum, load, splat, store, vec
+
+STRATA = MOST_STRATA
+
+cdef const double* BY_POWER = polynomials_by_power()
+
+
+cdef Strata view_strata(strata) except *:
+    """Of an object with those arrays as attributes, which must be kept alive."""
+    cdef const int32_t[::1] codes = strata.codes
+    cdef const double[::1] sizes = strata.sizes, scatter = strata.scatter
+    cdef const double[:, ::1] kernel = strata.kernel
+    if sizes.shape[0] > MOST_STRATA:
+        raise ValueError(f"at most {STRATA} strata; got {sizes.shape[0]}")
+    return Strata(sizes.shape[0], &codes[0], &sizes[0], &kernel[0, 0], &scatter[0])
+
+
+cdef void carve_observed(Arena* arena, Py_ssize_t n, const AnyTarget* target,
+                         Observed* observed) noexcept nogil:
+    observed.gap_sums = take_doubles(arena, max(target.panels.count * LANES, target.classes.count,
+                                                target.cells.cells * POWERS))
+    observed.features = take_doubles(arena, target.cells.rank)
+    observed.diagonal = take_doubles(arena, n)
+
+
+cdef void count_strata(const SortedColumn* column, const Strata* strata,
+                       Observed* observed) noexcept nogil:
+    cdef const int32_t* rows = column.order + gaps_of(column).first
+    cdef int32_t[MOST_STRATA] missing
+    cdef Py_ssize_t i
+    memset(missing, 0, sizeof(missing))
+    for i in range(gaps_of(column).count):
+        missing[strata.codes[rows[i]]] += 1
+    for i in range(strata.count):
+        observed.sizes[i] = strata.sizes[i] - missing[i]
+
+
+cdef double mean_observed(const SortedColumn* column, const double* centred) noexcept nogil:
+    """The mean over the observed rows of a vector (n,) that sums to 0 over all."""
+    cdef const int32_t* rows = column.order + gaps_of(column).first
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(gaps_of(column).count):
+        total -= centred[rows[i]]
+    return total / column.observed
+
+
+cdef double sum_in_panels(const int32_t* rows, Py_ssize_t count, Py_ssize_t n,
+                          const PanelTarget* target, double* out) noexcept nogil:
+    """Fill `out` (panels, LANES) with s itself, and return |s|^2."""
+    cdef Py_ssize_t k
+    for k in range(target.count):
+        store(out + k * LANES, point_sum(rows, count, target.values + k * n * LANES))
+    return dot(out, out, target.count * LANES)
+
+
+cdef double sum_in_classes(const int32_t* rows, Py_ssize_t count, Py_ssize_t n,
+                           const ClassTarget* target, double* out) noexcept nogil:
+    """Fill `out` (classes,) with G_i . s for a row of each class, and return |s|^2."""
+    cdef double square = 0, missing, scale = 1 / sqrt(target.count - 1)
+    cdef Py_ssize_t i
+    memset(out, 0, target.count * sizeof(double))
+    for i in range(count):
+        out[target.codes[rows[i]]] += 1
+    for i in range(target.count):
+        missing, out[i] = out[i], (out[i] / target.sizes[i] - <double>count / n) * scale
+        square += missing * out[i]
+    return square
+
+
+cdef double sum_on_cells(const int32_t* rows, Py_ssize_t count, const CellTarget* target,
+                         double* features, double* out) noexcept nogil:
+    """Fill `out` (cells, POWERS) with G_i . s as a polynomial on each cell, and return |s|^2."""
+    cdef Py_ssize_t i, cell, p
+    cdef double position, power
+    memset(out, 0, target.cells * POWERS * sizeof(double))  # for now, the sums of powers
+    for i in range(count):
+        cell = <Py_ssize_t>target.coordinates[rows[i]]
+        position, power = 2 * (target.coordinates[rows[i]] - cell) - 1, 1
+        for p in range(POWERS):
+            out[cell * POWERS + p] += power
+            power *= position
+    for i in range(target.rank):
+        features[i] = -count * target.means[i]
+    for cell in range(target.cells):
+        for p in range(POWERS):
+            add_scaled(features + 2 * cell, BY_POWER + p * BAND, out[cell * POWERS + p], BAND)
+    cdef double centre = dot(features, target.means, target.rank)
+    for cell in range(target.cells):
+        for p in range(POWERS):
+            out[cell * POWERS + p] = (dot(features + 2 * cell, BY_POWER + p * BAND, BAND)
+                                      - centre * (p == 0)) / target.norm
+    return dot(features, features, target.rank) / target.norm
+
+
+cdef void sum_gaps(const SortedColumn* column, const AnyTarget* target,
+                   Observed* observed) noexcept nogil:
+    """Fill `gap_sums` and `drift`."""
+    cdef const int32_t* rows = column.order + gaps_of(column).first
+    cdef Py_ssize_t count = gaps_of(column).count
+    cdef double* out = observed.gap_sums
+    if target.kind == PANELS:
+        observed.drift = sum_in_panels(rows, count, column.n, &target.panels, out)
+    elif target.kind == CLASSES:
+        observed.drift = sum_in_classes(rows, count, column.n, &target.classes, out)
+    else:
+        observed.drift = sum_on_cells(rows, count, &target.cells, observed.features, out)
+    observed.drift /= <double>column.observed * column.observed
+
+
+cdef inline double with_gaps(const AnyTarget* target, Py_ssize_t n, const double* gap_sums,
+                             Py_ssize_t row) noexcept nogil:
+    """G_i . s: the sum of a row of L over the gaps."""
+    cdef vec total = splat(0)
+    cdef Py_ssize_t k, cell
+    cdef double position, value = 0
+    if target.kind == CLASSES:
+        return gap_sums[target.classes.codes[row]]
+    if target.kind == CELLS:
+        cell = <Py_ssize_t>target.cells.coordinates[row]
+        position = 2 * (target.cells.coordinates[row] - cell) - 1
+        for k in range(POWERS - 1, -1, -1):
+            value = value * position + gap_sums[cell * POWERS + k]
+        return value
+    for k in range(target.panels.count):
+        total += load(target.panels.values + (k * n + row) * LANES) * load(gap_sums + k * LANES)
+    return lane_sum(total)
+
+
+cdef void recentre_diagonal(const SortedColumn* column, const AnyTarget* target,
+                            const double* diagonal, const Observed* observed) noexcept nogil:
+    """After `sum_gaps`: |G_i + s / m|^2 is `diagonal` + 2 G_i . s / m, and a constant."""
+    cdef const int32_t* order = column.order
+    cdef double scale = 2.0 / column.observed
+    cdef Py_ssize_t g, i
+    for g in range(column.group_count):
+        if g != column.unlisted:
+            for i in range(column.groups[g].first, column.groups[g].first + column.groups[g].count):
+                observed.diagonal[order[i]] = diagonal[order[i]] + scale * with_gaps(
+                    target, column.n, observed.gap_sums, order[i])
+
+
+cdef void strata_shape(const Strata* strata, const double* sizes, Nodes* nodes,
+                       const ShapeBuffers* buffers, Shape* shape) noexcept nogil:
+    """That of the strata's U-centred kernel, with these sizes. `nodes` gets those with any rows."""
+    cdef Py_ssize_t[MOST_STRATA] kept
+    cdef Py_ssize_t count = 0, g, h
+    cdef double rows = 0
+    for g in range(strata.count):
+        kept[count], nodes.weights[count] = g, sizes[g]
+        count, rows = count + (sizes[g] > 0), rows + sizes[g]
+    for g in range(count):
+        for h in range(count):
+            nodes.matrix[g * count + h] = strata.kernel[kept[g] * strata.count + kept[h]]
+    nodes.count = count
+    u_centre(nodes, rows, 1)
+    node_shape(nodes, buffers, shape)
+
+
+cdef struct Buffers:
+    Nodes nodes
+    ShapeBuffers shape
+
+
+cdef void carve(const void* job, Arena* arena, void* out) noexcept nogil:
+    carve_nodes(arena, MOST_STRATA, &(<Buffers*>out).nodes)
+    carve_shape(arena, MOST_STRATA, &(<Buffers*>out).shape)
+
+
+def shape_of(strata):
+    """The fields of Shape for the strata's kernel on all rows."""
+    cdef Strata view = view_strata(strata)
+    cdef Workspace space = allocate(Scratch(sizeof(Buffers), carve, NULL), 1)
+    cdef Buffers* buffers = <Buffers*>space.of(0)
+    result = np.zeros(sizeof(Shape) // 8)
+    cdef double[::1] out = result
+    strata_shape(&view, view.sizes, &buffers.nodes, &buffers.shape, <Shape*>&out[0])
+    return result
