@@ -68,9 +68,10 @@ def _side(squares: np.ndarray, shape: np.ndarray, values: np.ndarray | int) -> S
     sampled, cubes, fourths, triangles = shape.T[:4]
     sampled = np.where((squares > 0) & (sampled > 0), sampled, np.nan)
     ratio = squares / sampled
+    root = np.sqrt(ratio)
     fourths = np.maximum(fourths, cubes * cubes / sampled)  # as Cauchy-Schwarz demands
-    powers = sampled * ratio, cubes * ratio**1.5, fourths * ratio**2, triangles * ratio**1.5
-    return Side(*powers, shape.T[4:] * ratio**0.5, np.minimum(values, MOST_VALUES))
+    powers = sampled * ratio, cubes * ratio * root, fourths * ratio**2, triangles * ratio * root
+    return Side(*powers, shape.T[4:] * root, np.minimum(values, MOST_VALUES))
 
 
 def _is_exact(prepared: Prepared) -> bool:
@@ -180,7 +181,7 @@ class ColumnNulls:
         assert self._strata is not None
         drift, scatter, count = fields.T[:3]
         whole = np.array([*self.side[:4], *self.side.leading])
-        left_out = (whole - shape_of(self._strata)) * scatter[:, None] ** SHAPE_ORDERS
+        left_out = (whole - shape_of(self._strata)) * np.vander(scatter, 4, True)[:, SHAPE_ORDERS]
         shape = np.where((rows < self.n)[:, None], fields[:, 3:] + left_out, whole)
         values = self.side.values - (rows < self.n) * (len(self._strata.sizes) - count)
         side = _side(shape[:, 0] * (shape[:, 0] > LEAST_SQUARES), shape, np.maximum(values, 2))

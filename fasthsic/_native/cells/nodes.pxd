@@ -35,5 +35,8 @@ cdef void carve_shape(Arena* arena, Py_ssize_t n, ShapeBuffers* buffers) noexcep
 cdef void find_nodes(const SortedColumn* column, double norm, Nodes* nodes) noexcept nogil
 cdef void u_centre(Nodes* nodes, double n, double scale) noexcept nogil
 cdef void node_shape(const Nodes* nodes, const ShapeBuffers* buffers, Shape* shape) noexcept nogil
+cdef void find_leading(const Nodes* nodes, const ShapeBuffers* buffers, Shape* shape) noexcept nogil
 cdef void column_shape(const SortedColumn* column, const Nodes* nodes, const ShapeBuffers* buffers,
                        Shape* shape) noexcept nogil
+cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, double least,
+                              double* out) noexcept nogil

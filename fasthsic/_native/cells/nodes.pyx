@@ -13,12 +13,15 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.arena cimport Arena, take_doubles, take_indices
 from fasthsic._native.cells.column cimport CATEGORICAL, Group, SortedColumn, is_cell, most_features
 from fasthsic._native.cells.features cimport BAND, features_at
-from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, vec
+from fasthsic._native.simd cimport (
+    LANES, add_scaled, dot, keep_if_equal, lane_sum, load, round_up, splat, store, vec,
+)
 
 cdef enum:
     MOMENTS = 6  # of orders 0 to 5, which fix a Gauss rule of three nodes
     POWER_STEPS = 4  # on the square, so eight on A: eigenvalues to about 2%
 
+cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 cdef double ONE_VALUE = 1e-24  # a variance of positions that rounding alone could leave
 cdef double TWO_VALUES = 1e-8  # of the kurtosis: with less room, rounding would set the third node
 cdef double TIE = 1e-9  # so that rounding does not choose the power method's start
@@ -41,7 +44,7 @@ cdef void carve_nodes(Arena* arena, Py_ssize_t n, Nodes* nodes) noexcept nogil:
 
 
 cdef void carve_shape(Arena* arena, Py_ssize_t n, ShapeBuffers* buffers) noexcept nogil:
-    cdef Py_ssize_t most = most_nodes(n)
+    cdef Py_ssize_t most = round_up(most_nodes(n), LANES)
     buffers.acting = take_doubles(arena, most * most)
     buffers.square = take_doubles(arena, most * most)
     buffers.roots = take_doubles(arena, most)
@@ -205,18 +208,30 @@ cdef void u_centre(Nodes* nodes, double n, double scale) noexcept nogil:
                                      + total) * scale
 
 
+cdef inline void multiply(const double* matrix, const double* vector, Py_ssize_t width,
+                          double* out) noexcept nogil:
+    """out = matrix @ vector, for a symmetric matrix whose `width` is whole vectors."""
+    cdef Py_ssize_t g, h
+    cdef vec even, odd
+    for h from 0 <= h < width by LANES:
+        even = odd = splat(0)
+        for g in range(0, width, 2):
+            even += load(matrix + g * width + h) * vector[g]
+            odd += load(matrix + (g + 1) * width + h) * vector[g + 1]
+        store(out + h, even + odd)
+
+
 cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, double least,
                               double* out) noexcept nogil:
     """Those of `acting`, by power steps on its `square`, which deflation destroys.
 
-    One that is negative, or whose square is under `least`, is given as 0.
+    `count` is whole vectors. One that is negative, or whose square is under `least`, is left 0.
     """
-    cdef const double* matrix = buffers.acting
     cdef double* square = buffers.square
     cdef double* vector = buffers.vector
     cdef double* image = buffers.image
-    cdef Py_ssize_t k, g, h, best, _
-    cdef double length, value
+    cdef Py_ssize_t k, g, best, _
+    cdef double length
     for k in range(min(count - 1, <Py_ssize_t>LEADING)):
         best = 0
         for g in range(count):
@@ -227,46 +242,63 @@ cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, dou
             length = sqrt(dot(image, image, count))
             if not length > least:
                 return
+            for g from 0 <= g < count by LANES:
+                store(vector + g, load(image + g) * (1 / length))
+            multiply(square, vector, count, image)
+        length = dot(image, vector, count)
+        multiply(buffers.acting, vector, count, image)
+        out[k] = max(dot(image, vector, count), 0.0)
+        if k + 1 < LEADING:
             for g in range(count):
-                vector[g] = image[g] * (1 / length)
-            for g in range(count):
-                image[g] = dot(square + g * count, vector, count)
-        value = 0
-        for g in range(count):
-            value += vector[g] * dot(matrix + g * count, vector, count)
-        out[k], length = max(value, 0.0), dot(image, vector, count)
-        for g in range(count):
-            for h in range(count):
-                square[g * count + h] -= length * vector[g] * vector[h]
+                add_scaled(square + g * count, vector, -length * vector[g], count)
 
 
 cdef void node_shape(const Nodes* nodes, const ShapeBuffers* buffers, Shape* shape) noexcept nogil:
-    """On functions of the nodes A acts as `acting`; on contrasts within one, as minus its entry."""
-    cdef Py_ssize_t count = nodes.count, g, h
-    cdef const double* weights = nodes.weights
+    """All but the leading eigenvalues. The `buffers` are padded with zeros to whole vectors.
+
+    On functions of the nodes A acts as `acting`; on contrasts within one, as minus its entry.
+    """
+    cdef Py_ssize_t count = nodes.count, width = round_up(count, LANES), g, h
     cdef double* acting = buffers.acting
-    cdef double* square = buffers.square
     cdef double* roots = buffers.roots
-    cdef double entry, term
+    cdef double* weights = buffers.vector
+    cdef double own, weight
+    cdef vec entry, term, squares = splat(0), cubes = splat(0), fourths = splat(0)
     memset(shape, 0, sizeof(Shape))
-    for g in range(count):
+    memset(acting, 0, width * width * sizeof(double))
+    for g in range(width):
+        weights[g] = nodes.weights[g] if g < count else 0
         roots[g] = sqrt(weights[g])
     for g in range(count):
-        for h in range(g + 1):
-            entry = nodes.matrix[g * count + h]
-            term = weights[g] * (weights[g] - 1 if g == h else 2 * weights[h]) * entry * entry
-            shape.squares += term
-            shape.cubes += term * entry
-            shape.fourths += term * entry * entry
-            acting[g * count + h] = acting[h * count + g] = entry * (
-                weights[g] - 1 if g == h else roots[g] * roots[h])
-        shape.triangles -= (weights[g] - 1) * entry * entry * entry
+        memcpy(acting + g * width, nodes.matrix + g * count, count * sizeof(double))
     for g in range(count):
-        for h in range(g + 1):
-            square[g * count + h] = square[h * count + g] = dot(acting + g * count,
-                                                                acting + h * count, count)
-    shape.triangles += dot(square, acting, count * count)
-    leading_eigenvalues(buffers, count, LEAST_EIGENVALUE * shape.squares, shape.leading)
+        own, weight = acting[g * width + g], weights[g]
+        for h from 0 <= h < width by LANES:
+            entry = load(acting + g * width + h)
+            store(acting + g * width + h, entry * load(roots + h) * roots[g])
+            # At its own node, a row pairs with one row fewer.
+            term = load(weights + h) - keep_if_equal(load(LANE_NUMBERS), splat(g - h), splat(1))
+            term *= entry * entry * weight
+            squares += term
+            cubes += term * entry
+            fourths += term * entry * entry
+        acting[g * width + g] = own * (weight - 1)
+        shape.triangles -= (weight - 1) * own * own * own
+    shape.squares, shape.cubes = lane_sum(squares), lane_sum(cubes)
+    shape.fourths = lane_sum(fourths)
+    for g in range(width):
+        multiply(acting, acting + g * width, width, buffers.square + g * width)
+    shape.triangles += dot(buffers.square, acting, width * width)
+
+
+cdef void find_leading(const Nodes* nodes, const ShapeBuffers* buffers,
+                       Shape* shape) noexcept nogil:
+    """After `node_shape`. Centring leaves one eigenvalue fewer than there are nodes."""
+    cdef Py_ssize_t k
+    leading_eigenvalues(buffers, round_up(nodes.count, LANES), LEAST_EIGENVALUE * shape.squares,
+                        shape.leading)
+    for k in range(nodes.count - 1, LEADING):
+        shape.leading[k] = 0
 
 
 cdef void delta_shape(const Py_ssize_t* sizes, Py_ssize_t stride, Py_ssize_t count, double n,
@@ -319,6 +351,7 @@ cdef void column_shape(const SortedColumn* column, const Nodes* nodes, const Sha
                        Shape* shape) noexcept nogil:
     if nodes.count:
         node_shape(nodes, buffers, shape)
+        find_leading(nodes, buffers, shape)
     else:
         delta_shape(&column.groups[0].count, sizeof(Group) // sizeof(Py_ssize_t),
                     column.group_count, column.observed, shape)

@@ -7,7 +7,7 @@ For a column with gaps, n counts its observed rows, and L is centred anew on tho
 
 import numpy as np
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
@@ -19,10 +19,10 @@ from fasthsic._native.cells.diagonal cimport (
     Diagonal, carve_diagonal, diagonal_product, fill_diagonal,
 )
 from fasthsic._native.cells.nodes cimport (
-    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, column_shape, find_nodes,
+    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, column_shape, find_leading, find_nodes,
 )
 from fasthsic._native.cells.observed cimport (
-    Observed, Strata, carve_observed, count_strata, mean_observed, recentre_diagonal, strata_shape,
+    Observed, Strata, carve_observed, count_strata, mean_observed, product_with_gaps, strata_shape,
     sum_gaps, view_strata,
 )
 from fasthsic._native.cells.products cimport (
@@ -86,7 +86,7 @@ cdef struct Buffers:
     Diagonal diagonal
     ProductBuffers products
     Observed observed
-    double mean_diagonal, trace  # of L on the observed rows, the first as in `observed.diagonal`
+    double mean_diagonal, trace  # of L on the observed rows, the first less that on all
     Nodes nodes
     ShapeBuffers shape
     double* increments
@@ -104,7 +104,7 @@ cdef void carve_statistic(const Job* job, Arena* arena, Buffers* buffers) noexce
     carve_diagonal(arena, job.limits, &buffers.diagonal)
     carve_products(arena, job.limits.n, &job.target.parts, &buffers.products)
     if job.target.strata.count:
-        carve_observed(arena, job.limits.n, job.target.parts.items, &buffers.observed)
+        carve_observed(arena, job.target.parts.items, &buffers.observed)
 
 
 cdef bint prepare(Entries* entries, Buffers* buffers) noexcept nogil:
@@ -136,7 +136,7 @@ cdef void fill_diagonals(const WeightedTarget* target, Buffers* buffers) noexcep
     if has_gaps(column):
         sum_gaps(column, target.parts.items, &buffers.observed)
         mean = mean_observed(column, target.diagonal)
-        buffers.mean_diagonal = mean - 2 * buffers.observed.drift
+        buffers.mean_diagonal = mean
         buffers.trace = column.observed * (target.trace / column.n + mean - buffers.observed.drift)
 
 
@@ -144,12 +144,12 @@ cdef inline double u_product(const WeightedTarget* target, const Buffers* buffer
                              double biased) noexcept nogil:
     """sum(A * B), from tr(KL)."""
     cdef const SortedColumn* column = &buffers.column
-    cdef const double* e = target.diagonal
     cdef double n = column.observed
+    cdef double diagonals = diagonal_product(column, &buffers.diagonal, target.diagonal,
+                                             buffers.mean_diagonal)
     if has_gaps(column):
-        recentre_diagonal(column, target.parts.items, e, &buffers.observed)
-        e = buffers.observed.diagonal
-    cdef double diagonals = diagonal_product(column, &buffers.diagonal, e, buffers.mean_diagonal)
+        diagonals += product_with_gaps(column, &buffers.diagonal, target.parts.items,
+                                       &buffers.observed)
     return biased - n / (n - 2) * diagonals - buffers.diagonal.trace * buffers.trace / (n - 1)
 
 
@@ -205,6 +205,9 @@ cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scrat
         out.tables = table_count(nodes, marked_rows(job, buffers))
     if has_gaps(column):
         strata_shape(strata, buffers.observed.sizes, nodes, &buffers.shape, &out.strata_shape)
+        if n * out.product > sqrt(2 * out.shape.squares * out.strata_shape.squares):
+            # Only a far tail needs them, and that is over a deviation out.
+            find_leading(nodes, &buffers.shape, &out.strata_shape)
         out.drift, out.strata = buffers.observed.drift, nodes.count
         out.scatter = dot(buffers.observed.sizes, strata.scatter, strata.count)
 

@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t
 
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.cells.column cimport SortedColumn
+from fasthsic._native.cells.diagonal cimport Diagonal
 from fasthsic._native.cells.nodes cimport Nodes, Shape, ShapeBuffers
 from fasthsic._native.cells.products cimport AnyTarget
 
@@ -22,17 +23,15 @@ cdef struct Observed:
     double drift  # the squared length of the mean of G
     double* gap_sums  # s, the sum of G over the gaps, in the form that the kind of target needs
     double* features  # (rank,), scratch for a target on cells
-    double* diagonal  # (n,): at the listed rows, that of L centred anew, less a constant
 
 cdef Strata view_strata(strata) except *
-cdef void carve_observed(Arena* arena, Py_ssize_t n, const AnyTarget* target,
-                         Observed* observed) noexcept nogil
+cdef void carve_observed(Arena* arena, const AnyTarget* target, Observed* observed) noexcept nogil
 cdef void count_strata(const SortedColumn* column, const Strata* strata,
                        Observed* observed) noexcept nogil
 cdef double mean_observed(const SortedColumn* column, const double* centred) noexcept nogil
 cdef void sum_gaps(const SortedColumn* column, const AnyTarget* target,
                    Observed* observed) noexcept nogil
-cdef void recentre_diagonal(const SortedColumn* column, const AnyTarget* target,
-                            const double* diagonal, const Observed* observed) noexcept nogil
+cdef double product_with_gaps(const SortedColumn* column, const Diagonal* diagonal,
+                              const AnyTarget* target, const Observed* observed) noexcept nogil
 cdef void strata_shape(const Strata* strata, const double* sizes, Nodes* nodes,
                        const ShapeBuffers* buffers, Shape* shape) noexcept nogil

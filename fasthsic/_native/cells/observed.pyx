@@ -13,13 +13,14 @@ from libc.string cimport memset
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.cells.cell_pairs cimport CellTarget
 from fasthsic._native.cells.classes cimport ClassTarget
-from fasthsic._native.cells.column cimport SortedColumn, gaps_of
+from fasthsic._native.cells.column cimport NO_GROUP, SortedColumn, gaps_of, is_cell
+from fasthsic._native.cells.diagonal cimport Diagonal
 from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_power
 from fasthsic._native.cells.nodes cimport (
-    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, node_shape, u_centre,
+    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, find_leading, node_shape, u_centre,
 )
 from fasthsic._native.cells.panels cimport PanelTarget, point_sum
-from fasthsic._native.cells.products cimport CELLS, CLASSES, PANELS, AnyTarget
+from fasthsic._native.cells.products cimport CLASSES, PANELS, AnyTarget
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, add_scaled, dot, lane_sum, load, splat, store, vec
 
@@ -38,12 +39,10 @@ cdef Strata view_strata(strata) except *:
     return Strata(sizes.shape[0], &codes[0], &sizes[0], &kernel[0, 0], &scatter[0])
 
 
-cdef void carve_observed(Arena* arena, Py_ssize_t n, const AnyTarget* target,
-                         Observed* observed) noexcept nogil:
+cdef void carve_observed(Arena* arena, const AnyTarget* target, Observed* observed) noexcept nogil:
     observed.gap_sums = take_doubles(arena, max(target.panels.count * LANES, target.classes.count,
                                                 target.cells.cells * POWERS))
     observed.features = take_doubles(arena, target.cells.rank)
-    observed.diagonal = take_doubles(arena, n)
 
 
 cdef void count_strata(const SortedColumn* column, const Strata* strata,
@@ -131,41 +130,65 @@ cdef void sum_gaps(const SortedColumn* column, const AnyTarget* target,
     observed.drift /= <double>column.observed * column.observed
 
 
-cdef inline double with_gaps(const AnyTarget* target, Py_ssize_t n, const double* gap_sums,
-                             Py_ssize_t row) noexcept nogil:
-    """G_i . s: the sum of a row of L over the gaps."""
-    cdef vec total = splat(0)
-    cdef Py_ssize_t k, cell
-    cdef double position, value = 0
-    if target.kind == CLASSES:
-        return gap_sums[target.classes.codes[row]]
-    if target.kind == CELLS:
-        cell = <Py_ssize_t>target.cells.coordinates[row]
-        position = 2 * (target.cells.coordinates[row] - cell) - 1
-        for k in range(POWERS - 1, -1, -1):
-            value = value * position + gap_sums[cell * POWERS + k]
-        return value
+cdef inline double over_rows(const int32_t* rows, Py_ssize_t count, const double* weights,
+                             double base, Py_ssize_t n, const AnyTarget* target,
+                             const double* gap_sums) noexcept nogil:
+    """The sum of G_i . s over some rows, each times its weight, if any, less `base`."""
+    cdef const double* panel
+    cdef vec part, total = splat(0)
+    cdef Py_ssize_t i, k, cell
+    cdef double position, value, result = 0
     for k in range(target.panels.count):
-        total += load(target.panels.values + (k * n + row) * LANES) * load(gap_sums + k * LANES)
-    return lane_sum(total)
+        panel, part = target.panels.values + k * n * LANES, splat(0)
+        if weights:
+            for i in range(count):
+                part += load(panel + <Py_ssize_t>rows[i] * LANES) * (weights[i] - base)
+        else:
+            part = point_sum(rows, count, panel)
+        total += part * load(gap_sums + k * LANES)
+    if target.kind == PANELS:
+        return lane_sum(total)
+    for i in range(count):
+        if target.kind == CLASSES:
+            value = gap_sums[target.classes.codes[rows[i]]]
+        else:
+            cell = <Py_ssize_t>target.cells.coordinates[rows[i]]
+            position, value = 2 * (target.cells.coordinates[rows[i]] - cell) - 1, 0
+            for k in range(POWERS - 1, -1, -1):
+                value = value * position + gap_sums[cell * POWERS + k]
+        result += value * (weights[i] - base) if weights else value
+    return result
 
 
-cdef void recentre_diagonal(const SortedColumn* column, const AnyTarget* target,
-                            const double* diagonal, const Observed* observed) noexcept nogil:
-    """After `sum_gaps`: |G_i + s / m|^2 is `diagonal` + 2 G_i . s / m, and a constant."""
-    cdef const int32_t* order = column.order
-    cdef double scale = 2.0 / column.observed
-    cdef Py_ssize_t g, i
+cdef double product_with_gaps(const SortedColumn* column, const Diagonal* diagonal,
+                              const AnyTarget* target, const Observed* observed) noexcept nogil:
+    """After `sum_gaps`, what centring the target on the observed rows adds to `diagonal_product`.
+
+    Its diagonal |G_i + s / m|^2 gains 2 G_i . s / m, whose mean is -2 drift, and a constant.
+    """
+    cdef double base = 0, total = 0
+    cdef Py_ssize_t g, first
+    if column.unlisted != NO_GROUP:
+        base = diagonal.of_points[column.unlisted - column.cells]
     for g in range(column.group_count):
-        if g != column.unlisted:
-            for i in range(column.groups[g].first, column.groups[g].first + column.groups[g].count):
-                observed.diagonal[order[i]] = diagonal[order[i]] + scale * with_gaps(
-                    target, column.n, observed.gap_sums, order[i])
+        first = column.groups[g].first
+        if is_cell(column, g):
+            total += over_rows(column.order + first, column.groups[g].count,
+                               diagonal.of_rows + first, base, column.n, target, observed.gap_sums)
+        elif g != column.unlisted:
+            total += (diagonal.of_points[g - column.cells] - base) * over_rows(
+                column.order + first, column.groups[g].count, NULL, 0, column.n, target,
+                observed.gap_sums)
+    return 2 * (total / column.observed
+                + observed.drift * (diagonal.trace - base * column.observed))
 
 
 cdef void strata_shape(const Strata* strata, const double* sizes, Nodes* nodes,
                        const ShapeBuffers* buffers, Shape* shape) noexcept nogil:
-    """That of the strata's U-centred kernel, with these sizes. `nodes` gets those with any rows."""
+    """That of the strata's U-centred kernel, with these sizes. `nodes` gets those with any rows.
+
+    As after `node_shape`, the leading eigenvalues are still to be found.
+    """
     cdef Py_ssize_t[MOST_STRATA] kept
     cdef Py_ssize_t count = 0, g, h
     cdef double rows = 0
@@ -198,4 +221,5 @@ def shape_of(strata):
     result = np.zeros(sizeof(Shape) // 8)
     cdef double[::1] out = result
     strata_shape(&view, view.sizes, &buffers.nodes, &buffers.shape, <Shape*>&out[0])
+    find_leading(&buffers.nodes, &buffers.shape, <Shape*>&out[0])
     return result

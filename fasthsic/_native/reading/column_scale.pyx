@@ -9,7 +9,7 @@ its mean. That is 1.25 deviations of a normal, but half the step between two val
 of them is, so the few large counts of a sparse column are not wild.
 """
 
-from libc.math cimport INFINITY, NAN, fabs, isinf, ldexp, sqrt
+from libc.math cimport INFINITY, NAN, fabs, floor, isinf, ldexp, sqrt
 from libc.stdint cimport uint64_t
 
 from fasthsic._native.simd cimport (
@@ -216,6 +216,15 @@ cdef bint may_be_wild(uint64_t bins) noexcept nogil:
     return False
 
 
+cdef inline bint are_small_counts(const Sample* sample, double span) noexcept nogil:
+    """Whole numbers have a spread of at least 1/2, so within a short span none is wild."""
+    cdef Py_ssize_t i
+    cdef bint whole = span - 1 <= GAP_IN_SPREADS / 2
+    for i in range(sample.count):
+        whole &= sample.values[i] == floor(sample.values[i])
+    return whole
+
+
 cdef inline void find_extremes(Sample* sample, double* least, double* greatest) noexcept nogil:
     """Of the values that are not NaN; infinity and minus infinity if there are none."""
     cdef double* values = sample.values
@@ -281,6 +290,7 @@ cdef Scale measure_scale(Sample* sample, bint robust) noexcept nogil:
         for i in range(sample.count):
             least, greatest = min(least, sample.values[i]), max(greatest, sample.values[i])
         scale, moments = unit_range(least, greatest), moments_within(sample, least, greatest)
+        robust = robust and not are_small_counts(sample, greatest - least)
     else:
         find_extremes(sample, &least, &greatest)
         if isinf(least) or isinf(greatest):
