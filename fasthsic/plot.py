@@ -99,7 +99,7 @@ def relevance(result: HSICLassoResult, *, ax: Any = None) -> Any:
     return ax
 
 
-def redundancy(X: Any, columns: Any = None, *, ax: Any = None) -> Any:
+def redundancy(X: Any, columns: Any = None, *, nan_policy: str = "raise", ax: Any = None) -> Any:
     """A heat map of `nhsic_matrix`, with like columns side by side (average linkage).
 
     Parameters
@@ -108,6 +108,8 @@ def redundancy(X: Any, columns: Any = None, *, ax: Any = None) -> Any:
         Anything that `hsic_lasso` takes.
     columns : array_like of int, optional
         The columns to show, such as a result's `selected` or `neighbors`; by default all.
+    nan_policy : {"raise", "omit"}
+        As for `nhsic_matrix`.
     ax : matplotlib.axes.Axes, optional
 
     Examples
@@ -123,8 +125,10 @@ def redundancy(X: Any, columns: Any = None, *, ax: Any = None) -> Any:
     if chosen.dtype.kind not in "iu" or not len(chosen) or chosen[0] < 0 or chosen[-1] >= source.d:
         raise ValueError(f"columns must be one or more indices from 0 to {source.d - 1}")
     if columns is not None:
-        X = source.data.iloc[:, chosen] if source.labels is not None else source.data[:, chosen]
-    matrix = np.asarray(nhsic_matrix(X))
+        chunk = source.fetch(chosen.astype(np.intp))
+        X = np.column_stack([chunk.column(k) for k in range(len(chosen))])
+    labels = source.categorical[chosen]
+    matrix = np.asarray(nhsic_matrix(X, categorical=labels, nan_policy=nan_policy))
     order, ax = leaf_order(similarity_linkage(matrix, "average")), _axes(ax)
     image = ax.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="NHSIC")

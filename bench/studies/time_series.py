@@ -17,11 +17,11 @@ from fasthsic.compat import TigramiteTest
 SERIES, POINTS, LAGS, LINKS = 9, 280, 2, 12
 WARM_UP = 100
 LEVEL = 0.01
-SHUFFLES = 99  # the fewest that can reach the level; CMIknn's default is 500
+SHUFFLES = 20  # with a normal curve fitted to them; CMIknn's default is to count among 500
 TESTS = {
     "fasthsic": TigramiteTest,
     "parcorr": ParCorr,
-    "cmiknn": lambda: CMIknn(sig_samples=SHUFFLES, workers=1),
+    "cmiknn": lambda: CMIknn(sig_samples=SHUFFLES, null_fit="normal", workers=1),
 }
 EFFECTS = [np.tanh, np.sin, np.cos, lambda x: np.minimum(np.abs(x), 3) - 1]  # bounded, so stable
 

@@ -20,7 +20,7 @@ from fasthsic._input.arrays import (
 from fasthsic._input.chunks import ReadOptions
 from fasthsic._input.dask_source import DaskSource
 from fasthsic._input.frames import ArrayFrame, as_frame
-from fasthsic._input.refusals import refuse_unless_labels
+from fasthsic._input.refusals import refuse_faults
 from fasthsic._input.sources import (
     BackedSparseSource,
     FrameSource,
@@ -46,7 +46,7 @@ def open_source(
 ) -> Source:
     """Check X's shape and types. Its numbers are checked as the core reads them."""
     source = unchecked_source(X, name, categorical, least_rows)
-    refuse_unless_labels(source.faults)
+    refuse_faults(source.faults)
     source.set_options(ReadOptions(as_published=as_published))
     return source
 

@@ -82,11 +82,6 @@ def refuse_faults(faults: Sequence[Fault]) -> None:
         raise AmbiguousInputError("\n".join(paragraphs))
 
 
-def refuse_unless_labels(faults: Sequence[Fault]) -> None:
-    """For an argument read alone, whose caller may go on to use it as labels, however rare."""
-    refuse_faults([fault for fault in faults if fault.ambiguity is not Ambiguity.UNIQUE_TEXT])
-
-
 def refuse_gaps(gaps: Sequence[Gaps], can_omit: bool) -> NoReturn:
     """`can_omit` says whether the function that was called takes `nan_policy`."""
     counts = " and ".join(f"{gap.cells:,} of {gap.name}" for gap in gaps)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from fasthsic._input.refusals import (
     Gaps,
     entry,
     first_cell,
+    refuse_faults,
     refuse_gaps,
-    refuse_unless_labels,
 )
 from fasthsic._native.reading.inspection import largest_magnitude
 
@@ -98,7 +98,7 @@ def as_array(values: object, name: str) -> np.ndarray:
     return array
 
 
-def with_labels(values: object, name: str) -> tuple[object, Labels, "Index | None"]:
+def with_labels(values: object, name: str) -> tuple[Any, Labels, "Index | None"]:
     """The matrix, or the frame once computed; and the labels of its columns and of its rows."""
     matrix, names, index = unwrap(values, name)
     frame = as_frame(matrix, name)
@@ -174,8 +174,7 @@ def read_table(values: object, name: str, least_rows: int = 2, as_labels: bool =
     numbers.
     """
     reading = read_argument(values, name, least_rows, as_labels)
-    if reading.faults:
-        refuse_unless_labels(reading.faults)
+    refuse_faults(reading.faults)
     if reading.gaps:
         refuse_gaps([reading.gaps], can_omit=False)
     return reading.table

@@ -17,7 +17,7 @@ from fasthsic._input.arrays import is_sparse
 from fasthsic._input.opening import open_source
 from fasthsic._input.options import check_choice, check_count, check_flag
 from fasthsic._input.sources import Source
-from fasthsic._input.tables import check_same_length, read_column
+from fasthsic._input.tables import check_same_length, read_column, with_labels
 from fasthsic._methods.measures.clustering import similarity_linkage
 from fasthsic._methods.measures.matrix import nhsic_matrix
 from fasthsic._methods.selection.lasso import check_rounds
@@ -234,7 +234,8 @@ class HSICLasso:
                 RuntimeWarning,
                 stacklevel=3,
             )
-        covars = covars if covars is not None and 0 not in np.shape(covars) else None
+        if covars is not None and 0 in np.shape(with_labels(covars, "covars")[0]):
+            covars = None
         check_row_order(self._index, covars, "covars")
         with thread_limit(n_jobs) if n_jobs and n_jobs > 0 else nullcontext():
             result, estimator = published_lasso(

@@ -17,9 +17,8 @@ from fasthsic._columns.comparisons import Comparison, KernelComparison
 from fasthsic._columns.targets import Adjusted, Target, make_target
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.opening import open_source
-from fasthsic._input.paired import read_tables
 from fasthsic._input.sources import Source
-from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._input.tables import Table, check_same_length, read_argument, read_table
 from fasthsic._methods.measures.pairwise import nhsic
 from fasthsic._methods.selection.lars import Stop
 from fasthsic._methods.selection.lookahead import score_and_solve
@@ -103,13 +102,13 @@ def _published_target(
     n: int, y: ArrayLike, task: str, blocks: np.ndarray, covariates: ArrayLike | None, classes: bool
 ) -> Adjusted:
     """Covariates C turn a relevance r_k into r_k - NHSIC(y, C) NHSIC(x_k, C)."""
-    table = read_table(y, "y")
+    table = read_table(y, "y", as_labels=task == "classification")
     check_same_length(X=n, y=len(table))
     target = make_target(table, task)[0]
     if task != "classification":
         target = _pooled(table.numbers)
     if covariates is not None:
-        (table,), _ = read_tables({"covars": covariates}, labels=["covars"] * classes)
+        table = read_table(covariates, "covars", as_labels=classes)
         check_same_length(X=n, covars=len(table))
         covariate = _covariate_target(table, classes)
         if slope := _slope(target, covariate, blocks):
@@ -143,7 +142,7 @@ def correlations(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Pearson's, of each column with y: 0 for a constant, NaN for over two classes of text."""
 
     def scaled(values: np.ndarray) -> np.ndarray:
-        table = read_table(values, "X")
+        table = read_argument(values, "X", 2).table  # accepted by the fit
         if table.codes.size and table.codes.max() > 1:
             return np.full(len(values), np.nan)
         return standardise(table.numbers if table.numbers.size else table.codes * 1.0)[:, 0]

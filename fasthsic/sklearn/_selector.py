@@ -9,6 +9,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fasthsic._input.arrays import in_memory, is_sparse, unwrap
+from fasthsic._input.tables import with_labels
 from fasthsic._methods.selection.lasso import Seed, hsic_lasso
 from fasthsic._methods.selection.screen import hsic_screen
 from fasthsic._system.extras import is_instance
@@ -24,8 +26,18 @@ SHAPE_ONLY = {
 
 def _is_read_in_place(X: object) -> bool:
     """A data frame, a masked array or one on disk, which scikit-learn's check would convert."""
-    plain = type(X) is np.ndarray or is_instance(X, "scipy.sparse", "sparray", "spmatrix")
+    plain = type(X) is np.ndarray or is_sparse(X)
     return not plain and len(getattr(X, "shape", ())) == 2
+
+
+def _collected(X: object) -> object:
+    """A lazy frame, which has columns but no shape, as a computed one; else X."""
+    return X if hasattr(X, "shape") else with_labels(X, "X")[0]
+
+
+def _with_names(X: Any) -> object:
+    """What shows scikit-learn the names of X's columns: for an AnnData, an empty frame."""
+    return X.var[[]].T if is_instance(X, "anndata", "AnnData") else X
 
 
 class HSICLassoSelector(SelectorMixin, BaseEstimator):
@@ -98,9 +110,10 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, covariates: ArrayLike | None = None) -> Self:
         """Select from X for y, after removing the effect of any covariates; see `hsic_lasso`."""
+        X = _collected(X)
         if not _is_read_in_place(X):
             X = check_array(X, estimator=self, input_name="X", **SHAPE_ONLY)
-        validate_data(self, X, y, skip_check_array=True)
+        validate_data(self, _with_names(X), y, skip_check_array=True)
         rng = self.random_state
         if isinstance(rng, np.random.RandomState):
             rng = rng.randint(2**31)
@@ -125,6 +138,16 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         self.coef_ = np.zeros(len(result.relevance))
         self.coef_[result.selected] = result.coef
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns. Of an AnnData, a masked or a stored array, no others are read."""
+        X = _collected(X)
+        if hasattr(X, "columns") or not _is_read_in_place(X):
+            return super().transform(X)
+        selected = self.get_support(indices=True)
+        validate_data(self, _with_names(X), reset=False, skip_check_array=True)
+        columns = unwrap(X, "X")[0][:, selected]
+        return columns if is_sparse(columns) else in_memory(columns, "X")
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

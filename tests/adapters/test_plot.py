@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 import scipy.sparse
 from matplotlib import pyplot
@@ -56,6 +57,14 @@ def test_redundancy_puts_like_columns_together(container, ax):
     order = [int(label.get_text().lstrip("x")) for label in ax.get_yticklabels()]
     assert sorted(order) == [0, 1, 3, 4, 7] and np.count_nonzero(np.diff(np.mod(order, 3))) == 1
     assert_allclose(ax.images[0].get_array(), fasthsic.nhsic_matrix(copies[:, order]), atol=1e-5)
+
+
+def test_redundancy_of_some_columns_with_labels_and_gaps(ax):
+    columns = {"a": [None, *X[1:, 0]], "b": X[:, 1], "sign": np.where(X[:, 0] > 0, "+", "-")}
+    frame = polars.DataFrame(columns)
+    shown = plot.redundancy(frame, [0, 2], nan_policy="omit", ax=ax).images[0].get_array()
+    expected = fasthsic.nhsic_matrix(frame, nan_policy="omit")["sign"][0]
+    assert shown[0, 1] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("data", [X[:, 0], FRAME.iloc[:, :3]])

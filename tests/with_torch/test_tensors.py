@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from fasthsic import hsic, hsic_lasso, hsic_test
+from fasthsic import conditional_hsic_test, hsic, hsic_lasso, hsic_loss, hsic_test, nhsic_matrix
+from fasthsic.compat import HSICLasso
+from fasthsic.sklearn import HSICLassoSelector, HSICRegressor
 
 X = torch.randn(80, 6, generator=torch.Generator().manual_seed(0))
 y = X[:, 2] ** 2
@@ -49,3 +51,25 @@ def test_other_tensors_are_refused():
         hsic(X.to("meta"), y)
     with pytest.raises(TypeError, match="X is a sparse tensor"):
         hsic(X.to_sparse(), y)
+
+
+def published(features, target):
+    model = HSICLasso()
+    return model.input(features, target) and model.regression(1) and model.Xty
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        nhsic_matrix,
+        published,
+        lambda features, target: hsic_loss(features, target)[1],
+        lambda features, target: conditional_hsic_test(features, target, features[:, 0]).statistic,
+        HSICLassoSelector(1).fit_transform,
+        lambda features, target: HSICRegressor().fit(features, target).predict(features),
+    ],
+)
+def test_other_functions_take_bfloat16_with_gradients(call):
+    tensors = [tensor.bfloat16().requires_grad_() for tensor in (X, y)]
+    expected = call(*(np.array(tensor.tolist()) for tensor in tensors))
+    np.testing.assert_allclose(call(*tensors), expected, rtol=1e-6)
