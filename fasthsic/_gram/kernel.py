@@ -285,8 +285,12 @@ def read_for_kernels(
     nan_policy: str | None = None,
 ) -> tuple[list[Table], np.ndarray | None]:
     """`read_tables`, given the `names` of the kernels that some of the arguments are to have."""
-    labels = [argument for argument, name in names.items() if name == "delta"]
-    kernels = [argument for argument, name in names.items() if name == "precomputed"]
+    labels: list[str] = []
+    kernels: list[str] = []
+    for argument, name in names.items():
+        # What is not text is left for `make_kernel` to refuse.
+        if isinstance(name, str) and name in ("delta", "precomputed"):
+            (labels if name == "delta" else kernels).append(argument)
     return read_tables(arguments, least_rows, nan_policy, labels=labels, kernels=kernels)
 
 

@@ -192,6 +192,8 @@ def test_other_rules_of_pairing():
         with pytest.raises(ValueError, match="X has infinity at row 7"):
             arguments = {"X": np.where(GAP, np.inf, x), "Y": WITH_A_GAP["NaN"]}
             read_tables(arguments, 2, "omit", labels=labels)
+    with pytest.raises(ValueError, match="kernel_x must be one of"):
+        hsic(x, x, kernel_x=np.eye(N))
     with pytest.raises(ValueError, match="nan_policy must be one of"):
         read_tables({"X": x}, 2, "propagate")
     with pytest.raises(ValueError, match="X has 120, y has 119"):
