@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 import numpy as np
 
 from fasthsic._input.integers import EXACT_LIMIT
+from fasthsic._native.reading.inspection import lies_within
 from fasthsic._system.extras import is_instance
 from fasthsic._system.memory import require_memory
 
@@ -63,11 +64,9 @@ def check_memory(array: np.ndarray, name: str) -> None:
         if owner.closed:
             raise ValueError(f"{name} is a memory map that has been closed")
         owner = np.frombuffer(owner, np.uint8)
-    if owner is not array and isinstance(owner, np.ndarray) and array.size:
-        moves = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
-        first = array.ctypes.data - owner.ctypes.data + sum(move for move in moves if move < 0)
-        if first < 0 or first + sum(map(abs, moves)) + array.itemsize > owner.nbytes:
-            raise ValueError(f"{name} is a view of an array that has since been resized")
+    is_view = owner is not array and array.size
+    if is_view and isinstance(owner, np.ndarray) and not (owner.size and lies_within(array, owner)):
+        raise ValueError(f"{name} is a view of an array that has since been resized")
 
 
 def checked_sparse(matrix: "sparray", name: str, scan_csr: bool = True) -> "sparray":

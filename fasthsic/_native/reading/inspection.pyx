@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fabs
 
 from fasthsic._native.arena cimport one_buffer
@@ -121,3 +122,22 @@ def range_and_asymmetry(const double[:, ::1] matrix):
     run_tasks(scan_strip, &job, strips, 0.5 * SIDE * n, one_buffer(SIDE * SIDE))
     greatest, negated, gap = result.max(axis=0).tolist()
     return -negated, greatest, gap
+
+
+cdef (size_t, size_t) span(array) except *:
+    """The address of an array's lowest byte, and the one past its highest."""
+    cdef Py_buffer view
+    cdef Py_ssize_t down = 0, up = 0, axis
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)  # without a format, any dtype gives one
+    for axis in range(view.ndim):
+        down += min((view.shape[axis] - 1) * view.strides[axis], 0)
+        up += max((view.shape[axis] - 1) * view.strides[axis], 0)
+    cdef size_t first = <size_t>view.buf + down, stop = <size_t>view.buf + up + view.itemsize
+    PyBuffer_Release(&view)
+    return first, stop
+
+
+def lies_within(view, owner):
+    """Whether all of an array is in the memory of another. Neither may be empty."""
+    cdef (size_t, size_t) inner = span(view), outer = span(owner)
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
