@@ -13,7 +13,7 @@ from fasthsic._columns.comparisons import KernelComparison, excess_trace
 from fasthsic._columns.prepared import AsFactor, Prepared, prepare
 from fasthsic._columns.strata import find_strata
 from fasthsic._columns.targets import Adjusted, Target
-from fasthsic._gram.centred_pair import centre_pair
+from fasthsic._gram.centred_pair import centre_pair, leading_eigenvalues
 from fasthsic._gram.kernel import distance_kernel, linear_kernel
 from fasthsic._gram.routes import COLUMN_FEATURE_NS
 from fasthsic._native.cells.nodes import class_shape
@@ -88,7 +88,7 @@ def _target_shape(target: Target, prepared: Prepared) -> np.ndarray:
     else:
         kernel = linear_kernel(np.ascontiguousarray(target.values if rows is None else rows))
     centred = centre_pair(kernel, kernel).x
-    leading = [*centred.leading_eigenvalues(), *[0.0] * LEADING][:LEADING]
+    leading = leading_eigenvalues([centred])[0]
     return np.array([*centred.powers, *np.maximum(leading, 0)])
 
 

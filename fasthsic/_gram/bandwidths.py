@@ -12,6 +12,10 @@ FARTHEST = 1e60  # in typical gaps: as good as infinite, with squares that stay 
 # Takes the gap before a wild value from 20 deviations to one. With 2% of 50 genotype columns wild,
 # a test then keeps 90% of its log p-value, and not 6%.
 NEARER = 1 / 20
+# The ladder, in multiples of the default bandwidth. The widest rung finds lines, and each next one
+# detail a third as large. At this ratio each Gaussian kernel is the ninth power of the one before.
+RUNGS = (3.0, 1.0, 1 / 3, 1 / 9, 1 / 27)
+WIDE, BASE = 0, 1
 
 
 def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:

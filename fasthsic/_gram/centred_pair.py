@@ -11,19 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._gram import routes
-from fasthsic._gram.kernel import Kernel
-from fasthsic._gram.terms import (
-    FIRST,
-    NOISE,
-    SECOND,
-    FactorTerms,
-    Terms,
-    TileTerms,
-    terms_of,
-)
+from fasthsic._gram.kernel import AnyFactor, Kernel
+from fasthsic._gram.terms import FIRST, NOISE, SECOND, TileTerms, terms_of
 from fasthsic._native.nulls.permuted_sums import draw_orders
+from fasthsic._native.nulls.tails import LEADING
+from fasthsic._native.tiles import small_batches
 from fasthsic._native.tiles.centred_sums import tile_powers
-from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features, of_gram, u_centred_pair
+from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features, of_gram
 
 # The triangles of a sample cost its size cubed; at the least size they are within a few percent.
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 128, 512
@@ -50,10 +44,23 @@ class Centred:
     matrix: SmallMatrix  # all of it if `centring` is None, or else a weighted sample of its rows
     centring: np.ndarray | None = None  # the matrix is gram[i, j] - centring[i] - centring[j]
     matrix_scale: float = 1.0  # brings the sample's norm to the matrix's
+    leading: list[float] | None = None  # kept by `leading_eigenvalues`
 
-    def leading_eigenvalues(self) -> list[float]:
-        """About the largest few, in descending order."""
-        return self.matrix.leading_eigenvalues(self.matrix_scale)
+    def with_squares(self, squares: float) -> "Centred":
+        """A matrix of the same shape with another norm."""
+        scale = math.sqrt(squares / self.powers.squares)
+        powers = Powers._make(v * scale**k for v, k in zip(self.powers, (2, 3, 4, 3), strict=True))
+        leading = self.leading and [value * scale for value in self.leading]
+        return Centred(self.kernel, powers, self.matrix, None, self.matrix_scale * scale, leading)
+
+
+def leading_eigenvalues(sides: list[Centred]) -> list[list[float]]:
+    """About the LEADING largest of each matrix, in descending order."""
+    if new := [side for side in sides if side.leading is None]:
+        found = small_batches.leading_eigenvalues([side.matrix for side in new], LEADING)
+        for side, values in zip(new, found.tolist(), strict=True):
+            side.leading = [value * side.matrix_scale for value in values]
+    return [side.leading or [] for side in sides]
 
 
 @dataclass(slots=True)
@@ -69,10 +76,15 @@ def centre_pair(
 ) -> CentredPair:
     plan = routes.choose((x, y), job, n_basis)
     if plan.route is routes.Route.WHOLE:
-        A, sums_x, B, sums_y = u_centred_pair(x.gram, y.gram)
-        return CentredPair(A.dot(B), _whole(x, A, sums_x), _whole(y, B, sums_y), None)
+        A, B = small_batches.u_centred_matrices([x.gram, y.gram])
+        product = small_batches.products([A[0]], [B[0]]).item()
+        return CentredPair(product, held_whole(x, *A[:3]), held_whole(y, *B[:3]), None)
     terms = terms_of(x, y, plan)
-    left, right = _sampled(x, terms, FIRST), _sampled(y, terms, SECOND)
+    factors = plan.factors or (None, None)
+    left, right = (
+        held_by_sample(kernel, terms.u_centred(side, side), terms.diagonals[side], factors[side])
+        for side, kernel in enumerate((x, y))
+    )
     if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
         sums = tile_powers(x.gram, y.gram, np.array([left.centring, right.centring]))
         left.powers = Powers(sums[2], sums[3], sums[4], left.powers.triangles)
@@ -80,22 +92,23 @@ def centre_pair(
     return CentredPair(terms.u_centred(FIRST, SECOND), left, right, plan.n_basis)
 
 
-def _whole(kernel: Kernel, matrix: SmallMatrix, sums: list[float]) -> Centred:
-    removed = sums.pop()
-    return Centred(
-        kernel, Powers._make(sums) if sums[0] > NOISE**2 * removed else NO_POWERS, matrix
-    )
+def held_whole(kernel: Kernel, matrix: SmallMatrix, powers: list[float], removed: float) -> Centred:
+    """From the U-centred matrix, and the sum of squares that centring removed."""
+    is_noise = powers[0] <= NOISE**2 * removed
+    return Centred(kernel, NO_POWERS if is_noise else Powers._make(powers), matrix)
 
 
-def _sampled(kernel: Kernel, terms: Terms, side: int) -> Centred:
-    n, squares, diagonal = kernel.n, terms.u_centred(side, side), terms.diagonals[side]
+def held_by_sample(
+    kernel: Kernel, squares: float, diagonal: np.ndarray, factor: AnyFactor | None
+) -> Centred:
+    """From the U-centred matrix's sum of squares and the diagonal of HKH."""
+    n = kernel.n
     if squares <= 0:
         return Centred(kernel, NO_POWERS, of_features(np.zeros((1, 1))))
     # The off-diagonal row sums of HKH are minus its diagonal, so U-centring it subtracts this.
     extra = (diagonal.sum() / (2 * (n - 1)) - diagonal) / (n - 2)
     centring = (kernel.gram.diagonal() - diagonal) / 2 + extra
     rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
-    factor = terms.factors[side] if isinstance(terms, FactorTerms) else None
     if isinstance(factor, np.ndarray):
         matrix = of_features(np.ascontiguousarray(factor[rows]))
         matrix.centre(extra[rows])
@@ -149,8 +162,8 @@ class GrettonSums(NamedTuple):
 
 def gretton_sums(x: Kernel, y: Kernel, n_basis: int | None = None) -> GrettonSums:
     """With Nystrom kernels, or past the exact size, `squared_products` is its null expectation."""
-    exact = n_basis is None and not routes.too_large_for_tiles((x, y), routes.GRETTON_TEST)
-    plan = routes.choose((x, y), routes.GRETTON_TEST, n_basis)
+    exact = n_basis is None and not routes.too_large_for_tiles((x, y), routes.SUMS_OF_TEST)
+    plan = routes.choose((x, y), routes.SUMS_OF_TEST, n_basis)
     terms = terms_of(x, y, plan)
     left, right = terms.diagonals
     if exact:

@@ -74,6 +74,8 @@ class Kernel:
         kernel would leave that range.
     factor, failed_rank : what `routes` has found so far: a factor of the centred kernel, and a rank
         that is too small for one.
+    n_basis, lost : where that factor is a Nystrom kernel's, its rank and the share of the trace
+        that it leaves out.
     """
 
     def __init__(
@@ -89,7 +91,9 @@ class Kernel:
         self.sigma: float | None = None
         self.unit, self.width, self.exponent, self.columns = 1.0, 1.0, 0, rows.shape[1]
         self.factor: AnyFactor | None = None
-        self.failed_rank = 0
+        self.failed_rank, self.lost = 0, 0.0
+        self.n_basis: int | None = None
+        self._order: np.ndarray | None = None
         self.ordered: np.ndarray | None = None  # a single column, sorted
         if name in ("gaussian", "laplacian") and rows.shape[1] == 1:
             self.ordered = rows.flatten()
@@ -110,7 +114,19 @@ class Kernel:
 
     def canonical_order(self) -> np.ndarray:
         """An order of the rows that does not depend on the order in which they came."""
-        return np.argsort(row_keys(self.gram.rows))
+        if self._order is None:
+            self._order = np.argsort(row_keys(self.gram.rows))
+        return self._order
+
+    def widened(self, multiple: float) -> "Kernel":
+        """The same rows under a multiple of the bandwidth."""
+        if multiple == 1 or self.sigma is None:
+            return self
+        other = Kernel.__new__(Kernel)
+        vars(other).update(vars(self), factor=None, failed_rank=0, lost=0.0, n_basis=None)
+        other.sigma, other.width = self.sigma * multiple, self.width * multiple
+        other.gram = self.gram.with_bandwidth(other.width)
+        return other
 
     def distances(self) -> Ranked:
         """The distances between rows, in multiples of `unit`."""

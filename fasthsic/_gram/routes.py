@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._gram.bandwidths import BASE, RUNGS, WIDE
 from fasthsic._gram.kernel import AnyFactor, Kernel
 from fasthsic._gram.nystrom import EXACT, exact_factor, factorize
 from fasthsic._gram.rows import distinct_rows
 from fasthsic._native.factors import banded
+from fasthsic._native.tiles.pooling import MOST_POINTS
 from fasthsic._system.memory import memory_limit
 
 
@@ -24,7 +26,7 @@ class Route(Enum):
     WHOLE = auto()  # the matrices themselves, for a few hundred rows
     TILES = auto()  # a pass over all pairs of rows
     FACTORS = auto()  # K = FF', banded or dense
-    TABLE = auto()  # the counts of each combination of values, for the joint test
+    TABLE = auto()  # the counts of each combination of values, or of points that pool them
     CELLS = auto()  # a target of one column, sorted into cells like the columns that it meets
 
 
@@ -54,11 +56,17 @@ TABLE_NS, TABLE_ROW_NS = 8e3, 10.0  # for each variable of a table, and each of 
 # A column against a target: a pair of rows times a dozen features, or a row and one feature.
 COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.6, 0.2
 
+ROUNDING_LOSS = (
+    1e-11  # of the trace: a factor that loses no more changes no tie, and counts as exact
+)
+
 MEASURE = Job()
 # Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.
 TEST = Job(most_rows_whole=256, most_rows_on_tiles=50_000)
 RESAMPLED_TEST = TEST._replace(most_rows_on_tiles=20_000)  # which makes many passes
-GRETTON_TEST = TEST._replace(most_rows_whole=0)
+# A rung that is not exact anyway may lose a little more, at no cost in power.
+LOOSE_RUNG = TEST._replace(tolerance=1e-3)
+SUMS_OF_TEST = TEST._replace(most_rows_whole=0)  # where no matrix is wanted
 GRADIENT = Job(least_rows_for_factors=400)
 # Each column of a gradient takes two more products of the factors.
 GRADIENT_IN_COLUMNS = GRADIENT._replace(rank_share=0.5)
@@ -70,6 +78,14 @@ TARGET_RANK = 256  # always affordable, and enough for three normal columns
 TARGET_RANK_SHARE = 0.25  # a larger factor must beat tiles by far, since it is what takes memory
 NYSTROM_RANK = 100  # of a kernel that stands in: linear time, and most of the power
 MOST_ROWS_TIMES_ROOT_COLUMNS = 400_000  # on tiles, where a pass costs n^2 times the columns
+# Up to here a ladder's whole matrices cost less than those on points and then an exact pair.
+MOST_ROWS_UNPOOLED = 110
+# The points of a pooled column. With 63, one of a normal column spans an eighteenth of a deviation,
+# which widens the narrowest rung by a sixth. More cost little beside the rest on many rows.
+FEW_POINTS, MOST_ROWS_FOR_FEW_POINTS = 63, 2000
+# A kernel a third as wide needs many times the rank. So on factors there is at most one narrow
+# rung, and none if the base's factor loses this share of the trace.
+MOST_LOST_ABOVE_A_RUNG = 0.05
 MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
 MOST_WHOLE_ENTRIES = 4 << 20  # that are held at once without a thought: 32 MB
 MOST_TABLE_VALUES = 32  # of one variable, as many as can be counted in a quick look
@@ -99,7 +115,7 @@ def permutations(n: int, drawn: int, count: int, approximate: bool) -> Job:
         least_rows_for_pivoting=0,
         most_rows_on_tiles=0 if approximate else RESAMPLED_TEST.most_rows_on_tiles,
         takes_bands=False,
-        tolerance=1e-11,  # far below what counts as a tie
+        tolerance=ROUNDING_LOSS,
     )
 
 
@@ -149,10 +165,46 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
     for kernel in sorted(kernels, key=lambda k: (_has_bands(k), -k.columns)):
         if not _find_factor(kernel, n if route else _affordable_rank(kernel, kernels, job), job):
             return Plan(Route.TILES)
-    factors = [kernel.factor for kernel in kernels if kernel.factor is not None]
-    if route is None and _banded_product_ns(factors) > _pair_ns(kernels, job) * n * n / 2:
+    plan = _on_factors(kernels)
+    if route is None and _banded_product_ns(plan.factors) > _pair_ns(kernels, job) * n * n / 2:
         return Plan(Route.TILES)
-    return Plan(Route.FACTORS, factors)
+    return plan
+
+
+def can_be_pooled(kernel: Kernel) -> bool:
+    """Whether a few points can stand for its rows: those of one column, or a few classes."""
+    if kernel.name == "delta":
+        return kernel.gram.table is not None and kernel.gram.table.size <= MOST_POINTS
+    return kernel.ordered is not None
+
+
+def most_points(n: int) -> int:
+    """For a pooled column of n rows."""
+    return FEW_POINTS if n <= MOST_ROWS_FOR_FEW_POINTS else MOST_POINTS
+
+
+def choose_for_ladder(kernels: Sequence[Kernel], n_basis: int | None) -> Route:
+    """The route for all the rungs of two kernels. On factors, these two have theirs."""
+    route = _forced.get()
+    # A table is the form that factors take here.
+    is_long = route in (Route.TABLE, Route.FACTORS) if route else kernels[0].n > MOST_ROWS_UNPOOLED
+    if is_long and n_basis is None and all(map(can_be_pooled, kernels)):
+        return Route.TABLE
+    return choose(kernels, TEST, n_basis).route
+
+
+def factor_rungs(base: Kernel, n_basis: int | None) -> list[Kernel]:
+    """The rungs, widest first, that are worth a factor beside a kernel with a dense one."""
+    assert isinstance(base.factor, np.ndarray)
+    rungs = [base.widened(RUNGS[WIDE]), base]
+    if base.n_basis:
+        _stand_in(rungs[WIDE], base.n_basis, LOOSE_RUNG)
+    else:  # a wider kernel needs no greater rank, so it can be exact too
+        _stand_in(rungs[WIDE], n_basis or max(base.factor.shape[1], NYSTROM_RANK), TEST)
+    if base.lost < MOST_LOST_ABOVE_A_RUNG:
+        rungs.append(base.widened(RUNGS[BASE + 1]))
+        _stand_in(rungs[-1], n_basis or NYSTROM_RANK, LOOSE_RUNG)
+    return rungs
 
 
 def choose_for_target(
@@ -208,24 +260,30 @@ def approximate(kernel: Kernel, n_basis: int, job: Job) -> AnyFactor:
     """Let the kernel's factor be that of its Nystrom kernel. Classes stay exact."""
     if kernel.name == "delta" and job.takes_bands:
         kernel.factor = _class_factor(kernel)
-    else:
-        kernel.factor = factorize(kernel, n_basis, job.tolerance).matrix
-    return kernel.factor
+        return kernel.factor
+    return _stand_in(kernel, n_basis, job)
+
+
+def _stand_in(kernel: Kernel, rank: int, job: Job) -> np.ndarray:
+    factor = factorize(kernel, rank, job.tolerance)
+    kernel.factor, kernel.lost = factor.matrix, factor.lost
+    kernel.n_basis = rank if factor.lost > min(job.tolerance, ROUNDING_LOSS) else None
+    return factor.matrix
+
+
+def _on_factors(kernels: Sequence[Kernel]) -> Plan:
+    factors = [kernel.factor for kernel in kernels if kernel.factor is not None]
+    return Plan(Route.FACTORS, factors, max(kernel.n_basis or 0 for kernel in kernels) or None)
 
 
 def _in_linear_time(kernels: Sequence[Kernel], job: Job) -> Plan:
     """Exact factors where they are known or cheap, and Nystrom kernels elsewhere."""
-    n_basis, factors = None, []
     for kernel in kernels:
         cheap = job.takes_bands and (_has_bands(kernel) or kernel.name == "linear")
         most = max(NYSTROM_RANK, _affordable_rank(kernel, kernels, job)) if cheap else 0
         if not _find_factor(kernel, most, job):
-            factor = factorize(kernel, NYSTROM_RANK, job.tolerance)
-            kernel.factor = factor.matrix
-            n_basis = NYSTROM_RANK if factor.lost > job.tolerance else n_basis
-        assert kernel.factor is not None
-        factors.append(kernel.factor)
-    return Plan(Route.FACTORS, factors, n_basis)
+            _stand_in(kernel, NYSTROM_RANK, job)
+    return _on_factors(kernels)
 
 
 def _pair_ns(kernels: Sequence[Kernel], job: Job) -> float:

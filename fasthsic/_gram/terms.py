@@ -32,9 +32,7 @@ class TileTerms:
     @cached_property
     def diagonals(self) -> list[np.ndarray]:
         """Those of HKH and HLH."""
-        own = np.array([kernel.gram.diagonal() for kernel in self.kernels])
-        means = (self.row_sums + own) / own.shape[1]
-        return list(own - 2 * means + means.mean(axis=1, keepdims=True))
+        return list(map(centred_diagonal, self.kernels, self.row_sums))
 
     def centred(self, a: int, b: int) -> float:
         left, right, sums = self.kernels[a].gram, self.kernels[b].gram, self.row_sums
@@ -42,44 +40,65 @@ class TileTerms:
 
     def u_centred(self, a: int, b: int) -> float:
         product = self.products[a][b]
-        return _u_centre(product, self.row_sums[a], self.row_sums[b], NOISE * product * (a == b))
+        return u_centre(product, self.row_sums[a], self.row_sums[b], NOISE * product * (a == b))
 
 
 @dataclass
 class FactorTerms:
-    """The same from factors. A centred matrix's off-diagonal row sums are minus its diagonal."""
+    """The same from factors."""
 
     factors: tuple[AnyFactor, AnyFactor]
 
     @cached_property
     def diagonals(self) -> list[np.ndarray]:
         """Those of HKH and HLH."""
-        return [_centred_diagonal(factor) for factor in self.factors]
+        return [factor_diagonal(factor) for factor in self.factors]
 
     def centred(self, a: int, b: int) -> float:
-        pair = self.factors[a], self.factors[b]
-        if isinstance(pair[0], np.ndarray) and isinstance(pair[1], np.ndarray):
-            return float(np.square(cross_product(pair[0], pair[1])).sum())
-        if any(isinstance(factor, np.ndarray) and not factor.size for factor in pair):
-            return 0.0
-        left, right = (banded.dense(f) if isinstance(f, np.ndarray) else f for f in pair)
-        return centred_cross_norm(left, right)
+        return factor_product(self.factors[a], self.factors[b])
 
     def u_centred(self, a: int, b: int) -> float:
-        whole, left, right = self.centred(a, b), self.diagonals[a], self.diagonals[b]
-        return _u_centre(whole - left @ right, left, right, NOISE * whole * (a == b))
+        return u_centre_product(self.centred(a, b), self.diagonals[a], self.diagonals[b], a == b)
 
 
 Terms = TileTerms | FactorTerms
 
 
-def _centred_diagonal(factor: AnyFactor) -> np.ndarray:
+def centred_diagonal(kernel: Kernel, row_sums: np.ndarray) -> np.ndarray:
+    """That of HKH, from the off-diagonal row sums of the kernel's tiles."""
+    own = kernel.gram.diagonal()
+    means = (row_sums + own) / kernel.n
+    return own - 2 * means + means.mean()
+
+
+def factor_diagonal(factor: AnyFactor) -> np.ndarray:
+    """That of HKH."""
     if isinstance(factor, np.ndarray):
         return np.einsum("ij,ij->i", factor, factor)
     return factor.centred_diagonal()
 
 
-def _u_centre(product: float, left_rows: np.ndarray, right_rows: np.ndarray, noise: float) -> float:
+def factor_product(left: AnyFactor, right: AnyFactor) -> float:
+    """tr(KHLH)."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return float(np.square(cross_product(left, right)).sum())
+    if any(isinstance(factor, np.ndarray) and not factor.size for factor in (left, right)):
+        return 0.0
+    f, g = (banded.dense(f) if isinstance(f, np.ndarray) else f for f in (left, right))
+    return centred_cross_norm(f, g)
+
+
+def u_centre_product(whole: float, left: np.ndarray, right: np.ndarray, same: bool) -> float:
+    """As `u_centre`, from tr(KHLH) and the centred diagonals of two kernels, or of the `same`.
+
+    A centred matrix's off-diagonal row sums are minus its diagonal.
+    """
+    return u_centre(whole - left @ right, left, right, NOISE * whole * same)
+
+
+def u_centre(
+    product: float, left_rows: np.ndarray, right_rows: np.ndarray, noise: float = 0.0
+) -> float:
     """sum(A * B) for the U-centred matrices, from off-diagonal sums (Song et al. 2012)."""
     n = len(left_rows)
     value = (

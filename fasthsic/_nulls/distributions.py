@@ -105,7 +105,11 @@ class FarTail:
     bulk_is_safe: Flags
 
     def log_tail(self, statistic: Numbers) -> Numbers:
-        bulk, rows = self.pearson3.log_tail(statistic), self.effective_rows
+        return self.beyond(self.pearson3.log_tail(statistic), statistic)
+
+    def beyond(self, bulk: Numbers, statistic: Numbers) -> Numbers:
+        """`log_tail`, given that of Pearson III."""
+        rows = self.effective_rows
         trusted = TRUSTED_DEPTH * rows ** (1 / 3)
         far = tails.continue_as_poisson(self.spectral.log_tail(statistic), trusted, rows)
         return np.maximum(bulk, np.minimum(far, LOG_FAR * self.bulk_is_safe))

@@ -1,11 +1,12 @@
 """The null of T = sum(A * B) under permutations, from a few sums of each U-centred matrix.
 
-Everything here is plain arithmetic, so it serves one test on numbers and many on arrays.
+It serves one test on numbers, and many on arrays.
 """
 
 from collections.abc import Iterable
 from typing import Protocol
 
+from fasthsic._native.nulls import shapes
 from fasthsic._native.nulls.tails import LEADING
 from fasthsic._nulls.distributions import FarTail, Flags, Gamma, Numbers, Spectral
 
@@ -29,29 +30,6 @@ class PowerSums(Protocol):
     def triangles(self) -> Numbers: ...
 
 
-def _skewness(n: Numbers, x: PowerSums, y: PowerSums) -> Numbers:
-    """E[T^3] / E[T^2]^1.5. Each term counts the ways for three pairs to cover 2 to 6 rows."""
-    x_unit, y_unit = x.squares**-1.5, y.squares**-1.5
-    c, t, C, T = x.cubes * x_unit, x.triangles * x_unit, y.cubes * y_unit, y.triangles * y_unit
-    # The sum over k of a term over n (n - 1) ... (n - k + 1), by Horner's rule.
-    widest = (n > 4) * (48 + (n > 5) * 64 / (n - 5 + (n == 5))) / (n - 4 + (n == 4))
-    third = (t - 2 * c) * (T - 2 * C) * widest
-    third = (56 * c * C + 24 * (c - t) * (C - T) + third) / (n - 3)
-    third = (24 * c * C + 8 * t * T + third) / (n - 2)
-    return (4 * c * C + third) / (n * (n - 1)) * (n * (n - 3) / 2) ** 1.5
-
-
-def _freedom(n: Numbers, powers: PowerSums, values: Numbers) -> Numbers:
-    """The number of distinct values less one; but 1 if the kernel sees just two clusters.
-
-    Then A is about ff' for one feature f, whose kurtosis is the least that its skewness allows.
-    """
-    scale = (n * (n - 1) / powers.squares) ** 0.5 / powers.squares
-    room = scale * ((powers.fourths * powers.squares) ** 0.5 - powers.cubes) - 1
-    two_clusters = (room < -1 / n) & (powers.triangles > 0.75 * powers.squares**1.5)
-    return values - 1 - two_clusters * (values - 2)
-
-
 def _normalised(leading: Iterable[Numbers], powers: PowerSums) -> tuple[Numbers, ...]:
     norm = powers.squares**0.5
     return (*(value / norm for value in leading), *[0.0] * LEADING)[:LEADING]
@@ -72,8 +50,8 @@ class Moments:
     def __init__(self, n: Numbers, x: PowerSums, y: PowerSums, unit: float = 1.0) -> None:
         self.n, self.x, self.y = n, x, y
         self.deviation = unit * (2 * x.squares / (n * (n - 3))) ** 0.5 * y.squares**0.5
-        self.pearson3 = Gamma.from_moments(0.0, self.deviation, _skewness(n, x, y))
-        self.effective_rows = x.squares / x.fourths**0.5 * y.squares / y.fourths**0.5 / (n - 1)
+        self.pearson3 = Gamma.from_moments(0.0, self.deviation, shapes.skewness(n, x, y))
+        self.effective_rows = x.squares / x.fourths**0.5 * (y.squares / y.fourths**0.5 / (n - 1))
 
     def is_rough(self, values_x: Numbers, values_y: Numbers) -> Flags:
         """Whether no smooth curve fits, given how many distinct values each variable has.
@@ -81,14 +59,16 @@ class Moments:
         None does where a few rows decide T, or where a small table puts it on a lattice. Any count
         over MOST_COUNTED_VALUES stands for them all.
         """
-        freedom = _freedom(self.n, self.x, values_x) * _freedom(self.n, self.y, values_y)
+        freedom = shapes.freedom(self.n, values_x, self.x) * shapes.freedom(
+            self.n, values_y, self.y
+        )
         on_lattice = self.effective_rows * freedom**2 < LEAST_EFFECTIVE_ROWS_TWO_BY_TWO
         return on_lattice | (self.effective_rows < LEAST_EFFECTIVE_ROWS)
 
     def spectral(self, leading_x: Iterable[Numbers], leading_y: Iterable[Numbers]) -> Spectral:
         """From about the largest eigenvalues of A and of B, in descending order."""
         x, y = self.x, self.y
-        triangles = x.triangles / x.squares**1.5 * y.triangles / y.squares**1.5
+        triangles = x.triangles / x.squares**1.5 * (y.triangles / y.squares**1.5)
         leading = _normalised(leading_x, x), _normalised(leading_y, y)
         return Spectral(self.deviation, triangles, *leading)
 

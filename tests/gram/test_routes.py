@@ -97,7 +97,7 @@ def test_both_sides_of_a_threshold_of_cost(call, columns, n, below, above, plans
 @pytest.mark.parametrize("limit", ["rows", "columns"])
 def test_both_sides_of_the_size_at_which_nystrom_kernels_stand_in(null, limit, monkeypatch):
     if limit == "rows":
-        for job in ("TEST", "RESAMPLED_TEST", "GRETTON_TEST"):
+        for job in ("TEST", "RESAMPLED_TEST", "SUMS_OF_TEST"):
             monkeypatch.setattr(routes, job, getattr(routes, job)._replace(most_rows_on_tiles=600))
     else:
         monkeypatch.setattr(routes, "MOST_ROWS_TIMES_ROOT_COLUMNS", 600 * 8**0.5)

@@ -5,18 +5,21 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import cauchy
 
-from fasthsic._nulls.ladder import LOG_TINY, join
+from fasthsic._nulls.ladder import HALF_SLACK_AT, SLACK, join
 
 WEIGHTS = np.array([12.0, 6, 1, 1])
 
 
 def test_it_is_the_tail_of_a_weighted_mean_of_cauchy_scores():
     p = np.random.default_rng(0).uniform(size=(200, 4)) ** 3
-    expected = cauchy.sf(cauchy.isf(np.minimum(p, 0.99)) @ WEIGHTS / WEIGHTS.sum())
-    np.testing.assert_allclose(np.exp(join(np.log(p), WEIGHTS)), expected, rtol=1e-9)
+    score = cauchy.isf(np.minimum(p, 0.99)) @ WEIGHTS / WEIGHTS.sum()
+    expected = cauchy.sf(score - (score > 0) * SLACK * score / (score + HALF_SLACK_AT))
+    np.testing.assert_allclose(
+        np.exp(join(np.log(p), np.tile(WEIGHTS, (200, 1)))), expected, rtol=1e-9
+    )
 
 
-@pytest.mark.parametrize("depth", [LOG_TINY + 1, LOG_TINY - 1, -800, -1e6])
+@pytest.mark.parametrize("depth", [-39, -41, -800, -1e6])
 def test_tiny_pvalues_give_their_harmonic_mean(depth):
     logs = np.array([depth + 2, 0, depth, depth / 2])
     expected = -logsumexp(-logs, b=WEIGHTS / WEIGHTS.sum())
@@ -25,4 +28,6 @@ def test_tiny_pvalues_give_their_harmonic_mean(depth):
 
 def test_one_rung_at_1_is_no_veto_and_a_weight_of_0_leaves_a_rung_out():
     assert join(np.log([1, 1e-4, 1, 1]), WEIGHTS) < np.log(1e-3)
-    assert join(np.array([np.nan, -3, -900]), np.array([0, 2.0, 0])) == pytest.approx(-3)
+    assert join(np.array([np.nan, -3, -900]), np.array([0, 2.0, 0])) == join(
+        np.array([-3]), np.ones(1)
+    )

@@ -28,6 +28,9 @@ class HSICTestResult:
         standardised columns.
     n_basis : int or None
         The rank of the Nystrom kernels, or None if the kernels were exact.
+    rung : (float, float) or None
+        Where a ladder of bandwidths was tested, the strongest pair, in multiples of the defaults.
+        The p-value is then the whole ladder's, and all the rest describes this pair.
     """
 
     statistic: float
@@ -38,6 +41,7 @@ class HSICTestResult:
     sigma_y: float | None
     n_basis: int | None
     distribution: Distribution = field(repr=False, compare=False)
+    rung: tuple[float, float] | None = None
 
     @classmethod
     def under(

@@ -20,3 +20,6 @@ def continue_as_poisson(
 def log_overlap_outside(
     n: int, a: _Numbers, b: _Numbers, lower: _Numbers, upper: _Numbers
 ) -> _Numbers: ...
+def log_cauchy_tail(
+    log_pvalues: ndarray, weights: ndarray, log_cap: float, slack: float, half_at: float
+) -> ndarray: ...

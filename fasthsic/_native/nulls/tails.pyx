@@ -1,44 +1,20 @@
 """Logarithms of upper tail probabilities, finite and ordered far past underflow.
 
-Each function takes numbers, or arrays with one entry for each test, and broadcasts them as NumPy
-does. A single test runs the same formula, at a small part of the cost of an array.
+Each function takes numbers, or arrays with one entry for each test.
 """
 
 import numpy as np
 
-from libc.math cimport M_PI, erfc, fabs, lgamma, log, log1p, sqrt
+from libc.math cimport M_PI, atan2, erfc, exp, fabs, lgamma, log, log1p, sqrt, tan
 
+from fasthsic._native.nulls.formulas cimport elementwise
 from fasthsic._native.nulls.hypergeometric cimport log_outside
 from fasthsic._native.nulls.saddlepoint cimport normal_score
 
 cpdef enum:
     LEADING = 3  # eigenvalues of each matrix that a spectral null keeps apart
 
-cdef enum:
-    MOST_ARGUMENTS = 2 + 2 * LEADING
-
-# `shared` is what all the tests have in common, or NULL.
-ctypedef double (*Formula)(const double* arguments, const void* shared) except? 1
-
 cdef object gammaincc = None  # from scipy.special, which is slow to import
-
-
-cdef object elementwise(Formula formula, tuple arguments, const void* shared=NULL):
-    cdef double[MOST_ARGUMENTS] numbers
-    cdef Py_ssize_t k, i
-    for k in range(len(arguments)):
-        if not isinstance(arguments[k], (float, int)):
-            break
-        numbers[k] = arguments[k]
-    else:
-        return formula(numbers, shared)
-    stacked = np.stack(np.broadcast_arrays(*arguments), axis=-1, dtype=np.float64)
-    result = np.empty(stacked.size // len(arguments))
-    cdef const double[:, ::1] tests = np.ascontiguousarray(stacked).reshape(-1, len(arguments))
-    cdef double[::1] out = result
-    for i in range(out.shape[0]):
-        out[i] = formula(&tests[i, 0], shared)
-    return result.reshape(stacked.shape[:stacked.ndim - 1])[()]
 
 
 cdef double log_normal_tail(double z) noexcept:
@@ -146,3 +122,32 @@ cdef double overlap_formula(const double* arguments, const void* shared) except?
 def log_overlap_outside(n, a, b, lower, upper):
     """log P(k <= lower or k >= upper) for the overlap k of a and b random rows out of n."""
     return elementwise(overlap_formula, (n, a, b, lower, upper))
+
+
+def log_cauchy_tail(const double[:, ::1] log_pvalues, const double[:, ::1] weights, double log_cap,
+                    double slack, double half_at):
+    """For each row, the log of a Cauchy variable's tail beyond T, the weighted mean of cot(pi p).
+
+    Each p is capped, and those of weight 0 are passed over. A positive T is first lowered by
+    slack T / (T + half_at).
+    """
+    result = np.empty(log_pvalues.shape[0])
+    cdef double[::1] out = result
+    cdef double lift, total, scores
+    cdef Py_ssize_t i, k
+    for i in range(out.shape[0]):
+        # Under e^-40, cot(pi p) is 1 / (pi p) and dwarfs the rest. So raising such p-values by a
+        # common factor, out of reach of underflow, raises the result by the same.
+        lift = total = scores = 0
+        for k in range(weights.shape[1]):
+            if weights[i, k] > 0:
+                lift = max(lift, -40 - log_pvalues[i, k])
+        for k in range(weights.shape[1]):
+            if weights[i, k] > 0:
+                total += weights[i, k]
+                scores += weights[i, k] / tan(M_PI * exp(min(log_pvalues[i, k] + lift, log_cap)))
+        scores /= total
+        if scores > 0:
+            scores -= slack * scores / (scores + half_at)
+        out[i] = log(atan2(1, scores) / M_PI) - lift
+    return result

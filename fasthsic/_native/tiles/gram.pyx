@@ -165,6 +165,14 @@ cdef class Gram:
         part.points.scale, part.points.shift = self.points.scale, self.points.shift
         return part
 
+    def with_bandwidth(self, double sigma):
+        """The same rows, which are not copied, under another sigma."""
+        cdef Gram other = Gram.__new__(Gram)
+        other.points, other.storage = self.points, self.storage
+        other.rows, other.table, other.centre = self.rows, self.table, self.centre
+        other.set_bandwidth(sigma)
+        return other
+
     def diagonal(self):
         """K[i, i] - shift."""
         result = np.empty(self.points.n)

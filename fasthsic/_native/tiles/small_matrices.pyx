@@ -1,7 +1,8 @@
 """A Gram matrix of a few hundred rows at most, held whole: its centring, powers and spectrum.
 
-The diagonal is left out. Only the upper triangle is kept, with zeros below it and beside it, so
-every loop runs over whole vectors.
+Only the upper triangle is kept, with zeros below it and beside it, so every loop runs over whole
+vectors. The diagonal is left out. A row may be a point that stands for several equal rows of data:
+the entry between two of those is kept apart, in `within`.
 """
 
 import numpy as np
@@ -15,46 +16,45 @@ from fasthsic._native.arena cimport (
     Arena, Scratch, forbid_access, one_buffer, scratch_bytes, take_doubles, take_scratch,
 )
 from fasthsic._native.blas cimport matmul
-from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
+from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, tile_count, tile_rows, entry_ns, pair_tile, visit_tiles,
+    TILE, TILE_SIZE, Gram, Points, diagonal_entry, entry_ns, pair_tile, tile_rows, visit_tiles,
 )
 
 cdef enum:
-    LANCZOS_STEPS = 6  # a null takes only the few largest eigenvalues one by one
     SURE_STEPS = 4
+    SPARE_MATRICES = 12  # the rungs of two ladders, and one more pair
 
 # Lanczos stops where the next direction's norm is under this share of the largest eigenvalue: in
 # the first SURE_STEPS only if it is rounding noise, and later as soon as it would change little.
 cdef double NOISE_SHARE = 1e-6, SMALL_SHARE = 0.2
 
-# The memory of the last two matrices. Fresh pages would cost a small test more than its arithmetic.
+# The memory of the last few matrices. Fresh pages would cost a small test more than its arithmetic.
 cdef list spare_memory = []
-
-cdef struct Buffers:  # all are 0 past row and column n
-    double* upper  # (size, size)
-    double* ones  # (size,)
-    double* centring  # (size,)
-    double* roots  # (size,): of the rows' weights
-    double* directions  # (LANCZOS_STEPS + 1, size): the first, and one from each step
 
 
 cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil:
     cdef Py_ssize_t size = (<const Py_ssize_t*>job)[0]
     cdef Buffers* buffers = <Buffers*>out
     buffers.upper = take_doubles(arena, size * size)
-    buffers.ones = take_doubles(arena, size)
+    buffers.counts = take_doubles(arena, size)
+    buffers.within = take_doubles(arena, size)
     buffers.centring = take_doubles(arena, size)
     buffers.roots = take_doubles(arena, size)
     buffers.directions = take_doubles(arena, (LANCZOS_STEPS + 1) * size)
 
 
 cdef Workspace recycle(Scratch scratch):
-    """As `allocate` for one copy, but in spare memory if that is large enough."""
-    cdef Workspace memory = spare_memory.pop() if spare_memory else None
-    if memory is None or memory.size < scratch_bytes(scratch):
+    """As `allocate` for one copy, but in the smallest spare memory that is large enough."""
+    cdef Workspace memory = None, spare
+    cdef size_t needed = scratch_bytes(scratch)
+    for spare in spare_memory:
+        if spare.size >= needed and (memory is None or spare.size < memory.size):
+            memory = spare
+    if memory is None:
         return allocate(scratch, 1)
+    spare_memory.remove(memory)
     cdef Arena arena = Arena(memory.memory, 0)
     forbid_access(memory.memory, memory.size)
     take_scratch(&arena, scratch)
@@ -66,10 +66,6 @@ cdef Workspace recycle(Scratch scratch):
 cdef class SmallMatrix:
     """A symmetric matrix. Make one with a function of this module."""
 
-    cdef Py_ssize_t n, size
-    cdef Workspace memory
-    cdef Buffers buffers
-
     def __cinit__(self, Py_ssize_t n):
         # Loops take up to two vectors at once. An odd number of cache lines a row keeps the rows
         # from sharing cache sets.
@@ -78,19 +74,21 @@ cdef class SmallMatrix:
         self.buffers = (<Buffers*>self.memory.of(0))[0]
 
     def __dealloc__(self):
-        if self.memory is not None and spare_memory is not None and len(spare_memory) < 2:
+        if self.memory is not None and spare_memory is not None:
             spare_memory.append(self.memory)
+            del spare_memory[:max(len(spare_memory) - SPARE_MATRICES, 0)]
 
     cdef void clear(self) noexcept nogil:
         cdef size_t row_bytes = self.size * sizeof(double)
         memset(self.buffers.upper, 0, self.size * row_bytes)
-        memset(self.buffers.ones, 0, row_bytes)
+        memset(self.buffers.counts, 0, row_bytes)
+        memset(self.buffers.within, 0, row_bytes)
         memset(self.buffers.centring, 0, row_bytes)
         memset(self.buffers.roots, 0, row_bytes)
         memset(self.buffers.directions, 0, (LANCZOS_STEPS + 1) * row_bytes)
 
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
-        """out = A @ vector, four rows of the triangle at a time."""
+        """out = A @ vector, without `within`, four rows of the triangle at a time."""
         cdef vec[4] sums
         cdef vec entries, across, down
         cdef Py_ssize_t size = self.size, i, j, u
@@ -121,19 +119,29 @@ cdef class SmallMatrix:
         """Subtract centring[i] + centring[j] from each entry."""
         self.subtract(&centring[0])
 
-    cdef double u_centre(self) noexcept nogil:
-        """Make each row sum to 0, and return about the sum of squares that this removed."""
-        cdef Py_ssize_t n = self.n, i
-        cdef double* ones = self.buffers.ones
+    cdef Removed u_centre(self, const Points* points, const double* counts) noexcept nogil:
+        """Make each row of the data's matrix sum to 0. `counts` (n,) may be NULL for ones."""
+        cdef Py_ssize_t i
+        cdef double* weights = self.buffers.counts
+        cdef double* within = self.buffers.within
         cdef double* centring = self.buffers.centring
-        for i in range(n):
-            ones[i] = 1
-        self.multiply(ones, centring)
-        cdef double total = dot(ones, centring, n)
-        for i in range(n):
-            centring[i] = (centring[i] - total / (2 * (n - 1))) / (n - 2)
+        cdef double rows = 0, squares = 0
+        for i in range(self.n):
+            weights[i] = counts[i] if counts else 1
+            rows += weights[i]
+        self.multiply(weights, centring)
+        for i in range(self.n):
+            if weights[i] > 1:
+                within[i] = diagonal_entry(points, i)
+                centring[i] += (weights[i] - 1) * within[i]
+        cdef double total = dot(weights, centring, self.n)
+        for i in range(self.n):
+            centring[i] = (centring[i] - total / (2 * (rows - 1))) / (rows - 2)
+            squares += weights[i] * centring[i] * centring[i]
+            if weights[i] > 1:
+                within[i] -= 2 * centring[i]
         self.subtract(centring)
-        return 2 * n * dot(centring, centring, n)
+        return Removed(points.shift + total / (rows * (rows - 1)), 2 * rows * squares)
 
     cdef void sum_powers(self, const double* weights, double* out) noexcept nogil:
         cdef Py_ssize_t n = self.n, i, j
@@ -156,6 +164,33 @@ cdef class SmallMatrix:
         out[0], out[1], out[2] = 2 * lane_sum(squares), 2 * lane_sum(cubes), 2 * lane_sum(fourths)
         out[3] = triangle_sum(self.buffers.upper, n, self.size)
 
+    cdef void sum_row_squares(self, double* out) noexcept nogil:
+        cdef Py_ssize_t i, j
+        cdef const double* row
+        cdef vec squares, total
+        memset(out, 0, self.size * sizeof(double))
+        for i in range(self.n):
+            row, total = self.buffers.upper + i * self.size, splat(0)
+            for j from i // LANES * LANES <= j < self.n by LANES:
+                squares = load(row + j) * load(row + j)
+                total += squares
+                store(out + j, load(out + j) + squares)
+            out[i] += lane_sum(total)
+
+    cdef void add_powers_within(self, double* out) noexcept nogil:
+        """Add to the result of `sum_powers` the pairs and triangles with two rows in a point."""
+        cdef double* row_squares = self.buffers.directions
+        cdef double a, others, count
+        cdef Py_ssize_t i
+        self.sum_row_squares(row_squares)
+        for i in range(self.n):
+            a, count = self.buffers.within[i], self.buffers.counts[i]
+            others = a * (count - 1)
+            out[0] += count * others * a
+            out[1] += count * others * a * a
+            out[2] += count * others * a * a * a
+            out[3] += others * (3 * row_squares[i] + count * (count - 2) * a * a)
+
     def powers(self, const double[::1] weights):
         """The sums of A^2, A^3 and A^4, and tr(AAA), where row i stands for weights[i] rows.
 
@@ -166,10 +201,6 @@ cdef class SmallMatrix:
         with nogil:
             self.sum_powers(&weights[0], sums)
         return sums
-
-    def dot(self, SmallMatrix other):
-        """sum(A * B)."""
-        return 2 * dot(self.buffers.upper, other.buffers.upper, self.n * self.size)
 
     def entries(self, const Py_ssize_t[:] rows, const Py_ssize_t[::1] columns):
         """A[rows][:, columns]."""
@@ -182,32 +213,30 @@ cdef class SmallMatrix:
                                                + max(rows[i], columns[j])]
         return result
 
-    def leading_eigenvalues(self, double scale):
-        """`scale` times lower bounds on the largest eigenvalues, from a few steps of Lanczos.
+    cdef int find_leading(self, double* diagonal) noexcept nogil:
+        """Write lower bounds on the largest eigenvalues, rising, from a few steps of Lanczos.
 
-        It starts from the row of greatest norm, so the order of the rows does not matter.
+        It returns their number, or -1 if LAPACK fails. It starts from the row of greatest norm, so
+        the order of the rows does not matter.
         """
-        cdef Py_ssize_t n = self.n, size = self.size, i, j, k, best = 0
-        cdef double[LANCZOS_STEPS] diagonal, beside
+        cdef Py_ssize_t n = self.n, size = self.size, i, k, best = 0
+        cdef double[LANCZOS_STEPS] beside
         cdef const double* upper = self.buffers.upper
+        cdef double* own = self.buffers.centring  # the weighted matrix's diagonal
         cdef double* directions = self.buffers.directions
         cdef double* vector = directions
         cdef double* fresh = directions + size  # first, each row's sum of squares
         cdef double norm, largest, overlap = 0
-        cdef vec squares, total
         cdef int steps = 0, info
-        memset(fresh, 0, size * sizeof(double))
+        self.sum_row_squares(fresh)
         for i in range(n):
-            total = splat(0)
-            for j from i // LANES * LANES <= j < n by LANES:
-                squares = load(upper + i * size + j) * load(upper + i * size + j)
-                total += squares
-                store(fresh + j, load(fresh + j) + squares)
-            fresh[i] += lane_sum(total)
+            own[i] = (self.buffers.counts[i] - 1) * self.buffers.within[i]
+            fresh[i] += own[i] * own[i]
             if fresh[i] > fresh[best] * (1 + 1e-9):  # rounding must not settle a tie
                 best = i
         for i in range(n):
             vector[i] = upper[min(i, best) * size + max(i, best)]
+        vector[best] = own[best]
         largest = norm = sqrt(fresh[best])
         while steps < LANCZOS_STEPS and norm > largest * (
                 NOISE_SHARE if steps < SURE_STEPS else SMALL_SHARE):
@@ -215,6 +244,8 @@ cdef class SmallMatrix:
             for i in range(n):
                 vector[i] *= 1 / norm
             self.multiply(vector, fresh)
+            for i in range(n):
+                fresh[i] += own[i] * vector[i]
             for k in range(steps + 1):
                 overlap = dot(fresh, directions + k * size, n)
                 for i in range(n):
@@ -224,9 +255,7 @@ cdef class SmallMatrix:
             largest = max(largest, overlap)
             steps += 1
         dsterf(&steps, diagonal, beside, &info)
-        if info:
-            raise np.linalg.LinAlgError(f"no eigenvalues of a kernel: dsterf returned {info}")
-        return [scale * diagonal[k] for k in range(steps - 1, -1, -1)]
+        return -1 if info else steps
 
 
 cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
@@ -255,12 +284,6 @@ cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noe
                 far += products[u][1] * load(rows + u * size + k + LANES)
             total += near + far
     return 6 * lane_sum(total)
-
-
-cdef struct Filling:
-    const Points* points
-    double* upper  # out, (size, size)
-    Py_ssize_t size
 
 
 cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
@@ -295,34 +318,3 @@ def of_features(const double[:, ::1] features):
     for i in range(n):
         memset(matrix.buffers.upper + i * matrix.size, 0, (i + 1) * sizeof(double))
     return matrix
-
-
-cdef struct Whole:
-    Filling filling
-    void* matrix  # a SmallMatrix
-    double[5] sums  # out: its four powers, and the squares that centring removed
-
-
-cdef void reduce_whole(void* data, Py_ssize_t side, int thread, void* scratch) noexcept nogil:
-    cdef double* tile = <double*>scratch
-    cdef Whole* job = <Whole*>data + side
-    cdef Py_ssize_t first, second
-    (<SmallMatrix>job.matrix).clear()
-    for second in range(tile_count(job.filling.points.n)):
-        for first in range(second + 1):
-            copy_tile(&job.filling, first, second, thread, tile)
-    job.sums[4] = (<SmallMatrix>job.matrix).u_centre()
-    (<SmallMatrix>job.matrix).sum_powers(NULL, job.sums)
-
-
-def u_centred_pair(Gram x, Gram y):
-    """Both U-centred matrices, each with its `powers` and the squares that centring removed."""
-    cdef Py_ssize_t n = x.points.n
-    cdef SmallMatrix left = SmallMatrix(n), right = SmallMatrix(n)
-    cdef Whole[2] jobs
-    jobs[0].filling = Filling(&x.points, left.buffers.upper, left.size)
-    jobs[1].filling = Filling(&y.points, right.buffers.upper, right.size)
-    jobs[0].matrix, jobs[1].matrix = <void*>left, <void*>right
-    run_tasks(reduce_whole, jobs, 2, n * n * (1.5 + entry_ns(&x.points) + 0.01 * n),
-              one_buffer(TILE_SIZE))
-    return left, jobs[0].sums, right, jobs[1].sums

@@ -1,0 +1,212 @@
+"""The sums of pair_sums.pyx for every rung of two ladders, in one pass over the pairs of rows.
+
+Each rung's bandwidth is a third of the one before, so only the widest takes an exponential: a
+Gaussian kernel is the ninth power of the last, and a Laplacian one its cube.
+"""
+
+import numpy as np
+
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.runtime cimport Workspace, allocate
+from fasthsic._native.simd cimport (
+    LANES, STEP, exp_minus, lane_sum, load, round_up, splat, store, vec, vector_sqrt,
+)
+from fasthsic._native.tiles.gram cimport (
+    LAPLACIAN, TILE, TILE_SIZE, Gram, Points, distance_tile, entry_ns, pair_tile, take_zeros,
+    tile_count, tile_rows, visit_tiles,
+)
+from fasthsic._native.tiles.row_sums cimport RowSums, row_sum, take_row_sums
+
+cdef enum:
+    RUNGS = 5
+
+cdef struct Side:
+    const Points* widest
+    Py_ssize_t rungs  # 1, for any kernel, or RUNGS
+    double[RUNGS] shifts
+
+cdef struct SideSums:
+    RowSums[RUNGS] rows
+    double* squares  # (tile_count, RUNGS), by a visit's `first`
+
+cdef struct Sums:
+    SideSums x, y
+    double* products  # (tile_count, RUNGS, RUNGS)
+
+cdef struct Job:
+    Side x, y
+    Sums* sums  # out
+
+cdef struct SideBuffers:
+    double* tile  # (TILE, TILE): squared distances, or the entries of a single kernel
+    double* powers  # (TILE,): a row of the current rung's kernel
+    double* entries  # (RUNGS, TILE): a row of each kernel, less its shift
+    double* columns  # (RUNGS, TILE): the tile's column sums
+
+cdef struct Buffers:
+    SideBuffers x, y
+    double* keep  # (TILE,): 1 in the columns that count for the current row, else 0
+
+
+cdef void carve_side_sums(const Side* side, Arena* arena, SideSums* sums) noexcept nogil:
+    cdef Py_ssize_t a
+    for a in range(side.rungs):
+        sums.rows[a] = take_row_sums(arena, side.widest.n)
+    sums.squares = take_zeros(arena, tile_count(side.widest.n) * RUNGS)
+
+
+cdef void carve_sums(const void* data, Arena* arena, void* out) noexcept nogil:
+    cdef const Job* job = <const Job*>data
+    carve_side_sums(&job.x, arena, &(<Sums*>out).x)
+    carve_side_sums(&job.y, arena, &(<Sums*>out).y)
+    (<Sums*>out).products = take_zeros(arena, tile_count(job.x.widest.n) * RUNGS * RUNGS)
+
+
+cdef inline SideBuffers take_side(Arena* arena) noexcept nogil:
+    return SideBuffers(take_doubles(arena, TILE_SIZE), take_doubles(arena, TILE),
+                       take_doubles(arena, RUNGS * TILE), take_doubles(arena, RUNGS * TILE))
+
+
+cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil:
+    (<Buffers*>out)[0] = Buffers(take_side(arena), take_side(arena), take_doubles(arena, TILE))
+
+
+cdef inline void start_tile(const Side* side, Py_ssize_t first, Py_ssize_t second,
+                            SideBuffers* buffers) noexcept nogil:
+    cdef Py_ssize_t j
+    if side.rungs == 1:
+        pair_tile(side.widest, first, second, buffers.tile)
+    else:
+        distance_tile(side.widest, first, second, buffers.tile)
+    for j in range(RUNGS * TILE):
+        buffers.columns[j] = 0
+
+
+cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* keep, Py_ssize_t i,
+                         Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, SideSums* sums,
+                         vec* squares) noexcept nogil:
+    """Fill `entries` for a tile's row i, from column `start` to `stop`, and add up their sums."""
+    cdef double* source = buffers.tile + i * TILE
+    cdef double* powers = buffers.powers
+    cdef double* entries
+    cdef double* columns
+    cdef bint laplacian = side.widest.kind == LAPLACIAN
+    cdef vec kernel, entry, row, row_squares
+    cdef double shift
+    cdef Py_ssize_t a, j
+    if side.rungs == 1:
+        powers = source
+    else:
+        if laplacian:
+            for j from start <= j < stop by LANES:
+                store(source + j, vector_sqrt(load(source + j)))
+        exp_minus(source + start, powers + start, stop - start, side.widest.scale, 0)
+    for a in range(side.rungs):
+        entries, columns = buffers.entries + a * TILE, buffers.columns + a * TILE
+        row, row_squares, shift = splat(0), splat(0), side.shifts[a]
+        for j from start <= j < stop by LANES:
+            kernel = load(powers + j)
+            entry = kernel - load(keep + j) * shift
+            store(entries + j, entry)
+            store(columns + j, load(columns + j) + entry)
+            row += entry
+            row_squares += entry * entry
+            kernel *= kernel * kernel
+            store(powers + j, kernel if laplacian else kernel * kernel * kernel)
+        sums.rows[a].by_row[first * TILE + i] += lane_sum(row)
+        squares[a] += row_squares
+
+
+cdef inline void add_products(const double* one, const double* ladder, Py_ssize_t start,
+                              Py_ssize_t stop, vec* totals) noexcept nogil:
+    """totals[b] += the products of one row of entries with rung b's."""
+    cdef vec[RUNGS] sums
+    cdef vec entry
+    cdef Py_ssize_t b, j
+    for b in range(RUNGS):
+        sums[b] = splat(0)
+    for j from start <= j < stop by LANES:
+        entry = load(one + j)
+        for b in range(RUNGS):
+            sums[b] += entry * load(ladder + b * TILE + j)
+    for b in range(RUNGS):
+        totals[b] += sums[b]
+
+
+cdef inline void finish_tile(const Side* side, const SideBuffers* buffers, const vec* squares,
+                             Py_ssize_t first, Py_ssize_t second, SideSums* sums) noexcept nogil:
+    cdef Py_ssize_t a, j
+    for a in range(side.rungs):
+        sums.squares[first * RUNGS + a] += lane_sum(squares[a])
+        for j in range(TILE):
+            sums.rows[a].by_column[second * TILE + j] += buffers.columns[a * TILE + j]
+
+
+cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
+                   void* scratch) noexcept nogil:
+    cdef Job* job = <Job*>data
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Py_ssize_t n = job.x.widest.n, columns = tile_rows(n, second), i, j, a
+    cdef Py_ssize_t start = 0, stop = round_up(columns, STEP)
+    cdef vec[RUNGS] squares_x, squares_y
+    cdef vec[RUNGS * RUNGS] products
+    start_tile(&job.x, first, second, &buffers.x)
+    start_tile(&job.y, first, second, &buffers.y)
+    for a in range(RUNGS):
+        squares_x[a] = squares_y[a] = splat(0)
+    for j in range(RUNGS * RUNGS):
+        products[j] = splat(0)
+    for j in range(TILE):
+        buffers.keep[j] = j < columns
+    for i in range(tile_rows(n, first)):
+        if first == second:
+            buffers.keep[i], start = 0, i // STEP * STEP
+        add_row(&job.x, &buffers.x, buffers.keep, i, start, stop, first, &job.sums.x, squares_x)
+        add_row(&job.y, &buffers.y, buffers.keep, i, start, stop, first, &job.sums.y, squares_y)
+        for a in range(job.x.rungs):
+            add_products(buffers.x.entries + a * TILE, buffers.y.entries, start, stop,
+                         products + a * RUNGS)
+    finish_tile(&job.x, &buffers.x, squares_x, first, second, &job.sums.x)
+    finish_tile(&job.y, &buffers.y, squares_y, first, second, &job.sums.y)
+    for j in range(RUNGS * RUNGS):
+        job.sums.products[first * RUNGS * RUNGS + j] += lane_sum(products[j])
+
+
+cdef Side side_of(list grams) except *:
+    cdef Side side
+    cdef Py_ssize_t a
+    assert len(grams) in (1, RUNGS)
+    side.widest, side.rungs = &(<Gram?>grams[0]).points, len(grams)
+    for a in range(side.rungs):  # a single kernel's tiles come shifted
+        side.shifts[a] = (<Gram?>grams[a]).points.shift if side.rungs > 1 else 0
+    return side
+
+
+cdef tuple gathered(const Side* side, const SideSums* sums):
+    cdef Py_ssize_t n = side.widest.n, a, i
+    rows = np.empty((side.rungs, n))
+    cdef double[:, ::1] out = rows
+    for a in range(side.rungs):
+        for i in range(n):
+            out[a, i] = row_sum(&sums.rows[a], i)
+    squares = np.asarray(<double[:tile_count(n), :RUNGS]>sums.squares)
+    return 2 * squares.sum(axis=0)[:side.rungs], rows
+
+
+def ladder_sums(list x, list y):
+    """Over i != j of the shifted matrices: each sum KL, and for each side sum KK and the row sums.
+
+    A side is the Grams of its five rungs, the widest first, or a single Gram of any kind.
+    """
+    if len(y) == 1:
+        products, right, left = ladder_sums(y, x)
+        return products.T, left, right
+    cdef Job job = Job(side_of(x), side_of(y), NULL)
+    cdef Py_ssize_t n = job.x.widest.n
+    cdef Workspace workspace = allocate(Scratch(sizeof(Sums), carve_sums, &job), 1)
+    job.sums = <Sums*>workspace.of(0)
+    visit_tiles(add_tile, &job, n, 2 * (entry_ns(job.x.widest) + entry_ns(job.y.widest)),
+                Scratch(sizeof(Buffers), carve_buffers, NULL))
+    products = np.asarray(<double[:tile_count(n), :RUNGS, :RUNGS]>job.sums.products)
+    return (2 * products.sum(axis=0)[:len(x)], gathered(&job.x, &job.sums.x),
+            gathered(&job.y, &job.sums.y))

@@ -1,0 +1,267 @@
+"""Work on the few small matrices of one test, which threads share: one a side, or one a rung."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, sqrt
+from libc.string cimport memset
+
+from fasthsic._native.arena cimport Arena, Scratch, no_scratch, one_buffer, take_doubles
+from fasthsic._native.runtime cimport run_tasks
+from fasthsic._native.simd cimport LANES, STEP, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.tiles.gram cimport TILE_SIZE, Gram, entry_ns, tile_count
+from fasthsic._native.tiles.small_matrices cimport (
+    LANCZOS_STEPS, Filling, Removed, SmallMatrix, copy_tile,
+)
+
+cdef enum:
+    MOST_MATRICES = 10  # the rungs of two ladders
+
+
+cdef struct Centring:
+    Filling filling
+    void* matrix  # a SmallMatrix, out
+    const double* counts  # (n,), or NULL for ones
+    double least_mean
+    double[4] powers  # out
+    Removed removed  # out
+
+
+cdef void centre_one(void* data, Py_ssize_t index, int thread, void* tile) noexcept nogil:
+    cdef Centring* job = <Centring*>data + index
+    cdef Py_ssize_t first, second
+    (<SmallMatrix>job.matrix).clear()
+    for second in range(tile_count(job.filling.points.n)):
+        for first in range(second + 1):
+            copy_tile(&job.filling, first, second, thread, tile)
+    job.removed = (<SmallMatrix>job.matrix).u_centre(job.filling.points, job.counts)
+    if job.removed.mean < job.least_mean:
+        memset(job.powers, 0, sizeof(job.powers))
+        return
+    (<SmallMatrix>job.matrix).sum_powers(job.counts, job.powers)
+    if job.counts:
+        (<SmallMatrix>job.matrix).add_powers_within(job.powers)
+
+
+def u_centred_matrices(list grams, list counts=None, list least_means=None):
+    """For each Gram: its U-centred matrix, its four powers, the squares removed, and K's mean.
+
+    Each has its `counts` of the rows of data that its rows stand for, or None for ones. Where
+    K's mean is under the one in `least_means`, the powers are not worked out, and are 0.
+    """
+    cdef Centring[MOST_MATRICES] jobs
+    cdef const double[::1] view
+    cdef Py_ssize_t k, n
+    cdef double total_ns = 0
+    cdef SmallMatrix matrix
+    cdef Gram gram
+    assert len(grams) <= MOST_MATRICES
+    matrices = []
+    for k, gram in enumerate(grams):
+        n = gram.points.n
+        matrix = SmallMatrix(n)
+        matrices.append(matrix)
+        jobs[k].filling = Filling(&gram.points, matrix.buffers.upper, matrix.size)
+        jobs[k].matrix, jobs[k].counts = <void*>matrix, NULL
+        jobs[k].least_mean = least_means[k] if least_means else -INFINITY
+        if counts and counts[k] is not None:
+            view = counts[k]
+            jobs[k].counts = &view[0]
+        total_ns += n * n * (1.5 + entry_ns(&gram.points) + 0.01 * n)
+    run_tasks(centre_one, jobs, len(grams), total_ns / len(grams), one_buffer(TILE_SIZE))
+    return [(matrices[k], jobs[k].powers, jobs[k].removed.squares, jobs[k].removed.mean)
+            for k in range(len(grams))]
+
+
+cdef struct Spectrum:
+    void* matrix  # a SmallMatrix
+    double[LANCZOS_STEPS] values  # out, rising
+    int count  # out
+
+
+cdef void find_spectrum(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:
+    cdef Spectrum* job = <Spectrum*>data + index
+    job.count = (<SmallMatrix>job.matrix).find_leading(job.values)
+
+
+def leading_eigenvalues(list matrices, Py_ssize_t count):
+    """(matrices, count): lower bounds on the largest eigenvalues of each, falling, and then 0s."""
+    cdef Spectrum[MOST_MATRICES] jobs
+    cdef Py_ssize_t k, j, n = 0
+    cdef SmallMatrix matrix
+    assert len(matrices) <= MOST_MATRICES
+    for k, matrix in enumerate(matrices):
+        jobs[k].matrix, n = <void*>matrix, max(n, matrix.n)
+    run_tasks(find_spectrum, jobs, len(matrices), 0.7 * n * n, no_scratch())
+    result = np.zeros((len(matrices), count))
+    cdef double[:, ::1] out = result
+    for k in range(len(matrices)):
+        if jobs[k].count < 0:
+            raise np.linalg.LinAlgError("no eigenvalues of a kernel: dsterf did not converge")
+        for j in range(min(count, jobs[k].count)):
+            out[k, j] = jobs[k].values[jobs[k].count - 1 - j]
+    return result
+
+
+cdef double upper_dot(SmallMatrix matrix, const double* other, Py_ssize_t stride) noexcept nogil:
+    """The sum over p < q of matrix[p, q] other[p, q], whose rows are padded to whole vectors."""
+    cdef vec[4] sums
+    cdef const double* upper = matrix.buffers.upper
+    cdef Py_ssize_t size = matrix.size, p, q, u
+    for u in range(4):
+        sums[u] = splat(0)
+    for p from 0 <= p < matrix.n by 4:  # both have whole groups of four rows
+        for q from p // LANES * LANES <= q < matrix.n by LANES:
+            for u in range(4):
+                sums[u] += load(upper + (p + u) * size + q) * load(other + (p + u) * stride + q)
+    return lane_sum(sums[0] + sums[1] + sums[2] + sums[3])
+
+
+cdef struct Products:
+    void* left[MOST_MATRICES]  # SmallMatrix
+    void* right[MOST_MATRICES]
+    Py_ssize_t left_count, right_count
+    double* out  # (left_count, right_count)
+    # Only where the two sides have different points. The table's cells that hold rows, by row:
+    const Py_ssize_t* starts  # (left points + 1,)
+    const Py_ssize_t* columns
+    const double* weights  # the rows in the cell, over the roots of those in its two points
+    Py_ssize_t left_stride, right_stride  # the numbers of points, rounded up to STEP
+
+
+cdef object prepare(Products* job, list left, list right):
+    cdef Py_ssize_t k
+    assert len(left) + len(right) <= MOST_MATRICES
+    job.left_count, job.right_count = len(left), len(right)
+    for k in range(len(left)):
+        job.left[k] = <void*><SmallMatrix?>left[k]
+    for k in range(len(right)):
+        job.right[k] = <void*><SmallMatrix?>right[k]
+    result = np.empty((len(left), len(right)))
+    cdef double[:, ::1] out = result
+    job.out = &out[0, 0]
+    return result
+
+
+cdef void multiply_aligned(void* data, Py_ssize_t b, int thread, void* scratch) noexcept nogil:
+    cdef Products* job = <Products*>data
+    cdef Py_ssize_t a
+    for a in range(job.left_count):
+        job.out[a * job.right_count + b] = 2 * upper_dot(
+            <SmallMatrix>job.left[a], (<SmallMatrix>job.right[b]).buffers.upper,
+            (<SmallMatrix>job.right[b]).size)
+
+
+def products(list left, list right):
+    """sum(A * B) for each A of `left` and B of `right`, all with one row for each row of data."""
+    cdef Products job
+    result = prepare(&job, left, right)
+    run_tasks(multiply_aligned, &job, len(right), 0.15 * len(left) * (<SmallMatrix>left[0]).n ** 2,
+              no_scratch())
+    return result
+
+
+cdef struct Squares:  # each (stride, stride), for the greater stride
+    double* source
+    double* target
+
+
+cdef void carve_squares(const void* data, Arena* arena, void* out) noexcept nogil:
+    cdef const Products* job = <const Products*>data
+    cdef Py_ssize_t side = max(job.left_stride, job.right_stride)
+    (<Squares*>out)[0] = Squares(take_doubles(arena, side * side), take_doubles(arena, side * side))
+
+
+cdef void apply_table(const Products* job, Py_ssize_t points, const double* source,
+                      Py_ssize_t stride, bint upper_only, double* target) noexcept nogil:
+    """target (points, stride) = the weighted table @ source (right points, stride)."""
+    cdef vec[4] sums
+    cdef Py_ssize_t p, j, cell, u
+    for p in range(points):
+        for j from p // STEP * STEP * upper_only <= j < stride by STEP:
+            for u in range(4):
+                sums[u] = splat(0)
+            for cell in range(job.starts[p], job.starts[p + 1]):
+                for u in range(4):
+                    sums[u] += load(source + job.columns[cell] * stride + j + u * LANES) * (
+                        job.weights[cell])
+            for u in range(4):
+                store(target + p * stride + j + u * LANES, sums[u])
+
+
+cdef void multiply_through(void* data, Py_ssize_t b, int thread, void* scratch) noexcept nogil:
+    # With N the weighted table, N B N' holds the sums of B between the rows of two left points.
+    cdef Products* job = <Products*>data
+    cdef Squares squares = (<Squares*>scratch)[0]
+    cdef const double* upper = (<SmallMatrix>job.right[b]).buffers.upper
+    cdef const double* within = (<SmallMatrix>job.right[b]).buffers.within
+    cdef const double* counts = (<SmallMatrix>job.right[b]).buffers.counts
+    cdef const double* left_counts = (<SmallMatrix>job.left[0]).buffers.counts
+    cdef Py_ssize_t size = (<SmallMatrix>job.right[b]).size, m = (<SmallMatrix>job.right[b]).n
+    cdef Py_ssize_t n = (<SmallMatrix>job.left[0]).n, stride = job.right_stride, p, q, a, cell
+    cdef double own
+    memset(squares.source, 0, m * stride * sizeof(double))
+    for p in range(m):
+        squares.source[p * stride + p] = counts[p] * within[p]
+        for q in range(p + 1, m):
+            squares.source[p * stride + q] = squares.source[q * stride + p] = upper[p * size + q]
+    apply_table(job, n, squares.source, stride, False, squares.target)
+    memset(squares.source, 0, m * job.left_stride * sizeof(double))
+    for q in range(m):
+        for p in range(n):
+            squares.source[q * job.left_stride + p] = squares.target[p * stride + q]
+    stride = job.left_stride
+    apply_table(job, n, squares.source, stride, True, squares.target)
+    memset(squares.target + n * stride, 0, (round_up(n, 4) - n) * stride * sizeof(double))
+    for p in range(n):  # the sum within a point, less each row's entry with itself
+        own = squares.target[p * stride + p] * left_counts[p]
+        for cell in range(job.starts[p], job.starts[p + 1]):
+            q = job.columns[cell]
+            own -= within[q] * job.weights[cell] * sqrt(left_counts[p] * counts[q])
+        squares.source[p] = own
+    for a in range(job.left_count):
+        job.out[a * job.right_count + b] = 2 * upper_dot(
+            <SmallMatrix>job.left[a], squares.target, stride) + dot(
+            (<SmallMatrix>job.left[a]).buffers.within, squares.source, n)
+
+
+def products_through(list left, list right, const Py_ssize_t[:, ::1] table):
+    """As `products`, for matrices on points. `table` counts the rows in each pair of points."""
+    cdef Products job
+    result = prepare(&job, left, right)
+    cdef SmallMatrix first = left[0], second = right[0]
+    cdef Py_ssize_t[::1] starts = np.zeros(first.n + 1, np.intp)
+    cdef Py_ssize_t[::1] columns = np.empty(first.n * second.n, np.intp)
+    cdef double[::1] weights = np.empty(first.n * second.n)
+    cdef Py_ssize_t p, q, cells = 0
+    for p in range(first.n):
+        for q in range(second.n):
+            if table[p, q]:
+                columns[cells] = q
+                weights[cells] = table[p, q] / (first.buffers.roots[p] * second.buffers.roots[q])
+                cells += 1
+        starts[p + 1] = cells
+    job.starts, job.columns, job.weights = &starts[0], &columns[0], &weights[0]
+    job.left_stride, job.right_stride = round_up(first.n, STEP), round_up(second.n, STEP)
+    run_tasks(multiply_through, &job, len(right), (first.n + second.n) * (0.1 * cells + second.n),
+              Scratch(sizeof(Squares), carve_squares, &job))
+    return result
+
+
+def products_with_sums(list left, const double[:, ::1] sums):
+    """sum(A * L) for each A of `left`, from the sums of L's entries between each two points.
+
+    On the diagonal of `sums`, a row's entry with itself is left out.
+    """
+    cdef SmallMatrix matrix = left[0]
+    cdef double[:, ::1] scaled = np.zeros((matrix.size, matrix.size))
+    cdef double[::1] own = np.empty(matrix.n)
+    cdef Py_ssize_t p, q
+    for p in range(matrix.n):
+        own[p] = sums[p, p]
+        for q in range(matrix.n):
+            scaled[p, q] = sums[p, q] / (matrix.buffers.roots[p] * matrix.buffers.roots[q])
+    result = []
+    for matrix in left:
+        result.append(2 * upper_dot(matrix, &scaled[0, 0], matrix.size)
+                      + dot(matrix.buffers.within, &own[0], matrix.n))
+    return result

@@ -1,0 +1,45 @@
+cimport cython
+
+from fasthsic._native.runtime cimport Workspace
+from fasthsic._native.tiles.gram cimport Points
+
+cdef enum:
+    LANCZOS_STEPS = 6  # a null takes only the few largest eigenvalues one by one
+
+cdef struct Buffers:  # all are 0 past row and column n
+    double* upper  # (size, size)
+    double* counts  # (size,): the rows of data that each point stands for
+    double* within  # (size,): the entry between two rows of a point; 0 if it has only one
+    double* centring  # (size,)
+    double* roots  # (size,): of the rows' weights
+    double* directions  # (LANCZOS_STEPS + 1, size): the first, and one from each step
+
+cdef struct Removed:  # by centring
+    double mean  # of the kernel, over pairs of different rows
+    double squares  # about the sum of squares
+
+cdef struct Filling:
+    const Points* points
+    double* upper  # out, (size, size)
+    Py_ssize_t size
+
+
+@cython.final
+@cython.no_gc
+cdef class SmallMatrix:
+    cdef Py_ssize_t n, size
+    cdef Workspace memory
+    cdef Buffers buffers
+
+    cdef void clear(self) noexcept nogil
+    cdef void multiply(self, const double* vector, double* out) noexcept nogil
+    cdef void subtract(self, const double* centring) noexcept nogil
+    cdef Removed u_centre(self, const Points* points, const double* counts) noexcept nogil
+    cdef void sum_powers(self, const double* weights, double* out) noexcept nogil
+    cdef void sum_row_squares(self, double* out) noexcept nogil
+    cdef void add_powers_within(self, double* out) noexcept nogil
+    cdef int find_leading(self, double* diagonal) noexcept nogil
+
+
+cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
+                    void* scratch) noexcept nogil
