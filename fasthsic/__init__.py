@@ -6,6 +6,7 @@ from fasthsic._methods.independence.conditional import conditional_hsic_test
 from fasthsic._methods.independence.joint import joint_hsic_test
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.two_samples import mmd_test
 from fasthsic._methods.learning.causal import CausalDirectionResult, causal_direction
 from fasthsic._methods.learning.loss import hsic_loss
 from fasthsic._methods.measures.matrix import nhsic_matrix
@@ -32,6 +33,7 @@ __all__ = [
     "hsic_test",
     "joint_hsic_test",
     "median_sigma",
+    "mmd_test",
     "nhsic",
     "nhsic_matrix",
     "nystrom_factor",

@@ -1,6 +1,7 @@
 """Pictures of results. Each draws on `ax`, or on a new figure, and returns the axes."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -167,7 +168,8 @@ def _format_pvalue(result: HSICTestResult) -> str:
 def null_distribution(result: HSICTestResult, *, ax: Any = None) -> Any:
     """The density of a test's statistic under independence, with the value that was observed.
 
-    A value so far out that the null would shrink to a line is shown by an arrow at the edge.
+    A value so far out that the null would shrink to a line is shown by an arrow at the edge. Of a
+    ladder of bandwidths it shows the strongest rung, which the title names.
 
     Parameters
     ----------
@@ -184,6 +186,10 @@ def null_distribution(result: HSICTestResult, *, ax: Any = None) -> Any:
     ax, (shares, edges) = _axes(ax), _null_bins(result)
     ax.stairs(shares / np.diff(edges), edges, fill=True, color=MUTED, label=f"null: {result.null}")
     label = f"observed: {result.statistic:.3g}, {_format_pvalue(result)}"
+    if result.rung:
+        x, y = (Fraction(multiple).limit_denominator() for multiple in result.rung)
+        ax.set_title(f"strongest rung: {x} and {y} times the default bandwidths", fontsize="medium")
+        label += " over all rungs"
     span = edges[-1] - edges[0]
     if result.statistic <= edges[-1] + 3 * span:
         ax.axvline(result.statistic, color="C3", label=label)

@@ -125,6 +125,8 @@ class NarwhalsFrame(Frame):
 
 def as_frame(values: Any, name: str) -> Frame | None:
     """A data frame or a series of any library as a `Frame`, computed if it is lazy; else None."""
+    if isinstance(values, Frame):
+        return values
     if is_instance(values, "dask.dataframe", "DataFrame", "Series"):
         values = values.compute()  # to pandas; narwhals leaves Dask to a plugin
     elif is_instance(values, "pyarrow", "Array", "ChunkedArray", "RecordBatch"):

@@ -15,8 +15,8 @@ WEIGHTS[:2, :2] = [[12, 2], [2, 6]]
 WEIGHTS_BESIDE_ONE = WEIGHTS.diagonal().copy()
 
 LOG_CAP = math.log(0.99)  # a p-value of 1 has a Cauchy score of minus infinity, and would veto
-# With dependent rungs the rule is right at the median and in the far tail, but rejects 15% too often
-# at levels of 0.05 to 0.2. A positive score T is lowered by SLACK T / (T + HALF_SLACK_AT) for that.
+# With dependent rungs the rule is right at the median and in the far tail, but rejects 15% too
+# often at levels of 0.05 to 0.2. So a positive score T is lowered by SLACK T / (T + HALF_SLACK_AT).
 SLACK, HALF_SLACK_AT = 0.8, 3.0
 
 

@@ -128,4 +128,4 @@ def dowhy_test(X: ArrayLike, Y: ArrayLike, Z: ArrayLike | None = None) -> float:
     >>> fasthsic.compat.dowhy_test(x, np.where(abs(x) + noise > 1, "high", "low")) < 0.01
     True
     """
-    return conditional_hsic_test(X, Y, Z).pvalue
+    return conditional_hsic_test(X, Y, Z, serial=False).pvalue

@@ -78,7 +78,9 @@ class TigramiteTest:
             _table(name, array[xyz == k], discrete[xyz == k]) for k, name in enumerate("XYZ")
         )
         given = z if (xyz == 2).any() else None
-        result = unless_without_evidence(lambda: conditional_hsic_test(x, y, given))  # type: ignore[arg-type]
+        result = unless_without_evidence(
+            lambda: conditional_hsic_test(x, y, given, serial=False)  # type: ignore[arg-type]
+        )
         if result is None:
             return 1.0
         chi_square = ndtri_exp(result.log_pvalue - math.log(2)) ** 2

@@ -78,7 +78,9 @@ TESTS = {
         for null in ("pearson3", "spectral", "gamma", "permutation")
     },
     "many columns": lambda: fasthsic.hsic_test(X[:, :20], X[:, 20:], null="gamma"),
-    "tiny scale": lambda: fasthsic.hsic_test(X[:, 0] / 1e12, X[:, 1], kernel_x="linear"),
+    "tiny scale": lambda: fasthsic.hsic_test(
+        X[:, 0] / 1e12, X[:, 1], kernel_x="linear", multiscale=False
+    ),
     "two by two": lambda: fasthsic.hsic_test(X[:, 0] > 0, X[:, 1] > 0),
     "joint": lambda: fasthsic.joint_hsic_test(*X.T[:3]),
 }
@@ -94,6 +96,13 @@ def test_the_area_beyond_the_observed_value_is_the_pvalue(name, ax):
     assert below[-1] == pytest.approx(1, abs=0.003) and np.count_nonzero(density) > 5
     assert 1 - below[place] - 0.003 <= result.pvalue <= 1 - below[place - 1] + 0.003
     assert ax.lines[0].get_xdata()[0] == result.statistic
+
+
+def test_a_ladder_names_the_rung_that_is_shown(ax):
+    x = np.linspace(-2, 2, 100)
+    result = fasthsic.hsic_test(x, np.sin(9 * x) > 0)
+    assert result.rung == (1 / 27, 1)
+    assert "1/27 and 1 times" in plot.null_distribution(result, ax=ax).get_title()
 
 
 def test_a_far_value_leaves_the_null_visible(ax):

@@ -43,7 +43,7 @@ def permuted(X, Y):
 CALLS = {
     "hsic": lambda X, Y: fh.hsic(X, Y, unbiased=True),
     "nhsic": fh.nhsic,
-    "test": lambda X, Y: fh.hsic_test(X, Y).statistic,
+    "test": lambda X, Y: fh.hsic_test(X, Y, multiscale=False).statistic,
     "gamma": lambda X, Y: fh.hsic_test(X, Y, null="gamma").pvalue,
     "permutations": lambda X, Y: permuted(X, Y).distribution.statistics,
     "loss": lambda X, Y: fh.hsic_loss(X, Y)[1],
@@ -102,7 +102,7 @@ def test_both_sides_of_the_size_at_which_nystrom_kernels_stand_in(null, limit, m
     else:
         monkeypatch.setattr(routes, "MOST_ROWS_TIMES_ROOT_COLUMNS", 600 * 8**0.5)
     X, Y = related(601, 4)
-    options = {"null": null, "rng": 0, "n_resamples": 199}
+    options = {"null": null, "rng": 0, "n_resamples": 199, "multiscale": False}
     exact, large = (fh.hsic_test(X[:n], Y[:n], **options) for n in (600, 601))
     assert (exact.n_basis, large.n_basis) == (None, routes.NYSTROM_RANK)
     assert large.statistic == pytest.approx(exact.statistic, rel=0.1)

@@ -20,8 +20,12 @@ CALLS = {
     "hsic_test by permutation": lambda X, y: fasthsic.hsic_test(
         X, y, null="permutation", n_resamples=19, rng=0
     ),
+    "hsic_test of series": lambda X, y: fasthsic.hsic_test(
+        X[:, 0], y, serial=True, multiscale=False
+    ),
     "joint_hsic_test": lambda X, y: fasthsic.joint_hsic_test(X[:, :2], X[:, 2], y, rng=0),
     "median_sigma": lambda X, y: fasthsic.median_sigma(X),
+    "mmd_test": lambda X, y: fasthsic.mmd_test(X[y > 0], X[y <= 0]),
     "nhsic": lambda X, y: fasthsic.nhsic(X, y, kernel_x="laplacian", unbiased=True),
     "nhsic_matrix": lambda X, y: fasthsic.nhsic_matrix(X, y),
     "nystrom_factor": lambda X, y: fasthsic.nystrom_factor(X, n_basis=10),

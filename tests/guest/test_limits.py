@@ -1,5 +1,6 @@
 """Ctrl-C, leaks, memory caps and sizes that overflow 32 bits."""
 
+import contextlib
 import gc
 import importlib
 import resource
@@ -33,8 +34,8 @@ def interrupt_each_call():
     for name, call in CALLS.items():
         signal.setitimer(signal.ITIMER_PROF, 0.25)
         start = time.thread_time()
-        with pytest.raises(KeyboardInterrupt):
-            while True:
+        with contextlib.suppress(KeyboardInterrupt):
+            while time.thread_time() - start < 2:
                 call(X, y)
         assert time.thread_time() - start < 0.25 + 1, name
         assert threadpool_info() == limits, name

@@ -36,8 +36,9 @@ def related(n, columns=1, strength=0.3, kind="normal"):
     ],
 )
 def test_auto_chooses_by_its_rule_and_is_deterministic(data, null):
-    result = hsic_test(*data)
-    assert result.null == null and result == hsic_test(*data) == pickle.loads(pickle.dumps(result))
+    result, joined = hsic_test(*data, multiscale=False), hsic_test(*data)
+    assert result.null == null and result == hsic_test(*data, multiscale=False)
+    assert joined == hsic_test(*data) == pickle.loads(pickle.dumps(joined))
     assert result.null_tail(result.statistic) == pytest.approx(result.pvalue)
     grid = np.linspace(-3, 3, 200) * abs(result.statistic)
     assert (np.diff(result.null_tail(grid)) <= 0).all()
@@ -63,7 +64,9 @@ def test_default_bandwidth_is_that_of_standardised_columns():
         X = draw("lognormal", n, 3) * [1, 1e4, 1e-3]
         gaps = dense.distances(X / X.std(axis=0), float)[np.triu_indices(n, 1)]
         expected = max(np.median(gaps), np.quantile(gaps, 0.9) / 4)
-        assert hsic_test(X, X[:, 0]).sigma_x == pytest.approx(expected, rel=tolerance)
+        assert hsic_test(X, X[:, 0], multiscale=False).sigma_x == pytest.approx(
+            expected, rel=tolerance
+        )
 
 
 @pytest.mark.parametrize("kind", ["normal", "cauchy", "ties", "zeros"])
@@ -154,14 +157,15 @@ def test_bad_input_is_named(options, error, message):
 
 
 @pytest.mark.parametrize(("columns", "n_basis"), [(1, None), (6, 100)])
-def test_many_rows_take_linear_memory_and_say_how(columns, n_basis):
+@pytest.mark.parametrize(("multiscale", "row_bytes"), [(False, 3000), (True, 5500)])
+def test_many_rows_take_linear_memory_and_say_how(columns, n_basis, multiscale, row_bytes):
     n = routes.TEST.most_rows_on_tiles + 1
     X, Y = related(n, columns, 0.1)
     tracemalloc.start()
-    result = hsic_test(X, Y)
+    result = hsic_test(X, Y, multiscale=multiscale)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert result.n_basis == n_basis and result.pvalue < 1e-6 and peak < 3000 * n
+    assert result.n_basis == n_basis and result.pvalue < 1e-6 and peak < row_bytes * n
 
 
 @pytest.mark.parametrize("kind", [*list(DRAWS)[:5], "columns", "binary", "nystrom"])
@@ -182,7 +186,12 @@ def test_power_is_the_permutation_tests_and_has_no_dip_with_zeros():
         x = rng.lognormal(size=(100, 200)) * (rng.random((100, 200)) > zeros)
         pairs = list(zip(x, np.sign(x) + rng.normal(size=x.shape), strict=True))
         auto, permuted = (
-            np.mean([hsic_test(*pair, null=null, rng=0).pvalue <= 0.05 for pair in pairs])
+            np.mean(
+                [
+                    hsic_test(*pair, null=null, rng=0, multiscale=False).pvalue <= 0.05
+                    for pair in pairs
+                ]
+            )
             for null in ("auto", "permutation")
         )
         assert auto > 0.85 and abs(auto - permuted) <= 0.02

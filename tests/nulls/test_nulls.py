@@ -16,6 +16,7 @@ from fasthsic._gram import permutations
 from fasthsic._gram.centred_pair import Powers, centre_pair
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
+from fasthsic._native.nulls import shapes
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._nulls import moments, two_by_two
 
@@ -51,7 +52,7 @@ def test_moments_and_exact_p_match_full_enumeration(n, columns):
     null = moments.Moments(n, pair.x.powers, pair.y.powers)
     assert null.deviation == pytest.approx(values.std(), rel=1e-10)
     assert 2 / null.pearson3.shape**0.5 == pytest.approx(max(stats.skew(values), 1e-4), rel=1e-9)
-    assert moments._skewness(n, null.x, null.y) == pytest.approx(stats.skew(values), rel=1e-9)
+    assert shapes.skewness(n, null.x, null.y) == pytest.approx(stats.skew(values), rel=1e-9)
     for options in [{}, {"null": "permutation", "n_resamples": 5039}]:
         result = hsic_test(X, Y, 1.0, 2.0, **options)
         assert (result.null, result.pvalue) == ("exact", np.mean(values > values[0] - 1e-12))
@@ -77,7 +78,7 @@ def test_sums_of_each_route(kind, n, columns):
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "cauchy"])
 def test_far_tail_is_within_a_factor_of_two_of_the_spectral_limit(kind):
     n, X = 1000, draw(kind, 1000)
-    result = hsic_test(X, X)
+    result = hsic_test(X, X, multiscale=False)
     K = dense.gram(X / X.std(), result.sigma_x, dtype=float)
     spectrum = np.linalg.eigvalsh(dense.centre(K))[-25:]
     weights = np.outer(spectrum, spectrum).ravel() / n**3

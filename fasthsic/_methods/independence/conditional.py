@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._gram.kernel import linear_kernel
 from fasthsic._input.paired import read_tables
-from fasthsic._input.tables import Table, class_codes, read_argument
-from fasthsic._methods.independence.pairwise import hsic_test
+from fasthsic._input.tables import Table, check_shape, class_codes, read_argument
+from fasthsic._methods.independence import pairwise
 from fasthsic._methods.independence.residual_products import compare
 from fasthsic._methods.independence.residuals import (
     LEAST_ROWS,
@@ -19,6 +20,12 @@ from fasthsic._methods.independence.residuals import (
     residuals_of,
 )
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.row_order import (
+    LEVEL,
+    Rows,
+    follows_order,
+    warn_if_order_decides,
+)
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
@@ -38,7 +45,13 @@ def _is_empty(Z: object) -> bool:
 
 @serial_blas
 def conditional_hsic_test(
-    X: ArrayLike, Y: ArrayLike, Z: ArrayLike | None, *, nan_policy: str = "raise"
+    X: ArrayLike,
+    Y: ArrayLike,
+    Z: ArrayLike | None,
+    *,
+    serial: bool | None = None,
+    groups: ArrayLike | None = None,
+    nan_policy: str = "raise",
 ) -> HSICTestResult:
     """Test whether X and Y are independent given Z.
 
@@ -56,6 +69,11 @@ def conditional_hsic_test(
         frame of both.
     Z : array_like of shape (n,) or (n, columns), or None
         Likewise. If it is None, has no columns or is constant, the result is ``hsic_test(X, Y)``.
+    serial : bool, optional
+        True for rows in time order, and False for independent ones. By default they are taken to be
+        independent, with a warning where their order says otherwise and that would matter.
+    groups : array_like of shape (n,), optional
+        For repeated measures, the subject of each row. Only different subjects must be independent.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which X, Y or Z has a missing cell: NaN, None, NA or a mask.
 
@@ -91,12 +109,27 @@ def conditional_hsic_test(
     >>> fasthsic.conditional_hsic_test(x, y, z).pvalue > 0.05
     True
     """
-    if Z is None or _is_empty(Z):
-        return hsic_test(X, Y, nan_policy=nan_policy)
-    (x, y, z), _ = read_tables({"X": X, "Y": Y, "Z": Z}, nan_policy=nan_policy)
-    if (given := read_given(z)) is None:
-        return hsic_test(x, y)  # type: ignore[arg-type]
-    return compare(residuals_of(x, given), residuals_of(y, given), given)
+    arguments = {"X": X, "Y": Y, "Z": None if _is_empty(Z) else Z, "groups": groups}
+    arguments = {name: v for name, v in arguments.items() if v is not None or name in "XY"}
+    read, _ = read_tables(arguments, pairwise.LEAST_ROWS, nan_policy, labels=["groups"])
+    tables = dict(zip(arguments, read, strict=True))
+    pair, rows = (tables["X"], tables["Y"]), Rows.checked(serial, tables.get("groups"))
+    if "Z" not in tables or (given := read_given(tables["Z"])) is None:
+        return pairwise.pair_test(pair, rows)
+    return _test_given(pair, given, rows)
+
+
+def _test_given(tables: tuple[Table, Table], given: Given, rows: Rows) -> HSICTestResult:
+    x, y = (residuals_of(table, given) for table in tables)
+    result = compare(x, y, given, rows)
+    if rows.serial is None and result.pvalue <= LEVEL:
+        kernels = (linear_kernel(np.ascontiguousarray(side.features.T)) for side in (x, y))
+        if all(map(follows_order, kernels)):
+            serial = Rows(serial=True)
+            warn_if_order_decides(
+                result.pvalue, tables, lambda: compare(x, y, given, serial).pvalue
+            )
+    return result
 
 
 @stored
@@ -144,5 +177,9 @@ class ColumnTests:
     def test(self, x: int, y: int, columns: Columns) -> HSICTestResult:
         gaps = tuple(sorted(self._incomplete.intersection([x, y, *columns])))
         if (given := self.given(columns, gaps)) is None:
-            return hsic_test(self._table((x,), gaps), self._table((y,), gaps))  # type: ignore[arg-type]
-        return compare(self.residuals(x, columns, gaps), self.residuals(y, columns, gaps), given)
+            tables = self._table((x,), gaps), self._table((y,), gaps)
+            check_shape((len(tables[0]),), "data", pairwise.LEAST_ROWS)
+            return pairwise.pair_test(tables, Rows())
+        return compare(
+            self.residuals(x, columns, gaps), self.residuals(y, columns, gaps), given, Rows()
+        )

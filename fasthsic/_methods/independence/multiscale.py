@@ -22,9 +22,9 @@ from fasthsic._nulls.moments import Moments
 from fasthsic._nulls.resampling import Resampling
 
 
-def has_rungs(kernel: Kernel, values: int) -> bool:
+def variable_of(kernel: Kernel, values: int | None = None) -> Variable:
     """On two values, the kernels of all bandwidths are multiples of each other once centred."""
-    return kernel.sigma is not None and values > 2
+    return Variable(kernel, kernel.sigma is not None and (values or count_values(kernel)) > 2)
 
 
 def rung_weights(x: list[int], y: list[int]) -> np.ndarray:
@@ -48,10 +48,10 @@ def ladder_test(
 ) -> HSICTestResult:
     """`hsic_test` at its default bandwidths, on checked options."""
     values = count_values(x), count_values(y)
-    climbs = has_rungs(x, values[0]), has_rungs(y, values[1])
-    if x.constant or y.constant or x.n <= MOST_ROWS_LISTED or not any(climbs):
+    left, right = variable_of(x, values[0]), variable_of(y, values[1])
+    if x.constant or y.constant or x.n <= MOST_ROWS_LISTED or not (left.climbs or right.climbs):
         return kernel_pair_test(x, y, "auto", resampling, n_basis)
-    ladders = centre_ladders(Variable(x, climbs[0]), Variable(y, climbs[1]), n_basis)
+    ladders = centre_ladders(left, right, n_basis)
     if not all(side.powers.squares for side in (*ladders.x.centred, *ladders.y.centred)):
         return kernel_pair_test(x, y, "auto", resampling, n_basis)
     log_pvalues, rough = _analytic_pvalues(ladders, x.n, values)

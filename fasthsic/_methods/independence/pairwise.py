@@ -2,17 +2,26 @@
 
 from numpy.typing import ArrayLike
 
-from fasthsic._gram.kernel import make_kernel_pair
+from fasthsic._gram.kernel import Kernel, make_kernel, read_for_kernels
 from fasthsic._input.options import check_choice, check_count, check_flag
+from fasthsic._input.tables import Table
 from fasthsic._methods.independence import gamma
+from fasthsic._methods.independence.dependent_rows import dependent_rows_test, serial_pvalue
 from fasthsic._methods.independence.multiscale import ladder_test
 from fasthsic._methods.independence.one_scale import kernel_pair_test
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.row_order import (
+    LEVEL,
+    Rows,
+    follows_order,
+    warn_if_order_decides,
+)
 from fasthsic._nulls.resampling import Resampling, Seed
 from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "spectral", "gamma", "permutation")
 LEAST_ROWS = 4  # of a U-statistic
+AUTOMATIC = Resampling()
 
 
 @serial_blas
@@ -31,11 +40,14 @@ def hsic_test(
     progress: bool = False,
     nan_policy: str = "raise",
     multiscale: bool = True,
+    serial: bool | None = None,
+    groups: ArrayLike | None = None,
 ) -> HSICTestResult:
     """Test whether X and Y are independent.
 
     The statistic is the unbiased HSIC, ``sum(A * B) / (n (n - 3))`` for the U-centred Gram matrices
-    A and B. The p-value is the chance of one as large when the rows of Y are shuffled.
+    A and B. The p-value is the chance of one as large when the rows of Y are shuffled. By
+    default it is taken at five bandwidths on each side, and the p-values are joined into one.
 
     Parameters
     ----------
@@ -63,12 +75,21 @@ def hsic_test(
         Show a bar while permutations run. It needs tqdm.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which X or Y has a missing cell: NaN, None, NA or a mask.
+    multiscale : bool
+        Test at 3, 1, 1/3, 1/9 and 1/27 times the default bandwidths. With False, a given sigma or a
+        given `null`, there is one bandwidth on each side.
+    serial : bool, optional
+        True for rows in time order, and False for independent ones. By default they are taken to be
+        independent, with a warning where their order says otherwise and that would matter.
+    groups : array_like of shape (n,), optional
+        For repeated measures, the subject of each row. Only different subjects must be independent.
 
     Returns
     -------
     HSICTestResult
         With `statistic`, `pvalue`, `log_pvalue`, and the `null`, `sigma_x`, `sigma_y` and `n_basis`
-        that were used. If either variable is constant, the statistic is 0 and the p-value 1.
+        that were used. Of a ladder, all but the p-value are those of the strongest `rung`. If
+        either variable is constant, the statistic is 0 and the p-value 1.
 
     References
     ----------
@@ -91,10 +112,39 @@ def hsic_test(
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
     least_rows = gamma.LEAST_ROWS if null == "gamma" else LEAST_ROWS
-    options = (sigma_x, sigma_y), (kernel_x, kernel_y)
-    x, y = make_kernel_pair(
-        X, Y, *options, fitting=True, least_rows=least_rows, nan_policy=nan_policy
+    multiscale = (
+        check_flag(multiscale, "multiscale") and null == "auto" and sigma_x is sigma_y is None
     )
-    if check_flag(multiscale, "multiscale") and null == "auto" and sigma_x is sigma_y is None:
-        return ladder_test(x, y, resampling, n_basis)
-    return kernel_pair_test(x, y, null, resampling, n_basis)
+    arguments = {"X": X, "Y": Y} if groups is None else {"X": X, "Y": Y, "groups": groups}
+    names = {"X": kernel_x, "Y": kernel_y, "groups": "delta"}
+    tables, _ = read_for_kernels(arguments, names, least_rows, nan_policy)
+    rows = Rows.checked(serial, None if groups is None else tables[2])
+    if rows.are_dependent and null not in ("auto", "spectral"):
+        raise ValueError(
+            f'null="{null}" takes the rows to be independent, so it cannot go with serial or groups'
+        )
+    x = make_kernel(tables[0], sigma_x, kernel_x, fitting=True, suffix="_x")
+    y = make_kernel(tables[1], sigma_y, kernel_y, fitting=True, suffix="_y")
+    return pair_test((tables[0], tables[1]), rows, (x, y), null, resampling, n_basis, multiscale)
+
+
+def pair_test(
+    tables: tuple[Table, Table],
+    rows: Rows,
+    kernels: tuple[Kernel, Kernel] | None = None,
+    null: str = "auto",
+    resampling: Resampling = AUTOMATIC,
+    n_basis: int | None = None,
+    multiscale: bool = True,
+) -> HSICTestResult:
+    """`hsic_test` on checked arguments. The kernels are the tables' default ones unless given."""
+    x, y = kernels or (make_kernel(table, fitting=True) for table in tables)
+    if multiscale:
+        result = ladder_test(x, y, resampling, n_basis)
+    else:
+        result = kernel_pair_test(x, y, null, resampling, n_basis)
+    if rows.are_dependent:
+        return dependent_rows_test(x, y, rows, result, multiscale, n_basis)
+    if rows.serial is None and result.pvalue <= LEVEL and follows_order(x) and follows_order(y):
+        warn_if_order_decides(result.pvalue, tables, lambda: serial_pvalue(x, y, result))
+    return result

@@ -6,6 +6,8 @@ import numpy as np
 
 from fasthsic._methods.independence.residuals import Given, Residuals
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.row_order import Rows, no_stronger_than, result_of_parts
+from fasthsic._nulls.dependent_rows import Spectra, shifted_parts
 from fasthsic._nulls.distributions import ChiSquareSum, Resampled
 from fasthsic._smoothing.ridge import eigenvalues
 
@@ -67,7 +69,28 @@ def _shrinkage(x: Residuals, y: Residuals, given: Given, chosen: Products) -> np
     return np.minimum((1 + 2 * expected / (seen + 1e-100)) / 3, 1)
 
 
-def compare(x: Residuals, y: Residuals, given: Given) -> HSICTestResult:
+def _parts(
+    x: Residuals, y: Residuals, given: Given, chosen: Products, rows: Rows, variances: np.ndarray
+) -> np.ndarray:
+    """For dependent rows, whose sums would have these variances if they were independent."""
+    n = len(x.freedom)
+    if rows.groups is not None:
+        inflation = np.maximum(x.freedom, y.freedom) ** -0.5
+        factors = zip(*chosen, strict=True)
+        parts = rows.groups.parts(
+            x.features[i] * y.features[j] * given.factor[k] * inflation for i, j, k in factors
+        )
+        return parts / np.sqrt(1 - (rows.groups.sizes - 1) / n)
+    pairs, places = np.unique([chosen.j, chosen.k], axis=1, return_inverse=True)
+    right, places = y.features[pairs[0]] * given.factor[pairs[1]], places.ravel()
+    parts = shifted_parts(Spectra(x.features), Spectra(right), chosen.i, places)
+    # A shift also parts rows whose spreads rise together with Z. It tells by what factor time
+    # changes each variance, and that is applied to the variance of the rows as they are paired.
+    shuffled = np.square(x.features).sum(axis=1)[chosen.i] * np.square(right).mean(axis=1)[places]
+    return parts * np.sqrt(variances / (shuffled + 1e-100))[:, None]
+
+
+def compare(x: Residuals, y: Residuals, given: Given, rows: Rows) -> HSICTestResult:
     """Test whether the row-wise products of the three sets of features have mean 0."""
     n, sigmas, ranks = len(x.freedom), (x.sigma, y.sigma), (len(x.features), len(y.features))
     if not min(ranks):
@@ -84,4 +107,10 @@ def compare(x: Residuals, y: Residuals, given: Given) -> HSICTestResult:
     weights = np.maximum(eigenvalues(covariance), 0) / (n - 1) ** 2
     null = ChiSquareSum(weights, np.ones(len(weights)))
     statistic = float(sums @ sums) / (n - 1) ** 2
-    return HSICTestResult.under(null, statistic, "spectral", sigmas, max(ranks))
+    result = HSICTestResult.under(null, statistic, "spectral", sigmas, max(ranks))
+    if not rows.are_dependent:
+        return result
+    parts = _parts(x, y, given, chosen, rows, covariance.diagonal()) / (n - 1)
+    return no_stronger_than(
+        result, result_of_parts(sums / (n - 1), parts, sigmas, max(ranks)), rows
+    )

@@ -30,6 +30,7 @@ cdef enum:
     # its own. Up to here a tile's packed columns, 1 KB each, also about fit the first cache.
     MOST_DIRECT_COLUMNS = 40
     CACHE_BYTES = 48 << 20  # up to 3,456 rows: a fixed cost, where all the tiles would be quadratic
+    NEIGHBOUR_PAIRS = 4000  # which show any autocorrelation that would change a test's level
     SHIFT_PAIRS = 24  # their mean is off by a fifth of the entries' spread, so no digit is lost
 
 # The expansion is trusted where it keeps this share of |a|^2 + |b|^2, so it loses under 8 bits.
@@ -172,6 +173,18 @@ cdef class Gram:
         other.rows, other.table, other.centre = self.rows, self.table, self.centre
         other.set_bandwidth(sigma)
         return other
+
+    def neighbour_score(self):
+        """How much more alike neighbouring rows are than far ones, in about standard errors."""
+        cdef Py_ssize_t n = self.points.n, count = min(n - 1, <Py_ssize_t>NEIGHBOUR_PAIRS), k, i, far
+        cdef double gap, total = 0, squares = 0
+        for k in range(count):
+            i = k * (n - 1) // count
+            # Steps of the golden ratio spread the far rows out, so that no period matches them.
+            far = i + n // 4 + <Py_ssize_t>(k * 0.6180339887 % 1 * (n // 2))
+            gap = entry(&self.points, i, i + 1) - entry(&self.points, i, far % n)
+            total, squares = total + gap, squares + gap * gap
+        return total / sqrt(squares) if squares else 0.0
 
     def diagonal(self):
         """K[i, i] - shift."""

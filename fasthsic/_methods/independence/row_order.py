@@ -1,0 +1,107 @@
+"""What a test may assume of its rows, and the warning where their order leaves that open."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._gram.kernel import Kernel
+from fasthsic._input.options import check_flag
+from fasthsic._input.tables import Table
+from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._nulls.dependent_rows import Groups, centred_null
+from fasthsic._nulls.distributions import LOG_FAR, FarTail
+
+LEVEL = 0.05  # at which two readings of the rows agree or disagree
+# In standard errors. Independent rows reach it under once in a hundred; a series that does not
+# inflates the level by little.
+LEAST_NEIGHBOUR_SCORE = 2.5
+LEAST_GROUPS = 3
+
+
+class Rows(NamedTuple):
+    serial: bool | None = False  # None: independent, but warn if they look otherwise
+    groups: Groups | None = None
+
+    @property
+    def are_dependent(self) -> bool:
+        return bool(self.serial) or self.groups is not None
+
+    @classmethod
+    def checked(cls, serial: bool | None, groups: Table | None) -> "Rows":
+        if serial is not None:
+            serial = check_flag(serial, "serial")
+        if groups is None:
+            return cls(serial)
+        if serial:
+            raise ValueError(
+                "give serial=True or groups, not both: groups allows for any dependence within a "
+                "group, in time too"
+            )
+        found = Groups.of(groups.joint_classes())
+        if len(found.sizes) < LEAST_GROUPS:
+            raise ValueError(
+                f"groups must have at least {LEAST_GROUPS} different labels; got {len(found.sizes)}"
+            )
+        return cls(False, found)
+
+
+def result_of_parts(
+    sums: np.ndarray, parts: np.ndarray, sigmas: tuple[float | None, float | None], n_basis: int
+) -> HSICTestResult:
+    """The test of sums of products whose covariance is `parts @ parts.T`."""
+    if (found := centred_null(sums, parts)) is None:
+        return HSICTestResult.without_evidence("pearson3", sigmas, n_basis)
+    statistic, null = found
+    name = "spectral" if isinstance(null, FarTail) else "pearson3"
+    return HSICTestResult.under(null, statistic, name, sigmas, n_basis)
+
+
+def no_stronger_than(
+    independent: HSICTestResult, result: HSICTestResult, rows: Rows
+) -> HSICTestResult:
+    """The result for dependent rows, held back by that for independent ones where that knows more.
+
+    Sums are not normal where a few rows decide them, or far in the tail. The test of independent
+    rows allows for both, and dependent rows hold no more evidence there.
+    """
+    is_smooth = independent.null in ("pearson3", "spectral")
+    least = min(independent.log_pvalue, LOG_FAR) if is_smooth else independent.log_pvalue
+    if rows.groups is not None:  # one pattern of signs, and its negative, among them all
+        least = max(least, (1 - len(rows.groups.sizes)) * math.log(2))
+    if least > result.log_pvalue:
+        return replace(result, pvalue=math.exp(least), log_pvalue=least)
+    return result
+
+
+def is_sorted(table: Table) -> bool:
+    """Whether some column never falls or never rises, or keeps each of its labels in one run."""
+    steps = np.sign(np.diff(table.numbers / 2, axis=0))
+    runs = np.count_nonzero(np.diff(table.codes, axis=0), axis=0)
+    by_label = (runs == table.codes.max(axis=0)) & (runs > 0)
+    return bool(((steps > 0).any(axis=0) != (steps < 0).any(axis=0)).any() or by_label.any())
+
+
+def follows_order(kernel: Kernel) -> bool:
+    """Whether neighbouring rows are more alike than others, or less."""
+    return abs(kernel.gram.neighbour_score()) > LEAST_NEIGHBOUR_SCORE
+
+
+def warn_if_order_decides(
+    pvalue: float, tables: tuple[Table, Table], serial_pvalue: Callable[[], float]
+) -> None:
+    """For a rejection in which both variables follow the order of the rows.
+
+    Rows that were sorted by a variable look like a series, but are none.
+    """
+    if not any(map(is_sorted, tables)) and (serial := serial_pvalue()) > LEVEL:
+        warnings.warn(
+            f"X and Y both follow the order of the rows. If the rows are independent, p is "
+            f"{pvalue:.2g}; if they are a time series, it is about {serial:.2g}. Pass serial=True "
+            "for rows in time order, groups= for repeated measures, or serial=False for "
+            "independent rows that were only sorted",
+            stacklevel=5,  # past the test of tables, the public function and its decorator
+        )

@@ -1,0 +1,90 @@
+"""The null of |s|^2, where s sums products of features over rows that are not independent.
+
+The sums are still about normal with mean 0, so only their covariance changes. It is held as PP' for
+some `parts` P, of shape (products, parts): the sums within each group, or under each shift in time.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._native.nulls.tails import LEADING
+from fasthsic._nulls.distributions import LOG_FAR, Distribution, FarTail, Gamma, Spectral
+
+# Shifts by under this share of the series are left out: the dependence under test, or a lagged one,
+# would pass for noise there.
+NEAR_SHARE = 0.1
+# A longer series is cut into segments, all shifted alike. That leaves thousands of shifts, and
+# keeps the transforms in the cache.
+MOST_SEGMENT_ROWS = 1 << 13
+
+
+class Groups(NamedTuple):
+    """Rows that belong together."""
+
+    codes: np.ndarray  # (n,), counting from 0
+    sizes: np.ndarray  # (groups,)
+
+    @classmethod
+    def of(cls, codes: np.ndarray) -> "Groups":
+        return cls(codes, np.bincount(codes))
+
+    def parts(self, products: Iterable[np.ndarray]) -> np.ndarray:
+        """From each product's values in the rows."""
+        return np.array([np.bincount(self.codes, values, len(self.sizes)) for values in products])
+
+
+class Spectra:
+    """The Fourier transforms of some features of a series."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        from scipy.fft import next_fast_len, rfft
+
+        rank, self.n = features.shape
+        segments = -(-self.n // MOST_SEGMENT_ROWS)
+        self.length = self.n if segments == 1 else next_fast_len(-(-self.n // segments), real=True)
+        padded = np.zeros((rank, segments * self.length))
+        padded[:, : self.n] = features
+        self.transforms = rfft(padded.reshape(rank, segments, self.length))
+
+
+def shifted_parts(left: Spectra, right: Spectra, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """For the products of features i[k] and j[k], from far circular shifts of one series.
+
+    A shift keeps what each series has of its own past, and breaks their pairing.
+    """
+    from scipy.fft import irfft
+
+    length, segments = left.length, left.transforms.shape[1]
+    cross = np.zeros((len(i), length // 2 + 1), complex)
+    for segment in range(segments):
+        cross += left.transforms[i, segment] * right.transforms[:, segment].conj()[j]
+    near = max(round(NEAR_SHARE * length), 1)
+    sums = irfft(cross, length)[:, near : length - near + 1]
+    return sums / math.sqrt(sums.shape[1])
+
+
+def centred_null(sums: np.ndarray, parts: np.ndarray) -> tuple[float, Distribution] | None:
+    """|sums|^2 less its mean, and the null of that; None if it cannot vary.
+
+    The null is that of |P e|^2 for random signs e. With M = P'P less its diagonal, the variance is
+    2 tr(MM) and the third moment 8 tr(MMM). Normal e would count the parts' own squares as random
+    too, and lose much power where parts are few.
+    """
+    covariance, own = parts @ parts.T, np.einsum("kg,kg->g", parts, parts)
+    squares = np.vdot(covariance, covariance) - own @ own
+    if not squares > 1e-12 * (own @ own):
+        return None
+    crossed = np.vdot((parts * own) @ parts.T, covariance)
+    cubes = np.vdot(covariance @ covariance, covariance) - 3 * crossed + 2 * own @ own**2
+    statistic, deviation = float(sums @ sums - own.sum()), math.sqrt(2 * squares)
+    pearson3 = Gamma.from_moments(0.0, deviation, float(8 * cubes / deviation**3))
+    if pearson3.log_tail(statistic) > LOG_FAR:
+        return statistic, pearson3
+    leading = np.maximum(np.linalg.eigvalsh(covariance)[::-1][:LEADING] - own.mean(), 0)
+    leading = np.pad(leading, (0, LEADING - len(leading))) / max(squares, leading @ leading) ** 0.5
+    triangles, one = float(cubes / squares**1.5), (1.0, *[0.0] * (LEADING - 1))
+    spectral = Spectral(deviation, triangles, tuple(leading.tolist()), one)
+    return statistic, FarTail(pearson3, spectral, float(len(own)), True)

@@ -1,0 +1,142 @@
+"""Rows in time order and repeated measures."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.signal import lfilter
+
+from fasthsic import conditional_hsic_test, hsic_test
+from fasthsic._nulls import dependent_rows
+
+SUBJECTS = np.repeat(np.arange(40), 5)
+
+
+def series(rng, coefficient, n, count=2):
+    noise = rng.normal(size=(count, n + 100)) * (1 - coefficient**2) ** 0.5
+    return lfilter([1], [1, -coefficient], noise)[:, 100:]
+
+
+def repeated(rng, count=2):
+    return 2 * rng.normal(size=(count, 40))[:, SUBJECTS] + rng.normal(size=(count, 200))
+
+
+def rejections(test, draws):
+    rng = np.random.default_rng(0)
+    return np.mean([np.less(test(rng), 0.05) for _ in range(draws)], axis=0)
+
+
+@pytest.mark.parametrize(("n", "limit"), [(53, 53), (54, 27)])
+def test_shifted_parts_are_the_sums_under_far_circular_shifts(n, limit, monkeypatch):
+    monkeypatch.setattr(dependent_rows, "MOST_SEGMENT_ROWS", limit)
+    F, G = np.random.default_rng(0).normal(size=(2, 3, n))
+    i, j, near = np.array([0, 2]), np.array([1, 1]), round(0.1 * limit)
+    shifts = range(near, limit - near + 1)
+    rolled = (np.roll(G.reshape(3, -1, limit), s, axis=2).reshape(3, n) for s in shifts)
+    expected = np.array([(F[i] * H[j]).sum(axis=1) for H in rolled]).T / len(shifts) ** 0.5
+    found = dependent_rows.shifted_parts(dependent_rows.Spectra(F), dependent_rows.Spectra(G), i, j)
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_the_null_has_the_moments_of_all_patterns_of_signs():
+    parts = np.random.default_rng(0).normal(size=(3, 10))
+    signs = np.array(list(itertools.product([-1, 1], repeat=10)))
+    values = np.square(signs @ parts.T).sum(axis=1)
+    statistic, null = dependent_rows.centred_null(parts @ signs[77], parts)
+    assert statistic == pytest.approx(values[77] - values.mean())
+    assert null.scale * null.shape**0.5 == pytest.approx(values.std())
+    assert 2 / null.shape**0.5 == pytest.approx(stats.skew(values))
+
+
+def test_serial_holds_the_level_where_shuffling_does_not():
+    def test(rng):
+        x, y = series(rng, 0.8, 200)
+        return [hsic_test(x, y, serial=s, multiscale=False).pvalue for s in (False, True)]
+
+    shuffled, serial = rejections(test, 300)
+    assert shuffled > 0.25 and 0.02 <= serial <= 0.08
+
+
+def test_groups_hold_the_level_where_shuffling_does_not():
+    def test(rng):
+        x, y = repeated(rng)
+        options = {"serial": False, "multiscale": False}
+        return [hsic_test(x, y, groups=g, **options).pvalue for g in (None, SUBJECTS)]
+
+    shuffled, grouped = rejections(test, 300)
+    assert shuffled > 0.25 and 0.02 <= grouped <= 0.08
+
+
+@pytest.mark.parametrize("option", ["serial", "groups"])
+def test_the_conditional_test_holds_its_level_and_finds_a_link(option):
+    options = {"serial": True} if option == "serial" else {"groups": SUBJECTS}
+
+    def test(rng, link=0):
+        a, b = series(rng, 0.8, 200) if option == "serial" else repeated(rng) / 2
+        z = rng.normal(size=200)
+        x = np.sin(z) + a
+        return conditional_hsic_test(x, z**2 + b + link * x, z, **options).pvalue
+
+    assert rejections(test, 100) <= 0.1 and rejections(lambda rng: test(rng, 1.5), 10) >= 0.9
+
+
+@pytest.mark.parametrize("options", [{"serial": True}, {"groups": SUBJECTS}])
+def test_the_ladder_still_finds_fine_structure(options):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    y = np.sin(6 * x) + 0.5 * noise
+    result = hsic_test(x, y, **options)
+    assert result == hsic_test(x, y, **options) == conditional_hsic_test(x, y, None, **options)
+    assert result.pvalue < 1e-3 < hsic_test(x, y, multiscale=False, **options).pvalue
+    assert (
+        hsic_test(x, x > 0, **options).pvalue < 1e-4 and hsic_test(x, 0 * x, **options).pvalue == 1
+    )
+
+
+def test_groups_may_be_any_labels_in_any_order():
+    rng = np.random.default_rng(0)
+    (x, y), order = repeated(rng), rng.permutation(200)
+    expected = hsic_test(x, y, groups=SUBJECTS).pvalue
+    named = np.array([f"mouse {k}" for k in SUBJECTS])
+    assert hsic_test(x[order], y[order], groups=named[order]).pvalue == pytest.approx(expected)
+    gapped = [np.append(v, last) for v, last in ((x, np.nan), (y, 0), (SUBJECTS, 99))]
+    assert hsic_test(*gapped[:2], groups=gapped[2], nan_policy="omit").pvalue == expected
+
+
+def test_few_groups_and_rare_events_give_no_small_pvalue():
+    x = np.random.default_rng(0).normal(size=200)
+    assert hsic_test(x, x, groups=SUBJECTS % 4).pvalue >= 1 / 8
+    rare = np.isin(np.arange(200), [5, 90]), np.isin(np.arange(200), [5, 150])
+    assert hsic_test(*rare, serial=True).pvalue >= hsic_test(*rare).pvalue > 0.01
+
+
+@pytest.mark.parametrize("test", [lambda x, y, z, **o: hsic_test(x, y, **o), conditional_hsic_test])
+def test_the_default_warns_where_the_order_decides(test):
+    x, y, z = series(np.random.default_rng(1), 0.9, 300, 3)
+    with pytest.warns(UserWarning, match="serial=True") as caught:
+        assert test(x, y, z).pvalue < 0.05
+    assert caught[0].filename == __file__
+    order = np.random.default_rng(0).permutation(300)
+    with warnings.catch_warnings(action="error"):
+        assert test(x, y, z, serial=False).pvalue < 0.05 < test(x, y, z, serial=True).pvalue
+        test(x[order], y[order], z[order])
+        test(x, x + 0.3 * y, z)  # both readings reject
+        test(np.sort(x), y, z)
+        test(x, np.repeat(["b", "c", "a"], 100), z)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"serial": "yes"}, TypeError, "serial must be True or False"),
+        ({"multiscale": "no"}, TypeError, "multiscale must be True or False"),
+        ({"serial": True, "groups": SUBJECTS}, ValueError, "not both"),
+        ({"groups": SUBJECTS % 2}, ValueError, "at least 3 different labels"),
+        ({"groups": SUBJECTS[1:]}, ValueError, "groups has 199"),
+        ({"serial": True, "null": "permutation"}, ValueError, "cannot go with serial"),
+    ],
+)
+def test_bad_options_are_named(options, error, message):
+    with pytest.raises(error, match=message):
+        hsic_test(np.arange(200), np.arange(200) % 7, **options)

@@ -1,0 +1,115 @@
+"""The default test joins a ladder of bandwidths."""
+
+import dense
+import numpy as np
+import pytest
+from samples import draw
+
+from fasthsic import hsic, hsic_test
+from fasthsic._gram import routes
+from fasthsic._gram.bandwidths import RUNGS
+from fasthsic._nulls import ladder
+from fasthsic._system.threads import thread_limit
+
+
+def standardised(V):
+    return (V - V.mean(axis=0)) / V.std(axis=0)
+
+
+def wavy(n, columns=1, frequency=6):
+    X = standardised(draw("normal", n, columns))
+    return X, standardised(
+        np.sin(frequency * X) + draw("normal", n, columns, seed=1) * (n / 300) ** 0.75
+    )
+
+
+@pytest.mark.parametrize("frequency", [0, 6])
+def test_it_joins_the_tests_of_all_pairs_of_rungs(frequency):
+    X, Y = np.random.default_rng(0).uniform(size=(2, 110))
+    X, Y = standardised(X), standardised(Y + np.sin(frequency * standardised(X)) / 3)
+    base, result = hsic_test(X, Y, multiscale=False), hsic_test(X, Y)
+    each = [hsic_test(X, Y, a * base.sigma_x, b * base.sigma_y) for a in RUNGS for b in RUNGS]
+    log_pvalues = np.array([test.log_pvalue for test in each])
+    weights = ladder.WEIGHTS.ravel() * [test.null != "permutation" for test in each]
+    strongest = each[np.where(weights > 0, log_pvalues, 1).argmin()]
+    assert result.log_pvalue == pytest.approx(ladder.join(log_pvalues, weights), rel=1e-8)
+    assert result.pvalue == np.exp(result.log_pvalue) and result.null == strongest.null
+    assert result.statistic == pytest.approx(strongest.statistic, rel=1e-9)
+    assert (result.sigma_x, result.sigma_y) == pytest.approx((strongest.sigma_x, strongest.sigma_y))
+    assert result.sigma_x == pytest.approx(result.rung[0] * base.sigma_x)
+    assert result.null_tail(result.statistic) == pytest.approx(strongest.pvalue, rel=1e-6)
+
+
+@pytest.mark.parametrize(("n", "columns"), [(111, 1), (400, 1), (2500, 1), (200, 2), (400, 2)])
+def test_the_statistic_is_exact_on_every_route(n, columns):
+    X, Y = wavy(n, columns)
+    result = hsic_test(X, Y)
+    expected = hsic(X, Y, result.sigma_x, result.sigma_y, unbiased=True)
+    assert result.statistic == pytest.approx(expected, rel=1e-8) and result.n_basis is None
+    with thread_limit(1):
+        assert hsic_test(X, Y) == result
+
+
+@pytest.mark.parametrize(
+    "n", [routes.MOST_ROWS_UNPOOLED + 1, 600, routes.MOST_ROWS_FOR_FEW_POINTS + 1]
+)
+def test_pooling_keeps_the_evidence(n):
+    X, Y = wavy(n)
+    pooled = hsic_test(X, Y)
+    with routes.forced(routes.Route.TILES):
+        exact = hsic_test(X, Y)
+    assert exact.log_pvalue < -2 and pooled.log_pvalue == pytest.approx(exact.log_pvalue, rel=0.2)
+
+
+@pytest.mark.parametrize("options", [{"multiscale": False}, {"sigma_y": 1.0}, {"null": "spectral"}])
+def test_an_option_gives_one_bandwidth(options):
+    X, Y = wavy(100)
+    result = hsic_test(X, Y, **options)
+    assert result.rung is None and result.pvalue > 0.01 > 1e-4 > hsic_test(X, Y).pvalue
+    assert result.sigma_x == pytest.approx(np.median(dense.distances(X)[np.triu_indices(100, 1)]))
+
+
+def test_two_values_labels_and_rough_data_have_one_rung():
+    X, Y = wavy(100)
+    sparse = draw("zeros", 100), draw("zeros", 100, seed=1)
+    for pair in [(X > 0, Y > 0), (X.round().astype(str), Y > 0), sparse]:
+        assert hsic_test(*pair) == hsic_test(*pair, multiscale=False)
+    assert hsic_test(X, Y > 0).rung == (RUNGS[3], 1)
+
+
+def test_a_rough_base_is_permuted_while_the_other_rungs_count():
+    rng = np.random.default_rng(0)
+    pairs = [(x, x + noise) for x, noise in rng.normal(size=(60, 2, 13))]
+    mixed = [
+        p
+        for p in pairs
+        if hsic_test(*p, multiscale=False).null == "permutation" and hsic_test(*p).rung
+    ]
+    assert mixed and all(0 < hsic_test(*pair).pvalue < 1 for pair in mixed)
+
+
+@pytest.mark.parametrize("columns_y", [1, 2])
+def test_on_factors_a_narrow_rung_says_its_rank(columns_y):
+    X, Y = wavy(700, 2, 4)
+    with routes.forced(routes.Route.FACTORS):
+        fine = hsic_test(X, np.sin(4 * X[:, :columns_y]) + Y[:, :columns_y])
+        smooth = hsic_test(X, 0.2 * X[:, :columns_y] + Y[::-1, :columns_y])
+    assert (fine.rung[0], fine.n_basis) == (RUNGS[2], routes.NYSTROM_RANK) and fine.pvalue < 1e-9
+    assert smooth.rung[0] >= 1 and smooth.n_basis is None and smooth.pvalue < 1e-3
+
+
+def test_power_on_a_sine_a_spiral_and_a_weak_line():
+    rng = np.random.default_rng(0)
+
+    def power(model, draws):
+        return np.mean(
+            [hsic_test(*model(*rng.normal(size=(3, 100)))).pvalue < 0.05 for _ in range(draws)]
+        )
+
+    def spiral(a, b, c):
+        t = rng.uniform(0, 5, 100)
+        return t * np.cos(np.pi * t), t * np.sin(np.pi * t) + 0.4 * a
+
+    assert power(lambda x, a, b: (x, np.sin(4 * x) + 0.2 * a), 100) >= 0.9
+    assert power(spiral, 100) >= 0.9
+    assert power(lambda x, a, b: (x, 0.3 * x + a), 600) >= 0.65
