@@ -1,7 +1,8 @@
-"""Level and power of hsic_test: python bench/studies/independence.py level|beside|power
+"""Level and power of hsic_test: python bench/studies/independence.py level|beside|power|shapes
 
 level: the default's rejection rate over the level. beside: the same for the gamma test and hyppo,
-with the plot in the docs. power: rejection rates at 0.05. The last two need hyppo.
+with the plot in the docs. power: rejection rates at 0.05. shapes: those on hyppo's simulations,
+beside other measures. The last three need hyppo.
 """
 
 import sys
@@ -12,11 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from fasthsic import hsic_test
-from fasthsic._gram.centred_pair import centre_pair
-from fasthsic._gram.kernel import make_kernel
-from fasthsic._input.tables import read_table
-from fasthsic._methods.independence.pairwise import PairTest
-from fasthsic._nulls.resampling import Resampling
 
 LEVELS = np.array([0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])
 SHOWN = [1, -1]
@@ -31,8 +27,8 @@ DATA = {
 }
 
 
-def ours(null):
-    return lambda X, Y: hsic_test(X, Y, null=null, rng=None if null == "auto" else 1).pvalue
+def ours(**options):
+    return lambda X, Y: hsic_test(X, Y, serial=False, **options).pvalue
 
 
 def hyppo(X, Y):
@@ -49,30 +45,8 @@ def rates(pvalues):
     return (np.asarray(pvalues)[:, None] <= LEVELS).mean(axis=0)
 
 
-def shuffled_pvalues(X, Y, rng):
-    """The default's p-values on shuffles of Y.
-
-    Shuffling leaves an analytic null as it is, so there one curve serves many permuted statistics.
-    """
-    if hsic_test(X, Y).null in ("pearson3", "spectral"):
-        test = PairTest(
-            centre_pair(*(make_kernel(read_table(V, "V"), fitting=True) for V in (X, Y)))
-        )
-        if not test.is_rough():
-            permuted = test.permuted(Resampling(1000, int(rng.integers(2**62)), stop_level=None))
-            curve = test.moments.far_tail(test.spectral(), rough=False)
-            return np.exp(curve.log_tail(permuted.distribution.statistics))
-    return [hsic_test(X, rng.permutation(Y)).pvalue for _ in range(300)]
-
-
-def default_ratios(draw, n):
-    rng, samples = np.random.default_rng(n), 100 if n < 1000 else 30
-    each = [rates(shuffled_pvalues(draw(rng, n), draw(rng, n), rng)) for _ in range(samples)]
-    return np.mean(each, axis=0) / LEVELS
-
-
-def plain_ratios(test, draws, draw, n):
-    rng = np.random.default_rng(0)
+def ratios_of(test, draws, draw, n):
+    rng = np.random.default_rng(n)
     return rates([test(draw(rng, n), draw(rng, n)) for _ in range(draws)]) / LEVELS
 
 
@@ -90,19 +64,21 @@ def both_levels(ratios):
 
 
 def level():
-    sizes = (30, 100, 1000)
-    print_head("X and Y", *(f"n = {n:,}" for n in sizes))
+    draws = {30: 20_000, 100: 20_000, 1000: 6000}
+    print_head("X and Y", *(f"n = {n:,}" for n in draws))
     for name, draw in DATA.items():
-        print_row(name, *(both_levels(default_ratios(draw, n)) for n in sizes))
+        share = 4 if name == "500 columns" else 1
+        cells = (ratios_of(ours(), count // share, draw, n) for n, count in draws.items())
+        print_row(name, *map(both_levels, cells))
 
 
 def beside():
     from matplotlib.figure import Figure
 
     tests = {
-        "default": default_ratios,
-        "gamma": partial(plain_ratios, ours("gamma"), 5000),
-        "hyppo": partial(plain_ratios, hyppo, 2000),
+        "default": partial(ratios_of, ours(), 5000),
+        "gamma": partial(ratios_of, ours(null="gamma"), 5000),
+        "hyppo": partial(ratios_of, hyppo, 2000),
     }
     figure = Figure(figsize=(9, 2.9), layout="constrained")
     names = ["normal", "log-normal", "500 columns", "90% zeros"]
@@ -146,24 +122,54 @@ MODELS = {
     "line": noisy(lambda x, noise: 0.3 * x + noise),
     "parabola": noisy(lambda x, noise: 0.3 * x**2 + noise),
     "spread": noisy(lambda x, noise: np.exp(0.4 * x) * noise),
+    "sine": noisy(lambda x, noise: np.sin(5 * x) + noise),
     "one of 5 columns": noisy(lambda x, noise: 0.5 * x + noise, 5),
     "the same, another column times 10,000": noisy(
         lambda x, noise: 0.5 * x + noise, 5, np.array([1, 1, 1, 1, 1e4])
     ),
     "500 columns": wide,
-    **{f"line, {share}% zeros": with_zeros(share / 100) for share in range(50, 100, 10)},
+    **{f"line, {share}% zeros": with_zeros(share / 100) for share in (50, 70, 90)},
 }
 
 
-def power(draws=1000):
-    tests = {"default": ours("auto"), **{n: ours(n) for n in ("permutation", "gamma")}}
-    tests["hyppo"] = hyppo
+def power(draws=500):
+    tests = {"default": ours(), "one bandwidth": ours(multiscale=False), "hyppo": hyppo}
     print_head("Y depends on X through", *tests)
     for name, model in MODELS.items():
         samples = (model(np.random.default_rng(seed), 100) for seed in range(draws))
         rejected = np.mean([[test(*s) <= 0.05 for test in tests.values()] for s in samples], axis=0)
-        print_row(name, *(f"{rate:.3f}" for rate in rejected))
+        print_row(name, *(f"{rate:.2f}" for rate in rejected))
+
+
+def chatterjee(X, Y):
+    ranks = np.argsort(np.argsort(Y[np.argsort(X[:, 0]), 0]))
+    return 1 - 3 * np.abs(np.diff(ranks)).sum() / (len(X) ** 2 - 1)
+
+
+def shapes(draws=200):
+    """A measure rejects where it is among the top 5% of its values on the shuffled data sets."""
+    from hyppo.independence import MGC, Dcorr
+    from hyppo.tools import SIMULATIONS
+
+    tests = {"default": ours(), "one bandwidth": ours(multiscale=False)}
+    measures = {"MGC": MGC().statistic, "dCor": Dcorr().statistic, "Chatterjee's xi": chatterjee}
+    noiseless = ("multiplicative_noise", "multimodal_independence")  # these have no such option
+    print_head("columns", *tests, *measures)
+    warnings.simplefilter("ignore")
+    for columns in (1, 10):
+        powers = []
+        for seed, (name, simulate) in enumerate(SIMULATIONS.items()):
+            np.random.seed(1000 + seed)
+            noise = {} if name in noiseless else {"noise": columns == 1}
+            samples = [simulate(100, columns, **noise) for _ in range(draws)]
+            rng = np.random.default_rng(seed)
+            row = [np.mean([test(*s) <= 0.05 for s in samples]) for test in tests.values()]
+            for measure in list(measures.values())[: 3 if columns == 1 else 2]:
+                null = [measure(X, rng.permutation(Y)) for X, Y in samples]
+                row.append(np.mean([measure(*s) for s in samples] > np.quantile(null, 0.95)))
+            powers.append(row)
+        print_row(str(columns), *(f"{power:.3f}" for power in np.mean(powers, axis=0)))
 
 
 if __name__ == "__main__":
-    {"level": level, "beside": beside, "power": power}[sys.argv[1]]()
+    {"level": level, "beside": beside, "power": power, "shapes": shapes}[sys.argv[1]]()

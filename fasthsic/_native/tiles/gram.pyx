@@ -176,7 +176,8 @@ cdef class Gram:
 
     def neighbour_score(self):
         """How much more alike neighbouring rows are than far ones, in about standard errors."""
-        cdef Py_ssize_t n = self.points.n, count = min(n - 1, <Py_ssize_t>NEIGHBOUR_PAIRS), k, i, far
+        cdef Py_ssize_t n = self.points.n, k, i, far
+        cdef Py_ssize_t count = min(n - 1, <Py_ssize_t>NEIGHBOUR_PAIRS)
         cdef double gap, total = 0, squares = 0
         for k in range(count):
             i = k * (n - 1) // count
