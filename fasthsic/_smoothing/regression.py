@@ -32,9 +32,10 @@ LEAST_PROGRESS = 20
 # If rough terms leave less than this share of the pilot's noise, it was tuned to them: tune again.
 MISLED = 0.7
 CLIP = 3  # deviations, in the scans: so that their chi-square nulls hold under heavy tails
-# A test's kernel. Its ridge leaves no direction of a variance over 1% of a row's unfitted, and its
-# landmarks grow as the root of n, up to a number that keeps the time linear.
-GREATEST_STRENGTH = 1e-2
+# A test's kernel. What a fit misses grows with what it explains, so the ridge is at most this over
+# the ratio of signal to noise. The landmarks grow as the root of n, up to a number that keeps the
+# time linear.
+GREATEST_STRENGTH = 2e-2
 LANDMARKS_PER_ROOT = 11.0
 LANDMARKS_PER_ROW = 0.3
 MOST_LANDMARKS = 500
@@ -59,7 +60,8 @@ def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
         terms.gaussians(points, landmarks, terms.kernel_matrix(landmarks)),
         *pilot.curves(search.inputs[: search.numeric], n),
     ]
-    strength = min(search.pilot.strengths.min() / FOR_A_TEST.lightening, GREATEST_STRENGTH)
+    strength = search.pilot.strengths.min() / FOR_A_TEST.lightening
+    strength /= max(strength * search.signal_to_noise() / GREATEST_STRENGTH, 1)
     return search.fit(values, smooth, [strength], least_gain=0)
 
 
@@ -112,6 +114,11 @@ class _Search:
             tuned = self._tune([wider], self.numeric + 1, self._targets)[1]
             if tuned.noises[0] < self.pilot.noises[0]:
                 self.inputs, self.pilot, self.numeric = wider, tuned, self.numeric + 1
+
+    def signal_to_noise(self) -> float:
+        """By the pilot, in the target that it explains best."""
+        variances = self._targets.var(axis=1)
+        return float((variances / self.pilot.noises[: len(variances)]).max() - 1)
 
     def small_basis(self) -> list[Term]:
         return [self.line, *self.pilot.curved_terms(self.inputs)]
