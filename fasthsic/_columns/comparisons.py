@@ -1,7 +1,8 @@
 """NHSIC between columns and a growing list of kernels, and its estimator on the full kernels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,15 @@ def excess_trace(category_trace: np.ndarray) -> np.ndarray:
 class Scores(NamedTuple):
     nhsic: np.ndarray  # (columns, kernels); with a target it is the relevance, and may be negative
     sigma: np.ndarray  # (columns,)
+    # (columns,): 1 over the norm that covariates leave of each column's kernel; or empty.
+    gain: np.ndarray = np.empty(0)
+
+    def relevance(self, weights: np.ndarray) -> np.ndarray:
+        """To the weighted sum of the kernels."""
+        return self.nhsic @ weights * (self.gain if len(self.gain) else 1)
+
+
+Gain = Callable[[Chunk, np.ndarray], np.ndarray] | None
 
 
 class Comparison(ABC):
@@ -95,18 +105,20 @@ class Comparison(ABC):
             comparison.add_target(target, columns)
         return comparison
 
-    def score(self, chunk: Chunk, columns: np.ndarray) -> Scores:
+    def score(self, chunk: Chunk, columns: np.ndarray, gain: Gain = None) -> Scores:
         """Whole NHSIC, but with targets less what categories have by chance alone."""
         facts = np.zeros((len(columns), 2))
         nhsic = np.minimum(self(chunk, columns, facts=facts), 1)
         if chunk.robust:  # else the published relevance is wanted
             for index, chance in self.chances.items():
                 nhsic[:, index] -= chance * excess_trace(facts[:, 1])
-        return Scores(nhsic, facts[:, 0])
+        return Scores(nhsic, facts[:, 0], gain(chunk, columns) if gain else np.empty(0))
 
-    def stream(self, source: Source, advance: Advance = lambda count: None) -> Scores:
+    def stream(
+        self, source: Source, advance: Advance = lambda count: None, gain: Gain = None
+    ) -> Scores:
         """The `score` of every column, refusing invalid ones."""
-        parts = source.map(self.score, np.arange(source.d), advance=advance)
+        parts = source.map(partial(self.score, gain=gain), np.arange(source.d), advance=advance)
         scores = Scores._make(map(np.concatenate, zip(*parts, strict=True)))
         if (invalid := np.isnan(scores.nhsic[:, 0])).any():
             source.refuse(int(invalid.argmax()))

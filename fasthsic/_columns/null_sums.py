@@ -13,6 +13,7 @@ from fasthsic._columns.comparisons import KernelComparison, excess_trace
 from fasthsic._columns.prepared import AsFactor, Prepared, prepare
 from fasthsic._columns.strata import find_strata
 from fasthsic._columns.targets import Adjusted, Target
+from fasthsic._columns.unexplained import Unexplained
 from fasthsic._gram.centred_pair import centre_pair, leading_eigenvalues
 from fasthsic._gram.kernel import distance_kernel, linear_kernel
 from fasthsic._gram.routes import COLUMN_FEATURE_NS
@@ -32,6 +33,9 @@ SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws ar
 # For each field of a shape, the power of the number of rows with which it grows.
 SHAPE_ORDERS = np.array([2, 2, 2, 3, *[1] * LEADING])
 MOST_STRATA_ERROR = 0.02  # of |B|^2, which moves a p-value of 5e-8 by a sixth
+# Gaps that follow the target bias its regression on covariates, which is then made anew on the
+# observed rows. Gaps at random move the target so many times the usual amount once in 600 columns.
+MOST_DRIFT = 10
 
 
 class Side(NamedTuple):
@@ -53,8 +57,7 @@ class Side(NamedTuple):
 
 class ColumnSums(NamedTuple):
     relevance: np.ndarray  # NaN for an invalid column
-    product: np.ndarray  # sum(A * B)
-    inflation: np.ndarray  # of the product, because the target varies more where the column does
+    product: np.ndarray  # sum(A * B); with covariates, on the scale of its null without them
     tables: np.ndarray  # how many an exact tail would list
     side: Side
     sigma: np.ndarray
@@ -114,7 +117,7 @@ class ColumnNulls:
             self.n * p.matrix.shape[1] if isinstance(p, AsFactor) else 16 * self.n for p in parts
         )
         self.cost_ns, self.batch = COLUMN_FEATURE_NS * entries, max(ENTRIES_AT_ONCE // entries, 4)
-        self._weights, self._spread = target.weights, target.spread
+        self._weights = target.weights
         self._diagonal = diagonal = target.weights @ [part.diagonal() for part in parts]
         n, sizes = self.n, np.bincount(first.values) if first.kernel == "delta" else np.empty(0)
         self._marked = int(sizes.min()) if len(sizes) == 2 else 0
@@ -122,30 +125,22 @@ class ColumnNulls:
         values = len(sizes) or max(len(np.unique(column)) for column in first.values.T[:LEADING])
         shape = _target_shape(first, parts[0])
         self.side = _side(squares * (squares > LEAST_SQUARES), shape, values)
+        self._unexplained = Unexplained(target.covariates, diagonal) if target.covariates else None
         self._target = target if allows_missing else None
         self._strata = find_strata(first, parts[0], diagonal) if allows_missing else None
 
     def on_rows(self, rows: np.ndarray) -> "ColumnNulls | None":
         """For whole columns of just these rows; None if the target is constant there."""
         assert self._target is not None
-        part, spread = self._target.parts[0].take(rows), self._spread
-        if (part.values == part.values[0]).all():
-            return None
-        spread = (
-            spread[rows] / spread[rows].mean()
-            if spread is not None and spread[rows].any()
-            else None
-        )
-        return ColumnNulls(Adjusted((part,), np.ones(1), spread), self._n_resamples)
+        target = self._target.take(rows)
+        return None if target is None else ColumnNulls(target, self._n_resamples)
 
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if not hasattr(ColumnNulls, key)}
 
     @cached_property
     def _native(self) -> NullTarget:
-        return NullTarget(
-            self._comparison.targets, self._weights, self._diagonal, self._spread, self._strata
-        )
+        return NullTarget(self._comparison.targets, self._weights, self._diagonal, self._strata)
 
     @cached_property
     def _log_factorials(self) -> np.ndarray:
@@ -162,19 +157,24 @@ class ColumnNulls:
 
     def sums(self, chunk: Chunk, columns: np.ndarray) -> ColumnSums:
         fields = self._native.sums(chunk, columns, self._marked)
-        own, shape, facts, on_rows = np.hsplit(fields, np.cumsum([6, len(SHAPE_ORDERS), 3]))
-        relevance, product, squares, inflation, values, tables = own.T
+        own, shape, facts, on_rows = np.hsplit(fields, np.cumsum([5, len(SHAPE_ORDERS), 3]))
+        relevance, product, squares, values, tables = own.T
         sigma, category_trace, rows = facts.T
         of_nodes = shape[:, 0] * (shape[:, 0] > (LEAST_ENTRY * self.n) ** 2)
         side = _side(np.where(squares > LEAST_SQUARES, squares, of_nodes), shape, values)
         chance = excess_trace(category_trace) * self._diagonal.sum() / (self.n - 1)
-        relevance = np.clip(relevance - chance, 0, 1)
+        gain = np.ones(len(columns))
+        if self._unexplained is not None:
+            left = self._unexplained.sums(chunk, columns)
+            gain, norm = left.gain, np.where(left.gain > 0, np.sqrt(side.squares), np.nan)
+            product = (relevance - left.diagonals) * left.factor
+            triangles, leading = left.triangles * norm**3, left.leading * norm
+            side = side._replace(squares=norm**2, triangles=triangles, leading=leading)
+        relevance = np.clip((relevance - chance) * gain, 0, 1)
         target_side, doubtful = self.side, np.zeros(len(columns), bool)
         if self._strata is not None and (rows < self.n).any():
             target_side, doubtful = self._on_observed_rows(rows, on_rows)
-        return ColumnSums(
-            relevance, product, inflation, tables, side, sigma, rows, target_side, doubtful
-        )
+        return ColumnSums(relevance, product, tables, side, sigma, rows, target_side, doubtful)
 
     def _on_observed_rows(self, rows: np.ndarray, fields: np.ndarray) -> tuple[Side, np.ndarray]:
         """The target's side for each column, and whether that is in doubt."""
@@ -189,7 +189,10 @@ class ColumnNulls:
         # much as the target's mean features move beyond chance, in the variances of the first.
         chance = self._diagonal.sum() * (1 / np.maximum(rows, 1) - 1 / self.n)
         error = np.abs(left_out[:, 0] * (self.n * drift - chance))
-        return side, error > MOST_STRATA_ERROR * shape[:, 0] * self.side.leading[0]
+        doubtful = error > MOST_STRATA_ERROR * shape[:, 0] * self.side.leading[0]
+        if self._unexplained is not None:
+            doubtful |= (rows < self.n) & (self.n * drift > MOST_DRIFT * chance)
+        return side, doubtful
 
     def log_exact_tail(self, chunk: Chunk, columns: np.ndarray, least: np.ndarray) -> np.ndarray:
         """log P(sum(A * B) >= least), for columns with a finite number of tables."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fasthsic._input.tables import Table, class_codes
 from fasthsic._native.tiles.differences import Differences
 
 TASKS = ("auto", "regression", "classification")
+LEAST_LEFT = 1e-9  # of a sum of squares: a model that leaves less leaves rounding
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,72 @@ class Target:
         return Target(self.kernel, class_codes(values) if self.kernel == "delta" else values)
 
 
+class Partition(Protocol):
+    """Groups of rows."""
+
+    @property
+    def codes(self) -> np.ndarray: ...
+    @property
+    def counts(self) -> np.ndarray: ...
+    def __len__(self) -> int: ...
+    def sums(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class Model(Protocol):
+    """Of covariates: the span of the indicators of `groups` and of `basis`, whose rows (rank, n)
+    are orthonormal and sum to 0 within each group. `freedom` is 1 less each row's leverage.
+    """
+
+    @property
+    def groups(self) -> Partition: ...
+    @property
+    def basis(self) -> np.ndarray: ...
+    @property
+    def freedom(self) -> np.ndarray: ...
+    def residuals(self, values: np.ndarray) -> np.ndarray: ...
+    def take(self, rows: np.ndarray) -> Self: ...
+
+
+class Covariates(NamedTuple):
+    """As a target has met them.
+
+    Given the covariates, the target's features have some covariance in each row. That is `spread`
+    times their mean covariance, plus `shapes` times a few other matrices, which have the same norm
+    and are orthogonal to it and to each other.
+    """
+
+    model: Model
+    spread: np.ndarray  # (n,), with a mean of 1
+    shapes: np.ndarray  # (at most MOST_SHAPES, n), with means of 0
+
+    def take(self, rows: np.ndarray) -> "Covariates":
+        spread, shapes = self.spread[rows] + LEAST_LEFT, self.shapes[:, rows]
+        shapes = shapes - shapes.mean(axis=1, keepdims=True)
+        return Covariates(self.model.take(rows), spread / spread.mean(), shapes / spread.mean())
+
+
 @dataclass(frozen=True)
 class Adjusted:
     """A normalised target kernel, as a weighted sum of normalised parts.
 
-    `spread` is each row's expected diagonal entry given its covariates, over the mean of that.
+    It is orthogonal to the model of its `covariates`, if it has any.
     """
 
     parts: tuple[Target, ...]
     weights: np.ndarray
-    spread: np.ndarray | None = None
+    covariates: Covariates | None = None
+
+    def take(self, rows: np.ndarray) -> "Adjusted | None":
+        """For a target in one part, the one that these rows would make; None if it is constant."""
+        part, covariates = self.parts[0].take(rows), None
+        if self.covariates is not None:
+            covariates = self.covariates.take(rows)
+            left = covariates.model.residuals(part.values.T).T
+            is_left = np.vdot(left, left) > LEAST_LEFT * np.vdot(part.values, part.values)
+            part = Target("linear", left * is_left)
+        if (part.values == part.values[0]).all():
+            return None
+        return Adjusted((part,), np.ones(1), covariates)
 
 
 def scale_quantity(numbers: np.ndarray) -> np.ndarray:

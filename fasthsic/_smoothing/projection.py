@@ -4,20 +4,39 @@ It starts from lines and labels, and grows only by directions that predict a tar
 one would cost a test of a column some of its power. Arrays have one variable to a row.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from fasthsic._input.tables import class_codes
 from fasthsic._smoothing.conditions import Conditions
+from fasthsic._smoothing.coordinates import Coordinates, principal_components
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.regression import predictive
-from fasthsic._smoothing.ridge import eigenpairs
+from fasthsic._smoothing.ridge import Ridge, eigenpairs
 from fasthsic._smoothing.tuning import FOR_PREDICTION
 from fasthsic._system.memory import require_memory
 
 ROWS_PER_COMBINATION = 8  # with fewer, labels interact only if the target shows it
 MOST_INDICATORS = 256  # of further labels; the rest enter through the directions that they predict
+LEAST_LINE_SCORE = 3  # which noise reaches once in 400 columns
+MOST_INDICES = 2  # sums of lines that get a curve, for a target with several features
+BUMPS = np.arange(-2.0, 3)  # a curve is Gaussians at these places, all one deviation wide
+ROWS_PER_BUMP = 20  # so that curves take at most a twentieth of the rows
+LEAST_FREEDOM = 0.05  # so that a row which is all but alone in the model is not blown up
 DEPENDENT = 1e-10  # a direction with less of its square outside the model is in it already
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-100)
+
+
+def _has_room(conditions: Conditions, groups: Groups) -> bool:
+    """Whether the lines leave half of the rows. Else they enter only by what they predict."""
+    return 2 * len(conditions.lines) < groups.spare_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +63,22 @@ class Projection:
             else:
                 others.append(partition)
         projection = cls(groups, np.empty((0, n)))
-        if 2 * len(conditions.lines) < groups.spare_rows:
+        if _has_room(conditions, groups):
             projection = projection.including(conditions.lines)
         for partition in reversed(others):
             projection = projection._with_indicators(partition)
         return projection
 
-    @property
-    def leverage(self) -> np.ndarray:
-        """(n,): the weight of each row in its own projection."""
-        return self.groups.shares[self.groups.codes] + np.einsum("ij,ij->j", self.basis, self.basis)
+    @cached_property
+    def freedom(self) -> np.ndarray:
+        """(n,): 1 less the weight of each row in its own projection."""
+        own = self.groups.shares[self.groups.codes] + np.einsum("ij,ij->j", self.basis, self.basis)
+        return np.maximum(1 - own, LEAST_FREEDOM)
+
+    def take(self, rows: np.ndarray) -> "Projection":
+        """The same functions, at some of the rows."""
+        groups = Groups(class_codes(self.groups.codes[rows]))
+        return Projection(groups, np.empty((0, len(rows)))).including(self.basis[:, rows])
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         left = self.groups.centre(values)
@@ -64,7 +89,7 @@ class Projection:
         if not len(directions):
             return self
         require_memory(4.0 * (directions.nbytes + self.basis.nbytes), "the model of the covariates")
-        new = directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-100)
+        new = _unit(directions)
         for _ in range(2):  # the second pass removes what rounding left in the first
             new = self.residuals(new)
             squares, vectors = eigenpairs(new @ new.T)
@@ -88,6 +113,34 @@ class Projection:
             return self
         finer = Projection(Groups(partition.codes), self.basis[:0]).including(self.basis)
         return finer._with_indicators(self.groups)
+
+    def curving(
+        self, conditions: Conditions, values: np.ndarray, score: Callable[[np.ndarray], float]
+    ) -> "Projection":
+        """With a curve along each numeric column whose line predicts a target, and along their sum.
+
+        A line that matters is seldom quite straight. Its bend may be too slight to be found, and
+        still be shared with a column. `values` are the target's features, and `score` gives the
+        z-score of a direction of length 1 as a predictor of the target.
+        """
+        lines, count = self.groups.centre(conditions.lines), conditions.numeric
+        if not count or not _has_room(conditions, self.groups):
+            return self
+        ridge = Ridge(lines @ lines.T, DEPENDENT * conditions.n * np.eye(len(lines)))
+        own = ridge.weights(np.eye(len(lines))[:count]) @ lines  # what each adds to the others
+        scores = np.array([score(_unit(row)) for row in own])
+        strong = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > LEAST_LINE_SCORE)]
+        along = list(conditions.versions[-1][strong])
+        if count > 1:
+            fitted = ridge.weights(values @ lines.T) @ conditions.lines
+            for index in principal_components(fitted, MOST_INDICES):
+                centred = self.groups.centre(index[None])[0]
+                # It is the best of `count` directions, so noise gives its square about that many.
+                if score(_unit(centred)) > math.sqrt(count) + LEAST_LINE_SCORE:
+                    along.insert(0, Coordinates.of(index[None]).regular()[0])
+        most = self.groups.spare_rows // (ROWS_PER_BUMP * len(BUMPS))
+        bumps = [np.exp((row - BUMPS[:, None]) ** 2 / -2) for row in along[:most]]
+        return self.including(np.concatenate(bumps)) if bumps else self
 
     def predicting(self, conditions: Conditions, values: np.ndarray) -> "Projection":
         """With whatever else in the conditions predicts a row of `values`."""

@@ -56,7 +56,7 @@ def test_a_null_target_outlives_changes_to_its_parts():
     rng, n, targets = np.random.default_rng(0), 60, Targets()
     chunk = Chunk(rng.normal(size=(n, 2)), FLAGS)
     targets.append(np.arange(n, dtype=np.int32) % 3)
-    null = NullTarget(targets, np.ones(1), np.full(n, np.sqrt(2) / n), None)
+    null = NullTarget(targets, np.ones(1), np.full(n, np.sqrt(2) / n))
     before = null.sums(chunk, np.arange(2), 0)
     for _ in range(200):
         targets.append(np.arange(n, dtype=np.int32) % 30)

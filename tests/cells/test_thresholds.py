@@ -143,11 +143,11 @@ def test_categories_as_nodes_and_in_closed_form(count):
     A, L = (dense.normalise(oracle.column_kernel(labels, True)) for labels in (x, y))
     A, targets = dense.u_centre(A), Targets()
     targets.append(y)
-    null = NullTarget(targets, np.ones(1), L.diagonal().copy(), None)
+    null = NullTarget(targets, np.ones(1), L.diagonal().copy())
     sums = null.sums(Chunk(x[:, None], np.ones(1, bool)), np.arange(1), 0)[0]
     assert sums[1] == pytest.approx((A * dense.u_centre(L)).sum())
-    assert sums[4] == (16 if count == 16 else np.inf)
-    np.testing.assert_allclose(sums[6:10], [*((A**p).sum() for p in (2, 3, 4)), (A @ A * A).sum()])
+    assert sums[3] == (16 if count == 16 else np.inf)
+    np.testing.assert_allclose(sums[5:9], [*((A**p).sum() for p in (2, 3, 4)), (A @ A * A).sum()])
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "i1"])

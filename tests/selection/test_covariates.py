@@ -8,6 +8,9 @@ import selection_oracle as oracle
 from scipy import sparse
 
 from fasthsic import hsic_lasso, hsic_screen
+from fasthsic._columns.targets import Target
+from fasthsic._input.tables import read_table
+from fasthsic._methods.selection.covariates import adjust
 
 EFFECTS = {
     "linear": lambda c, signal: 2 * c + signal,
@@ -68,7 +71,14 @@ def test_classes_against_the_regression_written_out(classes):
     left = Y - Z @ np.linalg.lstsq(Z, Y, rcond=None)[0]
     options = {"task": "classification", "covariates": batch.astype(str)}
     result = hsic_lasso(sparse.csr_array(X), y, 3, **options)
-    oracle.assert_optimal(result, oracle.design(X), dense.normalise(left @ left.T).ravel())
+    kernels, target = oracle.design(X), dense.normalise(left @ left.T).ravel()
+    M = np.eye(n) - Z @ np.linalg.pinv(Z)
+    given = read_table(options["covariates"], "covariates")
+    _, *weights = adjust(Target("delta", y), given).covariates
+    pairs = np.vstack(weights).T @ np.vstack(weights)
+    squares = [(M @ K.reshape(n, n) @ M) ** 2 for K in kernels]
+    norms = np.sqrt([max(square.sum(), np.vdot(square, pairs)) for square in squares])
+    oracle.assert_optimal(result, kernels, target, kernels @ target / norms)
     np.testing.assert_allclose(hsic_screen(X, y, **options).statistic, result.relevance, atol=1e-6)
 
 
@@ -98,6 +108,60 @@ def test_level_where_a_stratum_holds_both_the_cases_and_the_carriers():
     y = rng.random(n) < np.where(stratum, 0.5, 0.01)
     pvalue = hsic_screen(X, y, covariates=stratum.astype(str)).pvalue
     assert 0.01 < (pvalue < 0.05).mean() < 0.06 and pvalue.min() > 1e-5
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_columns_that_the_covariates_mostly_explain_keep_their_level_and_power(categorical):
+    rng, n = np.random.default_rng(5), 1000
+    site, age = rng.integers(20, size=n), rng.normal(size=n)
+    X = np.where(rng.random((n, 600)) < 0.8, site[:, None] % 3, rng.integers(3, size=(n, 600)))
+    y = rng.normal(size=20)[site] + age + 0.6 * X[:, 0] + rng.normal(size=n)
+    covariates = pd.DataFrame({"site": site.astype(str), "age": age})
+    screen = hsic_screen(X, y, covariates=covariates, categorical=categorical)
+    assert screen.pvalue[0] < 1e-6 and screen.statistic.argmax() == 0
+    assert 0.025 < (screen.pvalue[1:] < 0.05).mean() < 0.08
+
+
+def test_level_where_the_covariates_decide_which_classes_compete():
+    rng = np.random.default_rng(0)
+    c, noise = rng.normal(size=(2, 600))
+    X, y = c[:, None] + rng.normal(size=(600, 3000)) / 2, np.digitize(3 * c + noise, [-3, -1, 1, 3])
+    assert 0.03 < (hsic_screen(X, y, covariates=c).pvalue < 0.05).mean() < 0.06
+
+
+def test_a_column_that_labels_determine_is_irrelevant():
+    X, y, _ = confounded("linear")
+    site = np.arange(500) % 7
+    X[:, 3] = site % 3
+    screen = hsic_screen(X, y + site, covariates=site.astype(str))
+    assert (screen.statistic[3], screen.pvalue[3]) == (0, 1)
+
+
+def test_two_label_covariates_that_interact():
+    rng = np.random.default_rng(6)
+    site, batch = rng.integers(10, size=(2, 1500))
+    X = rng.normal(size=(10, 10))[site, batch, None] + rng.normal(size=(1500, 301))
+    covariates = pd.DataFrame({"site": site, "batch": batch}).astype(str)
+    assert (
+        0.02 < (hsic_screen(X[:, 1:], X[:, 0], covariates=covariates).pvalue < 0.05).mean() < 0.09
+    )
+
+
+@pytest.mark.parametrize("cells", [1, 50])
+@pytest.mark.parametrize("value", [-127, 1e36])
+def test_wild_values_in_a_covariate(value, cells):
+    X, y, C = confounded("linear")
+    X[:cells, 1:51] -= C[:cells, :1]
+    C[:cells, 0] = value
+    assert_only_first_is_found(X, y, C[:, :3])
+
+
+def test_gaps_that_follow_the_target():
+    X, y, C = confounded("linear", n=1000)
+    X[y > 2, 1:51] = np.nan
+    C[0, 0] = np.nan
+    pvalue = hsic_screen(X, y, covariates=C[:, :2], nan_policy="omit").pvalue
+    assert pvalue[0] < 1e-4 and (pvalue[1:51] < 0.05).mean() <= 0.12
 
 
 def test_bad_covariates():

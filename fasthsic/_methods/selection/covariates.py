@@ -8,36 +8,56 @@ kernel are then regressed in turn, which removes a changing variance and what th
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fasthsic._columns.prepared import target_factor
-from fasthsic._columns.targets import Adjusted, Target, scale_quantity
-from fasthsic._input.tables import Table, check_same_length, read_table
+from fasthsic._columns.targets import Adjusted, Covariates, Target, scale_quantity
+from fasthsic._columns.unexplained import MOST_SHAPES
+from fasthsic._input.tables import Table, check_shape
 from fasthsic._smoothing.conditions import Conditions
-from fasthsic._smoothing.coordinates import Coordinates, principal_components
+from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
+from fasthsic._smoothing.ridge import eigenpairs
 from fasthsic._system.memory import require_memory
 
-LEAST_ROWS = 10
-MOST_FEATURES = 128
+LEAST_ROWS = 10  # as for the conditional test
+MOST_FEATURES = 128  # of a residual's kernel: all of one or two columns', and most of the power
 SHAPE_FEATURES = 4  # of a residual's kernel: its location, spread, skewness and tails
 MOST_CONTRASTS = 32  # among classes, for which curved directions are sought
-LEAST_SHARE_LEFT = 1e-6
-LEAST_FREEDOM = 0.05  # so that a row which is all but alone in the model is not blown up
+LEAST_SHARE_LEFT = 1e-6  # of a sum of squares: less is the error of the fit
+LEAST_SHAPE_VARIANCE = 0.05  # a smaller shape moves the deviation of a null by under 2%
 
 
-def _spread(diagonal: np.ndarray, conditions: Conditions, model: Projection) -> np.ndarray:
-    """A leave-one-out fit, shrunk only if it is mostly noise: too flat a one is unsafe."""
-    diagonal = diagonal / diagonal.mean()
-    model = model.predicting(conditions, diagonal[None])
-    fit = np.maximum(diagonal - model.residuals(diagonal[None])[0] / _freedom(model), 0)
+def _left_out_fit(values: np.ndarray, model: Projection) -> np.ndarray:
+    return values - model.residuals(values) / model.freedom
+
+
+def _spread(sizes: np.ndarray, conditions: Conditions, model: Projection) -> np.ndarray:
+    """A fit of the residuals' sizes, shrunk only if mostly noise: too flat a one is unsafe."""
+    sizes = sizes / model.freedom
+    sizes /= sizes.mean()
+    fit = np.maximum(_left_out_fit(sizes[None], model.predicting(conditions, sizes[None]))[0], 0)
     fit -= fit.mean()
-    return 1 + fit * np.clip(2 * (fit @ diagonal) / (fit @ fit or 1), 0, 1)
+    spread = np.maximum(1 + fit * np.clip(2 * (fit @ sizes) / (fit @ fit or 1), 0, 1), 0)
+    return spread / spread.mean()
 
 
-def _freedom(model: Projection) -> np.ndarray:
-    return np.maximum(1 - model.leverage, LEAST_FREEDOM)
+def _shapes(left: np.ndarray, model: Projection) -> np.ndarray:
+    """The `shapes` of `Covariates`, from a fit of the products of the leading residuals."""
+    leading = principal_components(left, SHAPE_FEATURES) / np.sqrt(model.freedom)
+    first, second = np.triu_indices(len(leading))
+    products = leading[first] * leading[second] * np.where(first == second, 1, 2**0.5)[:, None]
+    products /= np.linalg.norm(products.mean(axis=1))
+    mean = products.mean(axis=1)
+    products -= np.outer(mean, mean @ products)
+    fit = _left_out_fit(products, model)
+    # Fits that did not see their own rows share only the signal with the products.
+    variances, directions = eigenpairs((fit @ products.T + products @ fit.T) / (2 * fit.shape[1]))
+    count = min(np.count_nonzero(variances > LEAST_SHAPE_VARIANCE), MOST_SHAPES)
+    shapes = directions[:count] @ fit
+    return (
+        unit_variance(shapes - shapes.mean(axis=1, keepdims=True)) * variances[:count, None] ** 0.5
+    )
 
 
 def _check_left(left: np.ndarray, whole: float) -> None:
@@ -46,29 +66,30 @@ def _check_left(left: np.ndarray, whole: float) -> None:
 
 
 def _single(left: np.ndarray, conditions: Conditions, model: Projection) -> Adjusted:
-    spread = _spread(np.einsum("ij,ij->j", left, left), conditions, model)
-    return Adjusted((Target("linear", left.T),), np.ones(1), spread)
+    sizes = np.einsum("ij,ij->j", left @ left.T @ left, left)  # along the mean covariance
+    covariates = Covariates(model, _spread(sizes, conditions, model), _shapes(left, model))
+    return Adjusted((Target("linear", left.T),), np.ones(1), covariates)
 
 
-def _adjust_quantity(
-    values: np.ndarray, conditions: Conditions, n_basis: int
-) -> tuple[Adjusted, Projection]:
+def _adjust_quantity(values: np.ndarray, conditions: Conditions, n_basis: int) -> Adjusted:
     # Scaling pulls outliers in.
     rows = Coordinates.of(conditions.less_line(np.ascontiguousarray(values.T))).scaled
     model = Projection.of_lines_and_labels(conditions)
     _check_left(model.residuals(rows), np.vdot(rows, rows))
+    # The whole target: `rows` may have lost their lines.
+    whole = Coordinates.of(np.ascontiguousarray(values.T)).scaled
+    whole /= np.sqrt(np.square(model.residuals(whole)).mean(axis=1, keepdims=True) + 1e-100)
+    model = model.curving(conditions, whole, lambda row: np.abs(whole @ row).max())
     model = model.predicting(conditions, rows)
     _check_left(left := model.residuals(rows), np.vdot(rows, rows))
     left[np.einsum("ij,ij->i", left, left) <= LEAST_SHARE_LEFT * left.shape[1]] = 0
-    residual = Target("gaussian", scale_quantity((left / np.sqrt(_freedom(model))).T.copy()))
+    residual = Target("gaussian", scale_quantity((left / np.sqrt(model.freedom)).T.copy()))
     features = target_factor(residual, n_basis or MOST_FEATURES).T
     model = model.predicting(conditions, principal_components(features, SHAPE_FEATURES * len(rows)))
-    return _single(model.residuals(features), conditions, model), model
+    return _single(model.residuals(features), conditions, model)
 
 
-def _adjust_classes(
-    codes: np.ndarray, conditions: Conditions, whole: bool
-) -> tuple[Adjusted, Projection]:
+def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> Adjusted:
     """With many classes, the model changes Y only in the few directions V that its sums span.
 
     Then the kernel is YY' - (YV)(YV)' + RR' for the residual R of YV, and Y is never formed.
@@ -90,11 +111,12 @@ def _adjust_classes(
         sought = contrasts(principal_components(moments, MOST_CONTRASTS))
     model = Projection.of_lines_and_labels(conditions)
     if len(sought):
+        model = model.curving(conditions, sought, lambda row: classes.evidence(row, 1)[0])
         model = model.predicting(conditions, sought * math.sqrt(n))
     groups = model.groups
     if whole or count <= max(2 * (len(model.basis) + len(groups)), MOST_CONTRASTS):
         _check_left(left := model.residuals(contrasts(np.eye(count)[1:])), count - 1)
-        return _single(left, conditions, model), model
+        return _single(left, conditions, model)
     table = np.bincount(groups.codes * count + codes, minlength=len(groups) * count)
     known = contrasts(np.vstack([classes.sums(model.basis), table.reshape(-1, count)]) / roots)
     left = model.residuals(known)
@@ -104,25 +126,18 @@ def _adjust_classes(
     diagonal = roots[codes] ** -2 - 1 / n + np.einsum("ij,ij->j", left + known, left - known)
     parts = Target("delta", codes), Target("linear", known.T), Target("linear", left.T)
     kept = 2 + (norms[2] > LEAST_SHARE_LEFT)
-    return Adjusted(parts[:kept], norms[:kept] / norm, _spread(diagonal, conditions, model)), model
-
-
-def adjust_with_model(
-    target: Target, covariates: ArrayLike | Table | None, n_basis: int = 0, whole: bool = False
-) -> tuple[Adjusted, Projection | None]:
-    """As `adjust`, and the model that the result is orthogonal to, if any covariate varies."""
-    if covariates is not None:
-        table = read_table(covariates, "covariates", LEAST_ROWS)
-        check_same_length(X=len(target.values), covariates=len(table))
-        if not (conditions := Conditions(table)).constant:
-            if target.kernel == "delta":
-                return _adjust_classes(target.values, conditions, whole)
-            return _adjust_quantity(target.values, conditions, n_basis)
-    return Adjusted((target,), np.ones(1)), None
+    covariates = Covariates(model, _spread(diagonal, conditions, model), left[:0])
+    return Adjusted(parts[:kept], norms[:kept] / norm, covariates)
 
 
 def adjust(
-    target: Target, covariates: ArrayLike | Table | None, n_basis: int = 0, whole: bool = False
+    target: Target, covariates: Table | None, n_basis: int = 0, whole: bool = False
 ) -> Adjusted:
-    """What `covariates`, which may be None, leave of a target; with `whole`, in a single part."""
-    return adjust_with_model(target, covariates, n_basis, whole)[0]
+    """What `covariates` leave of a target; with `whole`, in a single part."""
+    if covariates is not None:
+        check_shape((len(covariates),), covariates.name, LEAST_ROWS)
+        if not (conditions := Conditions(covariates)).constant:
+            if target.kernel == "delta":
+                return _adjust_classes(target.values, conditions, whole)
+            return _adjust_quantity(target.values, conditions, n_basis)
+    return Adjusted((target,), np.ones(1))

@@ -87,10 +87,10 @@ def _solve_above_noise(
     """As `score_and_solve`, but among the columns that beat noise, and down to its penalty."""
     found = significance_of(source, target, progress, _entry_level(source.d))
     is_exact = isinstance(estimator, KernelComparison) and not estimator.n_basis
-    if is_exact and found.exact and len(target.parts) == 1:
+    if is_exact and found.exact and not target.covariates:
         scores = Scores(found.relevance[:, None], found.sigma)
     else:
-        scores = score_columns(source, estimator.against(target.parts, source.d), progress)
+        scores = score_columns(source, target, estimator, progress)
     exact, noise = _above_noise(found)
     if isinstance(estimator, BlockComparison):
         # Its noise is on another scale, so the full kernel says how many.
@@ -98,7 +98,7 @@ def _solve_above_noise(
         stop = replace(stop, most_features=int(np.count_nonzero(full.coef[-1])) or 1)
     else:
         stop = replace(stop, least_penalty=max(stop.least_penalty, noise))
-    relevance = np.where(exact > 0, scores.nhsic @ target.weights, 0)
+    relevance = np.where(exact > 0, scores.relevance(target.weights), 0)
     return scores, solve(source, relevance, estimator, stop, progress).path
 
 
@@ -143,7 +143,7 @@ def hsic_lasso(
     categorical : bool, or a mask, indices or names of columns, optional
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
-        Confounders, numeric or categorical, whose effect on y is removed first.
+        Confounders, numeric or categorical, whose effect on y and on each column is removed first.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
         only its own column that row.

@@ -11,6 +11,7 @@ import numpy as np
 from fasthsic._columns.blocks import BlockComparison
 from fasthsic._columns.comparisons import Comparison, Scores
 from fasthsic._columns.targets import Adjusted
+from fasthsic._columns.unexplained import Unexplained
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import LassoPath, Solution, Stop
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
@@ -28,10 +29,16 @@ SHORTLIST_SHARE = 0.02
 LEAST_GUESS_WEIGHT = 0.05
 
 
-def score_columns(source: Source, comparison: Comparison, progress: bool) -> Scores:
-    """NHSIC between each column and each kernel of the comparison."""
+def score_columns(
+    source: Source, target: Adjusted, estimator: Comparison, progress: bool
+) -> Scores:
+    """NHSIC between each column and each part of the target."""
+    gain = None
+    # Within a block the target is not orthogonal to its model, so there only it is adjusted.
+    if target.covariates and not isinstance(estimator, BlockComparison):
+        gain = Unexplained(target.covariates).gain
     with progress_bar(progress, source.d, "feature") as advance:
-        return comparison.stream(source, advance)
+        return estimator.against(target.parts, source.d).stream(source, advance, gain)
 
 
 def score_and_solve(
@@ -43,8 +50,8 @@ def score_and_solve(
         # Else most columns are ruled out by their relevance alone.
         if guess.path.penalties[-1] < typical:
             return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
-    scores = score_columns(source, estimator.against(target.parts, source.d), progress)
-    return scores, solve(source, scores.nhsic @ target.weights, estimator, stop, progress).path
+    scores = score_columns(source, target, estimator, progress)
+    return scores, solve(source, scores.relevance(target.weights), estimator, stop, progress).path
 
 
 def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) -> bool:
@@ -85,7 +92,8 @@ def _solve_in_one_pass(
     comparison = estimator.against(target.parts, source.d)
     for column in guesses:
         comparison.add_column(source.fetch(np.array([column])), 0, TOLERANCE)
-    nhsic, sigma = score_columns(source, comparison, progress)
+    with progress_bar(progress, source.d, "feature") as advance:
+        nhsic, sigma, _ = comparison.stream(source, advance)
     scores, redundancy = np.hsplit(nhsic, [len(target.parts)])
     relevance, taking_part = scores @ target.weights, np.zeros(source.d, bool)
     taking_part[shortlist] = True

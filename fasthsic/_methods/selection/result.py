@@ -94,7 +94,7 @@ def assemble_result(
         selected,
         [f"x{k}" if source.labels is None else source.label(k) for k in selected],
         weights[order],
-        np.clip(scores.nhsic @ target.weights, 0, 1),
+        np.clip(scores.relevance(target.weights), 0, 1),
         float(path.penalties[-1]),
         path,
         task,

@@ -88,7 +88,7 @@ def hsic_screen(
     categorical : bool, or a mask, indices or names of columns, optional
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
-        Confounders, numeric or categorical, whose effect on y is removed first.
+        Confounders, numeric or categorical, whose effect on y and on each column is removed first.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
         only its own column that row.

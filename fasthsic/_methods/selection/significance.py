@@ -61,7 +61,7 @@ def _test_chunk(
     varies = sums.side.squares > 0
     live = np.flatnonzero(varies & (sums.target_side.squares > 0) & ~sums.doubtful)
     n, y = sums.rows[live], sums.target_side.take(live)
-    x, product = sums.side.take(live), sums.product[live] / np.maximum(sums.inflation[live], 1)
+    x, product = sums.side.take(live), sums.product[live]
     moments = Moments(n, x, y)
     rough = np.asarray(moments.is_rough(x.values, y.values))
     log_pearson3 = np.asarray(moments.pearson3.log_tail(product))

@@ -10,7 +10,6 @@ class NullTarget:
         parts: Targets,
         weights: ndarray,
         diagonal: ndarray,
-        spread: ndarray | None,
         strata: Strata | None = None,
     ) -> None: ...
     def sums(self, chunk: Chunk, selection: ndarray, marked: int) -> ndarray: ...

@@ -40,12 +40,9 @@ cdef enum:
     ALL_PANELS = 1 << 30
     LEAST_ROWS = 4  # of the unbiased statistic
 
-cdef double LEAST_SPREAD = 1e-9  # on the observed rows, where a fitted spread may be 0
-
 cdef struct Sums:
     double relevance, product  # tr(KL), and sum(A * B)
     double squares  # |A|^2; the shape's is that of the nodes
-    double inflation  # the mean of the target's spread over rows, weighted by d
     double values, tables  # infinite unless the nodes are exact
     Shape shape
     double sigma, category_trace  # as the facts of `Targets.compare`
@@ -62,7 +59,6 @@ cdef struct WeightedTarget:
     const double* weights
     const double* diagonal  # (n,): e, less its mean
     double trace
-    const double* spread  # (n,), less its mean of 1; or NULL
     Strata strata  # none if no column may have gaps
 
 cdef struct Job:
@@ -177,7 +173,7 @@ cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scrat
     cdef Sums* out = <Sums*>job.out + index
     cdef const Strata* strata = &job.target.strata
     cdef bint varies = prepare(entries, buffers)
-    cdef double n = column.observed, mean
+    cdef double n = column.observed
     out.sigma, out.observed = column.sigma, n
     if not varies:
         out.relevance = NAN if column.form == INVALID else 0
@@ -190,11 +186,6 @@ cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scrat
     fill_diagonals(&job.target, buffers)
     out.product = u_product(&job.target, buffers, out.relevance)
     out.squares = 1 - (n * diagonal.squares - diagonal.trace * diagonal.trace / (n - 1)) / (n - 2)
-    out.inflation = 1
-    if job.target.spread:
-        mean = mean_observed(column, job.target.spread)
-        out.inflation += diagonal_product(column, diagonal, job.target.spread, mean) / (
-            diagonal.trace * max(1 + mean, LEAST_SPREAD))
     find_nodes(column, buffers.spectrum.norm, nodes)
     column_shape(column, nodes, &buffers.shape, &out.shape)
     out.values = nodes.count if nodes.exact else INFINITY
@@ -293,7 +284,6 @@ cdef void resample_column(void* data, Py_ssize_t index, Entries* entries,
 cdef class NullTarget:
     """L, as a weighted sum of the kernels that `parts` holds now, with its diagonal.
 
-    `spread` is each row's expected diagonal over the mean of that, or None if rows are alike.
     `strata` has the codes, sizes, kernel and scatter of `Strata`; columns with gaps need them,
     and a single part.
     """
@@ -302,17 +292,14 @@ cdef class NullTarget:
     cdef FrozenTargets parts
     cdef object owners
 
-    def __init__(self, Targets parts, const double[::1] weights, diagonal, spread, strata=None):
+    def __init__(self, Targets parts, const double[::1] weights, diagonal, strata=None):
         cdef const double[::1] centred = diagonal - diagonal.mean()
-        cdef const double[::1] excess = None if spread is None else spread - spread.mean()
-        self.parts, self.owners = parts.frozen, (weights, centred, excess, strata)
+        self.parts, self.owners = parts.frozen, (weights, centred, strata)
         self.parts.check_rows(len(diagonal))
         if weights.shape[0] != len(parts):
             raise ValueError(f"{weights.shape[0]} weights for {len(parts)} targets")
         self.target = WeightedTarget(self.parts.view, &weights[0], &centred[0], diagonal.sum(),
-                                     NULL, Strata(0, NULL, NULL, NULL, NULL))
-        if spread is not None:
-            self.target.spread = &excess[0]
+                                     Strata(0, NULL, NULL, NULL, NULL))
         if strata is not None:
             if len(parts) != 1:
                 raise ValueError(f"strata are for a target in one part; got {len(parts)}")
