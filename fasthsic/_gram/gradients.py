@@ -12,8 +12,9 @@ from fasthsic._gram.quantiles import RowDistances
 from fasthsic._native.factors import banded
 from fasthsic._native.factors.banded import Banded
 from fasthsic._native.tiles.differences import Differences
-from fasthsic._native.tiles.gradients import Centring, calls_blas, from_tiles, plain_gaussian
+from fasthsic._native.tiles.gradients import Centring, calls_blas, from_tiles
 from fasthsic._native.tiles.gram import Gram, Kind
+from fasthsic._native.tiles.small_inputs import plain_gaussian
 from fasthsic._system.threads import serial_blas
 
 # A dense factor's error is multiplied by the distance between rows, in bandwidths.

@@ -20,6 +20,7 @@ from fasthsic._native.reading.inspection import (
 from fasthsic._native.reading.scaling import centred
 from fasthsic._native.tiles.differences import Differences
 from fasthsic._native.tiles.gram import Gram, Kind
+from fasthsic._native.tiles.neighbours import neighbour_score
 
 KINDS = {
     "gaussian": Kind.GAUSSIAN,
@@ -127,6 +128,10 @@ class Kernel:
         other.sigma, other.width = self.sigma * multiple, self.width * multiple
         other.gram = self.gram.with_bandwidth(other.width)
         return other
+
+    def neighbour_score(self) -> float:
+        """How much more alike neighbouring rows are than far ones, in about standard errors."""
+        return neighbour_score(self.gram)
 
     def distances(self) -> Ranked:
         """The distances between rows, in multiples of `unit`."""

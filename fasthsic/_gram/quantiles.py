@@ -8,6 +8,7 @@ import numpy as np
 
 from fasthsic._native.tiles import distances
 from fasthsic._native.tiles.gram import Gram
+from fasthsic._native.tiles.small_inputs import listed
 
 # Neither changes a result. Past 32 MB of gathered distances, a histogram and one more pass take
 # over; a sample of 8 MB leaves a bracket of 0.3% of the pairs.
@@ -34,7 +35,7 @@ class ListedDistances:
 
     def __init__(self, gram: Gram) -> None:
         gram.keep_distances()
-        self._squares = distances.listed(gram)
+        self._squares = listed(gram)
         self.zeros = len(self._squares) - int(np.count_nonzero(self._squares > 0))
 
     def neighbours(self, rank: int) -> tuple[float, float]:

@@ -87,7 +87,7 @@ def is_sorted(table: Table) -> bool:
 
 def follows_order(kernel: Kernel) -> bool:
     """Whether neighbouring rows are more alike than others, or less."""
-    return abs(kernel.gram.neighbour_score()) > LEAST_NEIGHBOUR_SCORE
+    return abs(kernel.neighbour_score()) > LEAST_NEIGHBOUR_SCORE
 
 
 def warn_if_order_decides(

@@ -7,9 +7,9 @@ import numpy as np
 
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, Gram, Points, TwoTiles, entry_ns, first_column, pair_tile, tile_count, tile_rows,
-    two_tiles, visit_tiles,
+    TILE, Gram, Points, entry_ns, first_column, pair_tile, tile_count, tile_rows,
 )
+from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
 
 cdef enum:
     SUMS = 8  # those that `tile_powers` lists

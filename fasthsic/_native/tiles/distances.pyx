@@ -11,8 +11,8 @@ from fasthsic._native.runtime cimport Workspace, allocate, max_threads, run_task
 from fasthsic._native.simd cimport LANES, count_bits, less_bits, load, lowest_bit, splat, vec
 from fasthsic._native.tiles.gram cimport (
     TILE, TILE_SIZE, Gram, Points, tile_rows, distance_tile, entry_ns, squared_distance,
-    visit_tiles,
 )
+from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef enum:
     BINS = 4096  # a pass that overflows narrows the bracket by 12 bits, so six passes find any rank
@@ -173,32 +173,4 @@ cdef all_found(Workspace tallies, int threads, Py_ssize_t count):
         if tally.held:
             memcpy(&out[done], tally.found, tally.held * sizeof(double))
         done += tally.held
-    return result
-
-
-cdef struct Listing:
-    const Points* points
-    double* out  # (n (n - 1) / 2,): the upper triangle, row by row
-
-
-cdef void list_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
-                    void* scratch) noexcept nogil:
-    first, second = min(first, second), max(first, second)  # the mirror image, if need be
-    cdef double* tile = <double*>scratch
-    cdef Listing* job = <Listing*>data
-    cdef Py_ssize_t n = job.points.n, columns = tile_rows(n, second), i, start, row
-    distance_tile(job.points, first, second, tile)
-    for i in range(tile_rows(n, first)):
-        row, start = first * TILE + i, (i + 1) * (first == second)
-        memcpy(job.out + row * (2 * n - row - 3) // 2 + second * TILE + start - 1,
-               tile + i * TILE + start, (columns - start) * sizeof(double))
-
-
-def listed(Gram gram):
-    """All the squared distances between different rows."""
-    cdef Py_ssize_t n = gram.points.n
-    result = np.empty(n * (n - 1) // 2)
-    cdef double[::1] out = result
-    cdef Listing job = Listing(&gram.points, &out[0])
-    visit_tiles(list_tile, &job, n, entry_ns(job.points), one_buffer(TILE_SIZE))
     return result

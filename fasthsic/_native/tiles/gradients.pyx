@@ -17,11 +17,13 @@ from fasthsic._native.arena cimport Arena, Scratch, one_buffer, take_doubles
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.tiles.centre cimport central_point
 from fasthsic._native.tiles.gram cimport (
-    GAUSSIAN, TILE, TILE_SIZE, Gram, Kind, Points, central_point, entry_ns, first_column,
-    packed_index, pair_tile, take_zeros, tile_count, tile_rows, visit_tiles,
+    GAUSSIAN, TILE, TILE_SIZE, Gram, Points, entry_ns, first_column, packed_index, pair_tile,
+    take_zeros, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, add_row_sums, row_sum, take_row_sums
+from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef enum:
     # Each column takes a loop of its own over W. Beyond this many, W y - y (W 1) by BLAS is faster.
@@ -297,17 +299,6 @@ def from_tiles(Centring x, Centring y, bint move_x, bint move_y):
     trace /= (n - 1) * (n - 1)
     return (trace, gradient(x.variable.points, main.motions[0]) if move_x else None,
             gradient(y.variable.points, main.motions[1]) if move_y else None)
-
-
-def plain_gaussian(const double[:, ::1] rows):
-    """A Gaussian Gram with no bandwidth; None for rows that are constant, extreme or not finite."""
-    cdef Py_ssize_t d = rows.shape[1], size = rows.shape[0] * d, i
-    cdef const double* values = &rows[0, 0]
-    if 1e-100 < dot(values, values, size) < 1e100:  # squares and their quotients stay in range
-        for i in range(d, size):
-            if values[i] != values[i - d]:
-                return Gram(Kind.GAUSSIAN, rows.base)
-    return None
 
 
 def calls_blas(Gram gram, bint moving):

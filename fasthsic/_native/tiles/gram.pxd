@@ -1,6 +1,6 @@
 from libc.string cimport memset
 
-from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.simd cimport LANES
 
 # Tile (first, second) has the rows from first * TILE and the columns from second * TILE, row-major.
@@ -36,26 +36,13 @@ cdef struct Points:
     double* cache  # (visits, TILE_SIZE): squared distances kept from an earlier pass, or NULL
     char* cached  # (visits,): whether each is complete
 
-# A visit handles the pairs of rows in one tile. Visits that run at once share neither `first` nor
-# `second`, and those that share either come in a fixed order. So a visit may add to sums kept by
-# `first` and, in separate arrays, by `second`, with no lock.
-ctypedef void (*Visit)(void* job, Py_ssize_t first, Py_ssize_t second, int thread,
-                       void* scratch) noexcept nogil
-
-cdef struct TwoTiles:
-    double* x
-    double* y
-
 cdef class Gram:
     cdef Points points
     cdef readonly object rows, table, centre
     cdef list storage  # owns what `points` points to
 
-cdef central_point(array)
-cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
-                     Scratch scratch) except -1
-cdef Scratch two_tiles() noexcept nogil
 cdef double entry_ns(const Points* points) noexcept nogil
+cdef double entry(const Points* points, Py_ssize_t i, Py_ssize_t j) noexcept nogil
 cdef double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil
 cdef double squared_distance(const double* a, const double* b, Py_ssize_t d) noexcept nogil
 cdef void kernel_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize_t second,

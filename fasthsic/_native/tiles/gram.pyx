@@ -1,4 +1,4 @@
-"""Tiles of a Gram matrix, made on demand, and the schedule that visits each pair of rows once.
+"""Tiles of a Gram matrix, made on demand.
 
 With few columns, distances come from direct subtraction, two rows by STEP columns at a time in
 registers. With many, they come from |a|^2 + |b|^2 - 2ab on centred rows by BLAS, and the entries
@@ -11,13 +11,14 @@ import numpy as np
 from libc.math cimport INFINITY, exp, sqrt
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.arena cimport Arena, Scratch, one_buffer, take_doubles
+from fasthsic._native.arena cimport one_buffer
 from fasthsic._native.blas cimport matmul, upper_products
 from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport (
     LANES, STEP, dot, exp_minus, keep_if_equal, keep_in_register, lane_sum, less_bits, load,
     round_up, splat, store, vec, vector_sqrt,
 )
+from fasthsic._native.tiles.centre cimport central_point
 
 cdef extern from * nogil:
     int ACQUIRE "__ATOMIC_ACQUIRE"
@@ -30,30 +31,10 @@ cdef enum:
     # its own. Up to here a tile's packed columns, 1 KB each, also about fit the first cache.
     MOST_DIRECT_COLUMNS = 40
     CACHE_BYTES = 48 << 20  # up to 3,456 rows: a fixed cost, where all the tiles would be quadratic
-    NEIGHBOUR_PAIRS = 4000  # which show any autocorrelation that would change a test's level
     SHIFT_PAIRS = 24  # their mean is off by a fifth of the entries' spread, so no digit is lost
 
 # The expansion is trusted where it keeps this share of |a|^2 + |b|^2, so it loses under 8 bits.
 cdef double TRUSTED_SHARE = 1.0 / 256
-
-
-cdef inline double middle(double a, double b, double c) noexcept nogil:
-    return max(min(a, b), min(max(a, b), c))
-
-
-cdef central_point(array):
-    """For each column, a median of medians of nine rows, which no single outlier moves."""
-    cdef const double[:, ::1] rows = array
-    cdef Py_ssize_t n = rows.shape[0], k, g
-    cdef double[3] medians
-    result = np.empty(rows.shape[1])
-    cdef double[::1] out = result
-    for k in range(rows.shape[1]):
-        for g in range(3):
-            medians[g] = middle(rows[g * n // 9, k], rows[(g + 3) * n // 9, k],
-                                rows[(g + 6) * n // 9, k])
-        out[k] = middle(medians[0], medians[1], medians[2])
-    return result
 
 
 cdef bint counts_up(const double* values, Py_ssize_t n) noexcept:
@@ -173,19 +154,6 @@ cdef class Gram:
         other.rows, other.table, other.centre = self.rows, self.table, self.centre
         other.set_bandwidth(sigma)
         return other
-
-    def neighbour_score(self):
-        """How much more alike neighbouring rows are than far ones, in about standard errors."""
-        cdef Py_ssize_t n = self.points.n, k, i, far
-        cdef Py_ssize_t count = min(n - 1, <Py_ssize_t>NEIGHBOUR_PAIRS)
-        cdef double gap, total = 0, squares = 0
-        for k in range(count):
-            i = k * (n - 1) // count
-            # Steps of the golden ratio spread the far rows out, so that no period matches them.
-            far = i + n // 4 + <Py_ssize_t>(k * 0.6180339887 % 1 * (n // 2))
-            gap = entry(&self.points, i, i + 1) - entry(&self.points, i, far % n)
-            total, squares = total + gap, squares + gap * gap
-        return total / sqrt(squares) if squares else 0.0
 
     def diagonal(self):
         """K[i, i] - shift."""
@@ -432,35 +400,3 @@ cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t secon
                         double* out) noexcept nogil:
     """As pair_tile, for squared distances, with infinity in place of the zeros."""
     fill_tile(points, first, points, second, True, True, out)
-
-
-cdef void carve_two_tiles(const void* job, Arena* arena, void* out) noexcept nogil:
-    (<TwoTiles*>out)[0] = TwoTiles(take_doubles(arena, TILE_SIZE), take_doubles(arena, TILE_SIZE))
-
-
-cdef Scratch two_tiles() noexcept nogil:
-    return Scratch(sizeof(TwoTiles), carve_two_tiles, NULL)
-
-
-cdef struct Round:
-    Visit visit
-    void* job
-    Py_ssize_t side, offset
-
-
-cdef void visit_one(void* data, Py_ssize_t first, int thread, void* scratch) noexcept nogil:
-    cdef Round* current = <Round*>data
-    current.visit(current.job, first, (first + current.offset) % current.side, thread, scratch)
-
-
-cdef int visit_tiles(Visit visit, void* job, Py_ssize_t n, double pair_ns,
-                     Scratch scratch) except -1:
-    """Visit each tile or its mirror image, once: round k has the tiles (i, i + k), cyclically."""
-    cdef Py_ssize_t side = tile_count(n), offset
-    cdef Round current = Round(visit, job, side, 0)
-    for offset in range(side // 2 + 1):
-        current.offset = offset
-        # Half way round, the later tiles mirror the earlier ones.
-        run_tasks(visit_one, &current, offset if 2 * offset == side else side, TILE_SIZE * pair_ns,
-                  scratch)
-    return 0

@@ -6,10 +6,10 @@ from fasthsic._native.arena cimport Arena, Scratch, one_buffer
 from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, Gram, Points, TwoTiles, entry_ns, first_column, pair_tile, tile_count, tile_rows,
-    two_tiles, visit_tiles,
+    TILE, Gram, Points, entry_ns, first_column, pair_tile, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, add_row_sums, row_sum, take_row_sums
+from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
 
 cdef enum:
     ORDERS_A_TASK = 4  # they share each row of the first matrix while it is in the first cache

@@ -13,9 +13,10 @@ from fasthsic._native.simd cimport (
 )
 from fasthsic._native.tiles.gram cimport (
     LAPLACIAN, TILE, TILE_SIZE, Gram, Points, distance_tile, entry_ns, pair_tile, take_zeros,
-    tile_count, tile_rows, visit_tiles,
+    tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, row_sum, take_row_sums
+from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef enum:
     RUNGS = 5

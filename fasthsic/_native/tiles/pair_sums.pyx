@@ -5,10 +5,10 @@ import numpy as np
 from fasthsic._native.arena cimport Arena, Scratch
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.tiles.gram cimport (
-    Gram, Points, TwoTiles, diagonal_entry, entry_ns, pair_tile, take_zeros, tile_count, two_tiles,
-    visit_tiles,
+    Gram, Points, diagonal_entry, entry_ns, pair_tile, take_zeros, tile_count,
 )
 from fasthsic._native.tiles.row_sums cimport Products, RowSums, add_row_sums, row_sum, take_row_sums
+from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
 
 cdef struct Sums:
     RowSums x, y

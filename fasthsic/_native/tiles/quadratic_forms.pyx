@@ -5,8 +5,9 @@ import numpy as np
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, entry_ns, pair_tile, tile_count, tile_rows, visit_tiles,
+    TILE, TILE_SIZE, Gram, Points, entry_ns, pair_tile, tile_count, tile_rows,
 )
+from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef struct Job:
     const Points* points

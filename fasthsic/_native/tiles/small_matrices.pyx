@@ -19,8 +19,9 @@ from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, diagonal_entry, entry_ns, pair_tile, tile_rows, visit_tiles,
+    TILE, TILE_SIZE, Gram, Points, diagonal_entry, entry_ns, pair_tile, tile_rows,
 )
+from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef enum:
     SURE_STEPS = 4

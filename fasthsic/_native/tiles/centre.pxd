@@ -1,0 +1,1 @@
+cdef central_point(array)

@@ -1,0 +1,3 @@
+from fasthsic._native.tiles.gram import Gram
+
+def neighbour_score(gram: Gram) -> float: ...
