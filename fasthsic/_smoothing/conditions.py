@@ -21,6 +21,7 @@ from fasthsic._smoothing.ridge import Ridge
 LEAST_REPEATS = 0.1
 SCREENED = 6  # of many inputs, so many are curved: about as many as a kernel can learn in
 INDEX_STEPS = 4  # more would fit noise, with as many inputs as a third of the rows
+MOST_STEPS = 16  # a variable with no more values is a step function, and a line would only blur it
 EXACT_LINE = 1e-11  # a smaller residual, in deviations, is rounding error
 
 
@@ -87,7 +88,9 @@ class Conditions:
             return raw
         scores, ridge, values = self.lines, self._least_squares, standardise(raw.T).T
         left = values - ridge.weights(values @ scores.T) @ scores
-        helps = _typical_deviations(left) < _typical_deviations(values) / 2
+        ordered = np.sort(values)
+        helps = _typical_deviations(np.sort(left)) < _typical_deviations(ordered) / 2
+        helps &= np.count_nonzero(np.diff(ordered), axis=1) >= MOST_STEPS
         if not helps.any():
             return raw
         left -= ridge.weights(left @ scores.T) @ scores  # what the solver's jitter left
@@ -118,8 +121,7 @@ class Conditions:
         return linear, np.concatenate([[index / (index.std() or 1)], inputs[best]])
 
 
-def _typical_deviations(rows: np.ndarray) -> np.ndarray:
-    """The interquartile ranges."""
-    low, high = rows.shape[1] // 4, -1 - rows.shape[1] // 4
-    ordered = np.sort(rows)
-    return ordered[:, high] - ordered[:, low]
+def _typical_deviations(ordered: np.ndarray) -> np.ndarray:
+    """The interquartile ranges of sorted rows."""
+    quarter = ordered.shape[1] // 4
+    return ordered[:, -1 - quarter] - ordered[:, quarter]

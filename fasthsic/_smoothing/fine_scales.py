@@ -11,7 +11,7 @@ from fasthsic._smoothing.terms import Term
 from fasthsic._smoothing.tuning import Tuning
 
 MOST_PAIRED_COLUMNS = 8  # which make 28 scans
-MOST_DEPTH = 14  # finer bins would need over MOST_SPLINES
+MOST_DEPTH = 12  # finer bins would need over MOST_SPLINES
 MOST_SPLINES = 1000  # the fit's time grows with their cube
 ROWS_PER_SPLINE = 2.5  # with fewer, too little would be left of the rows
 SPLINE_PENALTY = 0.5  # a priori, a sum of splines is then about as large as the noise
@@ -25,7 +25,8 @@ class FineScales:
     def __init__(self, columns: np.ndarray, tuning: Tuning) -> None:
         count, n = columns.shape
         self._tuning = tuning
-        self._depth = min(2 * math.ceil(math.log2(n) / 2), MOST_DEPTH)
+        # An even number of halvings, which leaves one to four rows in a bin.
+        self._depth = min(2 * int(math.log2(n) / 2), MOST_DEPTH)
         lowest = columns.min(axis=1, keepdims=True)
         self._unit = (columns - lowest) / (columns.max(axis=1, keepdims=True) - lowest + 1e-100)
         # An irrational stretch keeps evenly spaced values off the edges, where rounding decides.

@@ -11,11 +11,12 @@ from fasthsic._smoothing.terms import Term
 from fasthsic._smoothing.tuning import Tuning
 
 FREE_PENALTY = 1e-3  # next to none, for partitions that cost so little that they enter unasked
-MOST_LEVELS = 1500  # outside the largest partition: the fit's time grows with their square
+MOST_LEVELS = 1500  # outside the largest partition: the fit's time grows with their cube
 MOST_FREE_LEVELS = 300  # likewise
 MOST_SEARCHED = 16  # partitions, whose combinations and slopes are tried
 MOST_SLOPED = 4  # columns, on which each group may have a slope of its own
-ADDED_IN_A_ROUND = 4
+ADDED_IN_A_ROUND = 4  # columns; more would mostly enter on each other's evidence
+LEAST_SPARE_SHARE = 1 / 9  # rows within groups, for each group: fewer cannot tell means from noise
 
 Key = tuple[tuple[int, ...], int | None]  # partitions to cross, and a column for slopes
 
@@ -49,7 +50,7 @@ class GroupTerms:
             if key in self.chosen:
                 continue
             groups = joint([partitions[k] for k in key[0]])
-            if groups.spare_rows < len(groups) / 9:
+            if groups.spare_rows < LEAST_SPARE_SHARE * len(groups):
                 continue
             fitted = sum(
                 part.freedom - 1

@@ -10,9 +10,9 @@ from fasthsic._smoothing.ridge import Ridge
 
 LEAST_COLUMNS = 3  # the kernel covers a plane
 MOST_CROSSED = 6  # later columns have squares, but no products with others
-BUMPS = 12
-BUMP_WIDTH = 1.2  # in gaps between their centres
-STEPS = 6
+BUMPS = 12  # enough for three waves along the index
+BUMP_WIDTH = 1.2  # in gaps between their centres, so that they blend with no ripple
+STEPS = 6  # from a start that is near enough to be found, they settle it
 LEAST_SCORE = 28  # a chi-square on BUMPS degrees of freedom passes this once in 200
 DAMPING = 3e-3  # of the normal equations' diagonal, as in Levenberg and Marquardt's method
 

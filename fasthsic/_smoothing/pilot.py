@@ -17,17 +17,19 @@ from fasthsic._smoothing.coordinates import unit_variance
 from fasthsic._smoothing.ridge import Ridge, eigenpairs, likeliest
 from fasthsic._smoothing.terms import Term
 
+# Ridges to try: from a kernel that is weaker than the noise, to one that leaves next to none.
 STRENGTHS = 3 / 30.0 ** np.arange(5)
-LINEAR_PENALTY = 1e-3
-MOST_LANDMARKS = 64
+LINEAR_PENALTY = 1e-3  # next to none, since lines cost few degrees of freedom
+MOST_LANDMARKS = 64  # enough to find a metric, and each fit of a search costs their square
 REACH = 0.35  # in bandwidths: closer landmarks would add directions under 1e-5 of the kernel
-MOST_BUMPS = 128
-BUMP_RANGE = 3  # the bumps' centres lie evenly between minus and plus this
-MOST_ROUNDS = 4
-WAVE_BANDWIDTH = 1.5  # in units of the fit's amplitude over its slope
-MOST_SQUARED_FREQUENCY = 36
-LEAST_WEIGHT = 0.03  # of a direction in which the fit is flat, beside the steepest one
-PROBES, PROBE_STEP = 48, 0.1
+MOST_BUMPS = 128  # over all columns, for the same reason
+BUMP_RANGE = 3  # the bumps' centres lie evenly between minus and plus this, where the rows are
+MOST_ROUNDS = 4  # the metric seldom gains after its third
+LEAST_GAIN_A_ROW = 0.02  # in cost: a round that lowers the noise by under 2% is the last
+WAVE_BANDWIDTH = 1.5  # in units of the fit's amplitude over its slope: a quarter of a wave
+MOST_SQUARED_FREQUENCY = 36  # the landmarks could not cover a narrower kernel
+LEAST_WEIGHT = 0.03  # of a direction in which the fit is flat, so that a later round can revive it
+PROBES, PROBE_STEP = 48, 0.1  # rows and the step for the slopes: a few for each entry of the metric
 
 
 def rows_for(n: int) -> int:
@@ -135,7 +137,7 @@ def _climb(best: Pilot) -> Pilot:
         gain = best.cost - latest.cost
         if gain > 0:
             best = latest
-        if gain < 0.02 * best.inputs.shape[1]:
+        if gain < LEAST_GAIN_A_ROW * best.inputs.shape[1]:
             break
     return best
 

@@ -25,8 +25,8 @@ from fasthsic._smoothing.tuning import FOR_A_TEST, FOR_PREDICTION, Tuning
 LEAST_ROWS_TO_SEARCH = 30  # with fewer, a search would find nothing but noise
 MOST_CURVED = 20  # with more coordinates, all enter linearly and a screen picks the curved ones
 MOST_TARGETS = 4  # each costs its own trees and scans
-MOST_ROUNDS = 5
-TREES = 4  # from each residual in each round
+MOST_ROUNDS = 5  # each is a fit, and most searches end after two or three
+TREES = 4  # from each residual in each round: later ones are better grown after the next fit
 # A round that lowers the loss by fewer noise variances than this is the last one for trees.
 LEAST_PROGRESS = 20
 # If rough terms leave less than this share of the pilot's noise, it was tuned to them: tune again.

@@ -140,9 +140,18 @@ def test_a_variable_that_z_determines_gives_no_evidence():
         (labels**2, np.sqrt(labels), labels.astype(str)),
         (np.log(z := np.exp(Z[:, 0])), np.sqrt(z), z),
         (np.sin(Z[:, 0]), Z[:, 0] ** 2, Z[:, 0]),
+        (np.abs(Z[:60, 0]), np.abs(Z[:60, 0]) ** 3, Z[:60, 0]),
+        (Z[:, 0] > 0, np.digitize(Z[:, 0], [-1, 0, 1]).astype(str), Z),
+        ((Z > 0).all(axis=1), Z[:, 0].round(), Z),
     ]:
         result = conditional_hsic_test(*arguments)
         assert (result.statistic, result.pvalue) == (0, 1)
+
+
+def test_a_variable_that_z_nearly_determines_keeps_its_evidence():
+    z, noise = np.random.default_rng(0).normal(size=(2, 500))
+    assert conditional_hsic_test(np.sin(z) + 0.01 * noise, noise, z).pvalue < 1e-20
+    assert conditional_hsic_test((z > 0) ^ (noise > 1.7), noise, z).pvalue < 0.01
 
 
 def test_the_result_of_equal_variables():

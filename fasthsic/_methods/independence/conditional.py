@@ -29,7 +29,7 @@ from fasthsic._methods.independence.row_order import (
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
-CACHE_BYTES = 256 << 20
+CACHE_BYTES = 256 << 20  # all that a search of a few dozen variables reuses, up to n = 10,000
 # The numbers that a row takes in a variable's residuals, and at most in a Given of a few columns.
 RESIDUAL_NUMBERS, GIVEN_NUMBERS = 5, 48
 

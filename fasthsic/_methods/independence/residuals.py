@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fasthsic._gram.kernel import evenly
 from fasthsic._input.tables import Table, check_shape
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import (
@@ -16,22 +15,18 @@ from fasthsic._smoothing.coordinates import (
     varying_rows,
     wild_indicators,
 )
+from fasthsic._smoothing.determined import ROUNDING, determined
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.regression import undersmoothed
 from fasthsic._smoothing.terms import gaussian_factor
 
-LEAST_ROWS = 10
+LEAST_ROWS = 10  # with fewer, a line and a kernel leave nothing
 LEAST_SPARE_ROWS = 4  # within the classes of a label: with fewer, no p-value could be under 0.05
 BANDWIDTH = 1.5  # per root of the number of coordinates: about their median distance
 REACH = 0.3  # of landmarks, in bandwidths: what they leave of a kernel is under a thousandth
-MOST_FEATURES = 12
+MOST_FEATURES = 12  # of a kernel: later ones are in too few of the products that are kept
 MOST_CONTRASTS = 32  # further classes share features, each with weights of its own
-LEAST_FREEDOM = 1e-3
-ROUNDING = 1e-12  # a residual's mean square, on a scale of 1
-# A residual is the error of approximating a function of Z, and no noise, if it is this small and
-# the closest rows in Z share this much of it. Noise shares 0, give or take 1 / sqrt(CLOSEST).
-SMALL_RESIDUAL, SHARED = 2e-3, 0.5
-CLOSEST, MOST_SEARCHED_ROWS = 64, 20_000
+LEAST_FREEDOM = 1e-3  # what a free label leaves to a row that is alone in it
 
 
 class NoEvidenceError(ValueError):
@@ -101,23 +96,6 @@ def _contrasts(classes: Groups) -> np.ndarray:
     return (weights / math.sqrt(variance)).take(classes.codes, axis=1)
 
 
-def _is_noise(left: np.ndarray, squares: np.ndarray, conditions: Conditions) -> np.ndarray:
-    """For each residual, whether it is more than the error of fitting a function of Z."""
-    noise = squares > ROUNDING
-    if (doubtful := noise & (squares < SMALL_RESIDUAL)).any():
-        from scipy.spatial import KDTree
-
-        inputs = conditions.versions[-1]
-        rows = evenly(sample_order(inputs), MOST_SEARCHED_ROWS // len(inputs))
-        distances, nearest = KDTree(points := inputs.T[rows]).query(points, 2)
-        first = np.argsort(distances[:, 1], kind="stable")[: max(2 * CLOSEST, len(rows) // 10)]
-        # Among equal rows, either of the two found may be the row itself.
-        second = np.where(nearest[first, 1] == first, nearest[first, 0], nearest[first, 1])
-        a, b = left[doubtful][:, rows[first]], left[doubtful][:, rows[second]]
-        noise[doubtful] = 2 * (a * b).sum(axis=1) < SHARED * (a * a + b * b).sum(axis=1)
-    return noise
-
-
 def residuals_of(table: Table, given: Given) -> Residuals:
     conditions, n = given.conditions, len(table)
     tame, wild = split_wild(conditions.less_line(varying_rows(table)))
@@ -129,7 +107,7 @@ def residuals_of(table: Table, given: Given) -> Residuals:
     fit = undersmoothed(conditions, rows)
     left, freedom = fit.left, np.maximum(1 - fit.leverage, LEAST_FREEDOM)
     squares = np.einsum("ij,ij->i", left, left) / freedom.sum()
-    kept = _is_noise(left, squares / np.maximum(rows.var(axis=1), ROUNDING), conditions)
+    kept = ~determined(rows, left, freedom, conditions)
     # Features of a continuous residual vary less with Z than features of the variable itself,
     # and their bandwidth fits the noise, where the evidence lies.
     continuous = (variable.continuous & kept[:numeric]).nonzero()[0]

@@ -41,7 +41,7 @@ def _test_noise(cause: np.ndarray, effect: np.ndarray) -> HSICTestResult:
     order = np.lexsort([*effect.T, *cause.T])
     cause, effect = cause[order], effect[order]
     tests = [
-        hsic_test(cause, model(cause, effect), multiscale=False, serial=False)
+        hsic_test(cause, model(cause, effect), serial=False)
         for model in (held_out_residuals, scaled_residuals)
     ]
     return max(tests, key=lambda test: test.log_pvalue)
