@@ -1,14 +1,19 @@
-"""Level and power of conditional tests: python bench/studies/conditional.py N DRAWS TEST...
+"""The level and power of conditional tests, as the tables of docs/causal-discovery.md.
+
+    python bench/studies/conditional.py level N DRAWS TEST [FAMILY ...]
+    python bench/studies/conditional.py power N DRAWS TEST [MODEL ...]
+    python bench/studies/conditional.py shuffled DRAWS [TABLE.tsv ...]
 
 TEST is fasthsic, kci or rcit; the last two need causal-learn. Power is read at the threshold
 where the test rejects 5% of the same model's draws without the effect.
 """
 
 import sys
-from functools import cache
+from functools import partial
 
 import numpy as np
-from conditional_models import CONFOUNDED, WITH_EFFECT
+from conditional_families import FAMILIES, confounded
+from conditional_models import WITH_EFFECT
 
 COLUMNS = (1, 3, 5)
 
@@ -17,39 +22,66 @@ def load(test):
     if test == "fasthsic":
         from fasthsic import conditional_hsic_test
 
-        return lambda x, y, Z: conditional_hsic_test(x, y, Z).pvalue
+        return lambda x, y, Z: conditional_hsic_test(x, y, Z, serial=False).pvalue
     from causallearn.utils.KCI.KCI import KCI_CInd
     from causallearn.utils.RCIT.RCIT import RCIT
 
     peer = {"kci": KCI_CInd, "rcit": RCIT}[test]
+    np.random.seed(0)  # RCIT draws from the global generator
     return lambda x, y, Z: peer().compute_pvalue(x[:, None], y[:, None], Z)[0]
 
 
-@cache
-def pvalues(test, draws, model, *settings):
-    np.random.seed(0)  # RCIT draws from the global generator
-    run = load(test)
-    samples = (model(np.random.default_rng(seed), *settings) for seed in range(draws))
-    return np.array([run(*sample) for sample in samples])
+def print_rows(models, names, percentage):
+    for model in models:
+        if not names or model.__name__ in names:
+            cells = " / ".join(f"{100 * percentage(model, d):.0f}" for d in COLUMNS)
+            print(f"| {model.__name__} | {cells} |", flush=True)
 
 
-def level(test, draws, model, n, d):
-    return np.mean(pvalues(test, draws, model, n, d) <= 0.05)
+def level(n, draws, test, *names):
+    n, run = int(n), load(test)
+
+    def rejected(family, d):
+        generators = (np.random.default_rng([n, d, seed]) for seed in range(int(draws)))
+        return np.mean([run(*confounded(family, rng, n, d)) <= 0.05 for rng in generators])
+
+    print_rows(FAMILIES, names, rejected)
 
 
-def power(test, draws, model, n, d):
-    threshold = np.quantile(pvalues(test, draws, model, n, d), 0.05)
-    return np.mean(pvalues(test, draws, model, n, d, np.sqrt(300 / n)) < threshold)
+def power(n, draws, test, *names):
+    n, run = int(n), load(test)
+
+    def pvalues(model):
+        return np.array([run(*model(np.random.default_rng(seed))) for seed in range(int(draws))])
+
+    def found(model, d):
+        threshold = np.quantile(pvalues(partial(model, n=n, d=d)), 0.05)
+        return np.mean(pvalues(partial(model, n=n, d=d, effect=np.sqrt(300 / n))) < threshold)
+
+    print_rows(WITH_EFFECT, names, found)
 
 
-def main(n, draws, tests):
-    print(f"n = {n}, {draws} draws, with {COLUMNS} conditioning columns")
-    for test in tests:
-        for measure, models in ((level, CONFOUNDED), (power, WITH_EFFECT)):
-            for model in models:
-                rates = " ".join(f"{measure(test, draws, model, n, d):.3f}" for d in COLUMNS)
-                print(f"{test:9}{measure.__name__} {model.__name__:15}{rates}", flush=True)
+def shuffled_within(rng, table, columns):
+    """Random columns as X, Y and Z, on the rows whose Z repeats, with Y shuffled within each Z."""
+    x, y, *Z = table[:, rng.choice(table.shape[1], 2 + columns, replace=False)].T
+    _, codes, counts = np.unique(np.transpose(Z), axis=0, return_inverse=True, return_counts=True)
+    y[np.argsort(codes, kind="stable")] = y[np.lexsort([rng.random(len(y)), codes])]
+    rows = counts[codes] > 1
+    return x[rows], y[rows], np.transpose(Z)[rows]
+
+
+def shuffled(draws, *paths):
+    from sklearn import datasets
+
+    tables = {path: np.loadtxt(path, skiprows=1) for path in paths}
+    for name in ("diabetes", "wine", "iris", "breast_cancer", "digits"):
+        tables[name] = getattr(datasets, f"load_{name}")().data
+    run, rng = load("fasthsic"), np.random.default_rng(0)
+    for name, table in tables.items():
+        samples = (shuffled_within(rng, table, 1 + draw % 2) for draw in range(int(draws)))
+        rejected = [run(*sample) <= 0.05 for sample in samples if len(sample[0]) >= 30]
+        print(f"| {name} | {100 * np.mean(rejected):.1f} of {len(rejected)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    {"level": level, "power": power, "shuffled": shuffled}[sys.argv[1]](*sys.argv[2:])

@@ -66,7 +66,24 @@ def codes(rng, n, d):
     return Z, effect
 
 
-FAMILIES = [waves, nets, quadrics, trees, seasons, codes]
+def towns(rng, n, d):
+    """A decay with the distance to the nearest of four centres, among correlated columns."""
+    Z = rng.normal(size=(n, d)) + 0.6 * rng.normal(size=(n, 1))
+    distances = np.linalg.norm(Z[:, None] - rng.normal(size=(4, d)), axis=2)
+    return Z, np.exp(-distances.min(axis=1) / rng.uniform(0.5, 2))
+
+
+def rates(rng, n, d):
+    """Two saturating rates, each of a product of powers of skewed, positive columns."""
+    Z = rng.gamma(rng.uniform(0.7, 3, d), size=(n, d))
+    doses = np.exp(np.log(Z) @ (rng.uniform(1, 3, 2) * _directions(rng, d, 2)))
+    return Z, doses / (doses + np.median(doses, axis=0) * rng.lognormal(size=2)) @ rng.normal(
+        size=2
+    )
+
+
+# The last two were written, and first run, once the test's code was final.
+FAMILIES = [waves, nets, quadrics, trees, seasons, codes, towns, rates]
 
 
 def confounded(family, rng, n, d):

@@ -14,33 +14,6 @@ def index(rng, n, d, effect=0.0):
     return x, np.tanh(s) + 0.3 * s**2 + 0.15 * effect * x + 0.5 * b, Z
 
 
-def columnwise(rng, n, d):
-    Z, _, a, b = _draw(rng, n, d)
-    x, y = np.sin(2 * Z).sum(axis=1), (np.sin(2 * Z) + np.abs(Z)).sum(axis=1)
-    return x / np.sqrt(d) + 0.5 * a, y / np.sqrt(d) + 0.5 * b, Z
-
-
-def post_nonlinear(rng, n, d):
-    Z, s, a, b = _draw(rng, n, d)
-    return np.tanh(s + 0.5 * a), (s + 0.5 * b) ** 3, Z
-
-
-def spread(rng, n, d):
-    Z, s, a, b = _draw(rng, n, d)
-    return np.exp(s / 2) * a, (0.3 + np.abs(s)) * b, Z
-
-
-def wave(rng, n, d):
-    Z, s, a, b = _draw(rng, n, d)
-    return np.sin(2 * s) + 0.3 * a, np.sin(2 * s) + 0.3 * b, Z
-
-
-def rings(rng, n, d):
-    Z, _, a, b = _draw(rng, n, d)
-    signal = np.cos(2 * np.linalg.norm(Z, axis=1))
-    return signal + 0.3 * a, signal + 0.3 * b, Z
-
-
 def product(rng, n, d, effect=0.0):
     Z, _, x, noise = _draw(rng, n, d)
     return x, 0.5 * effect * x * Z[:, 0] + noise, Z
@@ -66,5 +39,4 @@ def nonlinear_graph(rng, n, variables=8, edge_count=8):
     return data.T, edges
 
 
-CONFOUNDED = [index, columnwise, post_nonlinear, spread, wave, rings]
 WITH_EFFECT = [index, product, xor]
