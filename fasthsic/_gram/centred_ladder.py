@@ -16,8 +16,8 @@ from fasthsic._gram.centred_pair import (
     MOST_SAMPLE_ROWS,
     Centred,
     CentredPair,
+    Powers,
     held_by_sample,
-    held_whole,
 )
 from fasthsic._gram.kernel import KINDS, AnyFactor, Kernel
 from fasthsic._gram.terms import (
@@ -31,6 +31,7 @@ from fasthsic._gram.terms import (
     u_centre,
     u_centre_product,
 )
+from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.tiles import small_batches
 from fasthsic._native.tiles.gram import Gram
 from fasthsic._native.tiles.ladder_sums import ladder_sums
@@ -55,13 +56,24 @@ class Points(NamedTuple):
 class Ladder:
     """The rungs of one variable that are worth testing."""
 
+    kernel: Kernel  # at BASE
     rungs: list[int]  # indices into RUNGS. A variable that does not climb has only BASE.
-    centred: list[Centred]
+    matrices: list[SmallMatrix]
+    powers: np.ndarray  # (rungs, 4)
     points: Points | None = None
+    sampled: list[Centred] | None = None  # each rung, where the matrices are of a sample of rows
+    leading: np.ndarray | None = None  # (rungs, LEADING), once they are found
 
-    @property
-    def matrices(self) -> list[SmallMatrix]:
-        return [centred.matrix for centred in self.centred]
+    def centred(self, place: int) -> Centred:
+        if self.sampled:
+            result = self.sampled[place]
+        else:
+            kernel = self.kernel.widened(RUNGS[self.rungs[place]])
+            result = Centred(
+                kernel, Powers._make(self.powers[place].tolist()), self.matrices[place]
+            )
+        result.leading = None if self.leading is None else self.leading[place].tolist()
+        return result
 
 
 class CentredLadders(NamedTuple):
@@ -69,12 +81,22 @@ class CentredLadders(NamedTuple):
     x: Ladder
     y: Ladder
 
+    def leading_eigenvalues(self) -> np.ndarray:
+        """Those of x's rungs and then of y's, one to a row."""
+        x, y = self.x, self.y
+        found = small_batches.leading_eigenvalues(x.matrices + y.matrices, LEADING)
+        x.leading, y.leading = found[: len(x.rungs)], found[len(x.rungs) :]
+        for sampled, values in ((x.sampled, x.leading), (y.sampled, y.leading)):
+            if sampled:
+                values *= [[centred.matrix_scale] for centred in sampled]
+        return found
+
     def pair(self, a: int, b: int) -> CentredPair:
         """That of one entry of `products`. It cannot be permuted.
 
         Pooling gives only the shape of a matrix: its norm and the product are worked out anew.
         """
-        x, y = self.x.centred[a], self.y.centred[b]
+        x, y = self.x.centred(a), self.y.centred(b)
         merged = [bool(side.points and side.points.merged) for side in (self.x, self.y)]
         product = self.products.item(a, b)
         if any(merged):
@@ -91,13 +113,15 @@ class Variable(NamedTuple):
     kernel: Kernel
     climbs: bool  # whether it has a ladder, or only its own kernel
 
-    def rungs(self) -> list[Kernel]:
-        return [self.kernel.widened(multiple) for multiple in (RUNGS if self.climbs else [1])]
+    @property
+    def multiples(self) -> tuple[float, ...]:
+        return RUNGS if self.climbs else (1.0,)
 
-    def ladder(
-        self, places: list[int], centred: list[Centred], points: Points | None = None
-    ) -> Ladder:
-        return Ladder(places if self.climbs else [BASE], centred, points)
+    def sampled(self, places: list[int], centred: list[Centred]) -> Ladder:
+        matrices, powers = [c.matrix for c in centred], np.array([c.powers for c in centred])
+        return Ladder(
+            self.kernel, places if self.climbs else [BASE], matrices, powers, None, centred
+        )
 
 
 def centre_ladders(x: Variable, y: Variable, n_basis: int | None = None) -> CentredLadders:
@@ -149,25 +173,32 @@ def _pool(kernel: Kernel) -> Points:
 
 
 def _held_whole(variables: list[Variable], pools: list[Points | None]) -> list[Ladder]:
-    sides = [variable.rungs() for variable in variables]
+    n = variables[0].kernel.n
     grams: list[Gram] = []
     counts: list[np.ndarray | None] = []
-    least_means, least = [], _least_mean(variables[0].kernel.n)
-    for side, points in zip(sides, pools, strict=True):
-        grams += [points.gram.with_bandwidth(k.width) if points else k.gram for k in side]
-        counts += [points.counts if points else None] * len(side)
-        least_means += [least if place > BASE else -math.inf for place in range(len(side))]
-    held, ladders = small_batches.u_centred_matrices(grams, counts, least_means), []
-    for variable, side, points in zip(variables, sides, pools, strict=True):
-        own, held = held[: len(side)], held[len(side) :]
-        places = useful_rungs([matrix[3] for matrix in own], side[0].n)
-        centred = [held_whole(side[k], *own[k][:3]) for k in places]
-        ladders.append(variable.ladder(places, centred, points))
+    least_means, least = [], [-math.inf] * (BASE + 1) + [_least_mean(n)] * len(RUNGS)
+    for variable, points in zip(variables, pools, strict=True):
+        gram, multiples = (points or variable.kernel).gram, variable.multiples
+        grams += [gram.with_bandwidth(variable.kernel.width * multiple) for multiple in multiples]
+        counts += [points.counts if points else None] * len(multiples)
+        least_means += least[: len(multiples)]
+    matrices, powers, means = small_batches.u_centred_matrices(grams, NOISE, counts, least_means)
+    ladders, start = [], 0
+    for variable, points in zip(variables, pools, strict=True):
+        stop = start + len(variable.multiples)
+        places = useful_rungs(means[start:stop], n)
+        kept, rungs = [start + k for k in places], places if variable.climbs else [BASE]
+        own = [matrices[k] for k in kept]
+        ladders.append(Ladder(variable.kernel, rungs, own, powers.take(kept, 0), points))
+        start = stop
     return ladders
 
 
 def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
-    sides, n = (x.rungs(), y.rungs()), x.kernel.n
+    sides, n = (
+        [[v.kernel.widened(multiple) for multiple in v.multiples] for v in (x, y)],
+        x.kernel.n,
+    )
     products, *sums = ladder_sums(*([rung.gram for rung in side] for side in sides))
     ladders, kept = [], []
     for variable, side, (squares, rows) in zip((x, y), sides, sums, strict=True):
@@ -176,7 +207,7 @@ def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
         for k in places:
             norm = u_centre(squares[k], rows[k], rows[k], NOISE * squares[k])
             centred.append(held_by_sample(side[k], norm, centred_diagonal(side[k], rows[k]), None))
-        ladders.append(variable.ladder(places, centred))
+        ladders.append(variable.sampled(places, centred))
         kept.append([(k, rows[k]) for k in places])
     table = [[u_centre(products[a, b], f, g) for b, g in kept[1]] for a, f in kept[0]]
     return CentredLadders(np.array(table), ladders[0], ladders[1])
@@ -201,7 +232,7 @@ def _factored(variable: Variable, n_basis: int | None) -> tuple[Ladder, list[_Fa
         held_by_sample(rungs[k], _product(f, f), f.diagonal, f.factor)
         for k, f in zip(places, factored, strict=True)
     ]
-    return variable.ladder(places, centred), factored
+    return variable.sampled(places, centred), factored
 
 
 def _product(f: _Factored, g: _Factored) -> float:
@@ -217,7 +248,7 @@ def _from_factors(x: Variable, y: Variable, n_basis: int | None) -> CentredLadde
     if pools[0]:
         points = _pool(x.kernel)
         (left,) = _held_whole([x], [points])
-        sums = (_sums_between_points(points, k.kernel) for k in right.centred)
+        sums = (_sums_between_points(points, k.kernel) for k in right.sampled or ())
         table = np.array([small_batches.products_with_sums(left.matrices, s) for s in sums]).T
     else:
         left, rows = _factored(x, n_basis)

@@ -76,9 +76,10 @@ def centre_pair(
 ) -> CentredPair:
     plan = routes.choose((x, y), job, n_basis)
     if plan.route is routes.Route.WHOLE:
-        A, B = small_batches.u_centred_matrices([x.gram, y.gram])
-        product = small_batches.products([A[0]], [B[0]]).item()
-        return CentredPair(product, held_whole(x, *A[:3]), held_whole(y, *B[:3]), None)
+        (A, B), powers, _ = small_batches.u_centred_matrices([x.gram, y.gram], NOISE)
+        first, second = map(Powers._make, powers.tolist())
+        product = small_batches.products([A], [B]).item()
+        return CentredPair(product, Centred(x, first, A), Centred(y, second, B), None)
     terms = terms_of(x, y, plan)
     factors = plan.factors or (None, None)
     left, right = (
@@ -90,12 +91,6 @@ def centre_pair(
         left.powers = Powers(sums[2], sums[3], sums[4], left.powers.triangles)
         right.powers = Powers(sums[5], sums[6], sums[7], right.powers.triangles)
     return CentredPair(terms.u_centred(FIRST, SECOND), left, right, plan.n_basis)
-
-
-def held_whole(kernel: Kernel, matrix: SmallMatrix, powers: list[float], removed: float) -> Centred:
-    """From the U-centred matrix, and the sum of squares that centring removed."""
-    is_noise = powers[0] <= NOISE**2 * removed
-    return Centred(kernel, NO_POWERS if is_noise else Powers._make(powers), matrix)
 
 
 def held_by_sample(

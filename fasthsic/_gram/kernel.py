@@ -79,6 +79,14 @@ class Kernel:
         that it leaves out.
     """
 
+    sigma: float | None = None
+    unit, width, exponent = 1.0, 1.0, 0
+    factor: AnyFactor | None = None
+    failed_rank, lost = 0, 0.0
+    n_basis: int | None = None
+    ordered: np.ndarray | None = None  # a single column, sorted
+    _order: np.ndarray | None = None
+
     def __init__(
         self,
         name: str,
@@ -88,15 +96,8 @@ class Kernel:
         label_count: int = 0,
         mismatch: float = 0,
     ) -> None:
-        self.name, self.n = name, len(rows)
-        self.sigma: float | None = None
-        self.unit, self.width, self.exponent, self.columns = 1.0, 1.0, 0, rows.shape[1]
-        self.factor: AnyFactor | None = None
-        self.failed_rank, self.lost = 0, 0.0
-        self.n_basis: int | None = None
-        self._order: np.ndarray | None = None
-        self.ordered: np.ndarray | None = None  # a single column, sorted
-        if name in ("gaussian", "laplacian") and rows.shape[1] == 1:
+        self.name, (self.n, self.columns) = name, rows.shape
+        if name in ("gaussian", "laplacian") and self.columns == 1:
             self.ordered = rows.flatten()
             self.ordered.sort()
             self.constant = self.ordered.item(0) == self.ordered.item(-1)
@@ -191,7 +192,7 @@ def rescaled(value: float, x: Kernel, y: Kernel) -> float:
 
 def _safe_unit(rows: np.ndarray) -> float:
     """A power of two near a typical gap, if squares of those would overflow or vanish; else 1."""
-    if not _exponent_beyond(largest_magnitude(rows), SAFE_GAP):
+    if 1 / SAFE_GAP < (largest := largest_magnitude(rows)) < SAFE_GAP or not largest:
         return 1.0
     gaps = np.abs(rows[1:] / 2 - rows[:-1] / 2).max(axis=1)
     typical = np.median(gaps[gaps > 0]) if gaps.any() else 1.0

@@ -132,6 +132,9 @@ class Plan(NamedTuple):
     n_basis: int | None = None  # the rank of the Nystrom kernels, if any stands in
 
 
+ON_TILES, HELD_WHOLE = Plan(Route.TILES), Plan(Route.WHOLE)
+
+
 def suits_cells(n: int, least_rows: int) -> bool:
     """Whether one Gaussian column of n rows is to be held on its cells."""
     route = _forced.get()
@@ -139,11 +142,14 @@ def suits_cells(n: int, least_rows: int) -> bool:
 
 
 def too_large_for_tiles(kernels: Sequence[Kernel], job: Job) -> bool:
-    n, columns = kernels[0].n, sum(kernel.columns for kernel in kernels)
-    # Reading a precomputed kernel is quadratic anyway, so it stays exact unless told otherwise.
-    is_stored = job.most_rows_on_tiles and any(k.name == "precomputed" for k in kernels)
-    if job.most_rows_on_tiles == math.inf or is_stored:
+    if job.most_rows_on_tiles == math.inf:
         return False
+    n, columns = kernels[0].n, 0
+    for kernel in kernels:
+        # Reading a precomputed kernel is quadratic anyway, so it stays exact unless told otherwise.
+        if kernel.name == "precomputed" and job.most_rows_on_tiles:
+            return False
+        columns += kernel.columns
     return n > job.most_rows_on_tiles or n * math.sqrt(columns) > MOST_ROWS_TIMES_ROOT_COLUMNS
 
 
@@ -154,20 +160,20 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
         return Plan(Route.FACTORS, [approximate(k, n_basis, job) for k in kernels], n_basis)
     if route is None:
         if n <= job.most_rows_whole:
-            return Plan(Route.WHOLE)
+            return HELD_WHOLE
         if too_large_for_tiles(kernels, job):
             return _in_linear_time(kernels, job)
         if n < job.least_rows_for_factors:
-            return Plan(Route.TILES)
+            return ON_TILES
     elif route is Route.TILES or (route is Route.WHOLE and job.most_rows_whole):
         return Plan(route)
     # The one likelier to fail goes first.
     for kernel in sorted(kernels, key=lambda k: (_has_bands(k), -k.columns)):
         if not _find_factor(kernel, n if route else _affordable_rank(kernel, kernels, job), job):
-            return Plan(Route.TILES)
+            return ON_TILES
     plan = _on_factors(kernels)
     if route is None and _banded_product_ns(plan.factors) > _pair_ns(kernels, job) * n * n / 2:
-        return Plan(Route.TILES)
+        return ON_TILES
     return plan
 
 
@@ -218,7 +224,7 @@ def choose_for_target(
         if kernel.columns == 1 and suits_cells(kernel.n, LEAST_ROWS_FOR_TARGET_CELLS):
             return Plan(Route.CELLS)
         if columns and _forced.get() is Route.TILES:
-            return Plan(Route.TILES)
+            return ON_TILES
     rank = n_basis or TARGET_RANK
     factor = factorize(kernel, rank, tolerance)
     if factor.lost <= tolerance or factor.matrix.shape[1] < rank:

@@ -110,7 +110,7 @@ def u_centre(
 
 
 def terms_of(x: Kernel, y: Kernel, plan: routes.Plan) -> Terms:
-    if plan.route is routes.Route.FACTORS:
+    if plan.factors:
         return FactorTerms((plan.factors[0], plan.factors[1]))
     return TileTerms((x, y))
 

@@ -15,7 +15,7 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be an integer; got {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}; got {value}")

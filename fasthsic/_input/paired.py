@@ -9,7 +9,14 @@ import numpy as np
 from fasthsic._input.options import check_choice
 from fasthsic._input.refusals import Ambiguity, Fault, refuse_faults, refuse_gaps
 from fasthsic._input.sources import Source
-from fasthsic._input.tables import Reading, Table, check_same_length, class_codes, read_argument
+from fasthsic._input.tables import (
+    Reading,
+    Table,
+    check_same_length,
+    class_codes,
+    plain_tables,
+    read_argument,
+)
 
 if TYPE_CHECKING:
     from pandas import Index
@@ -54,6 +61,8 @@ def read_tables(
     """
     if nan_policy is not None and nan_policy != "raise":
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+    if not labels and not sources and (plain := plain_tables(arguments, least_rows)):
+        return plain, None
     readings, tables, lengths, is_plain = [], [], {}, not sources
     for source in sources:
         lengths[source.name] = source.n

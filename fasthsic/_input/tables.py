@@ -1,7 +1,7 @@
 """One argument, be it an array, a list or a data frame, read into numbers and class codes."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -111,6 +111,28 @@ def read_column(column: np.ndarray, name: str, label: Hashable) -> tuple[np.ndar
     return read.values + float(read.offset), read.is_classes
 
 
+def plain_tables(arguments: Mapping[str, object], least_rows: int) -> list[Table] | None:
+    """The quickest way, for equally long arrays of finite floats; None for anything else."""
+    tables: list[Table] = []
+    for name, array in arguments.items():
+        if type(array) is not np.ndarray or array.dtype.kind != "f" or not 0 < array.ndim < 3:
+            return None
+        if array.base is not None:
+            check_memory(array, name)
+        if (
+            not array.size
+            or (n := len(array)) < least_rows
+            or (tables and n != len(tables[0].codes))
+        ):
+            return None
+        if (
+            table := _plain_table(array if array.ndim == 2 else array[:, None], name, False)
+        ) is None:
+            return None
+        tables.append(table)
+    return tables
+
+
 def _plain_table(array: np.ndarray, name: str, may_be_rounded: bool) -> Table | None:
     """The quick way, for a 2-D array of real numbers; None if any needs a closer look."""
     numbers = np.ascontiguousarray(array, dtype=np.float64)
@@ -144,7 +166,7 @@ def read_argument(values: object, name: str, least_rows: int, as_labels: bool = 
         array = array[:, None]
     kind = array.dtype.kind
     if kind in "biuf" and not as_labels and type(array) is np.ndarray:
-        if table := _plain_table(array, name, kind != "f"):
+        if (table := _plain_table(array, name, kind != "f")) is not None:
             return Reading(table, index)
         if kind == "f":
             table = Table(name, np.ascontiguousarray(array, float), np.empty((len(array), 0), int))

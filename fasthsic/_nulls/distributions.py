@@ -109,10 +109,8 @@ class FarTail:
 
     def beyond(self, bulk: Numbers, statistic: Numbers) -> Numbers:
         """`log_tail`, given that of Pearson III."""
-        rows = self.effective_rows
-        trusted = TRUSTED_DEPTH * rows ** (1 / 3)
-        far = tails.continue_as_poisson(self.spectral.log_tail(statistic), trusted, rows)
-        return np.maximum(bulk, np.minimum(far, LOG_FAR * self.bulk_is_safe))
+        spectral, cap = self.spectral.log_tail(statistic), LOG_FAR * self.bulk_is_safe
+        return tails.log_far_tail(bulk, spectral, self.effective_rows, TRUSTED_DEPTH, cap)
 
 
 @stored

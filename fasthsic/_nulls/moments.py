@@ -3,18 +3,36 @@
 It serves one test on numbers, and many on arrays.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
+
+import numpy as np
 
 from fasthsic._native.nulls import shapes
 from fasthsic._native.nulls.tails import LEADING
-from fasthsic._nulls.distributions import FarTail, Flags, Gamma, Numbers, Spectral
+from fasthsic._nulls.distributions import (
+    LEAST_SKEWNESS,
+    LOG_FAR,
+    TRUSTED_DEPTH,
+    FarTail,
+    Flags,
+    Gamma,
+    Numbers,
+    Spectral,
+)
 
 # From permutation nulls and exact tables of continuous, sparse and few-valued variables;
 # bench/studies/independence.py measures the outcome. With fewer effective rows than the first, a
 # few rows decide T. Under the second, a two-by-two table's lattice shows at the 5% level.
 LEAST_EFFECTIVE_ROWS, LEAST_EFFECTIVE_ROWS_TWO_BY_TWO = 4, 400
 MOST_COUNTED_VALUES = 10  # with more, the first limit is the stricter one
+_LIMITS = {
+    "least_rows": LEAST_EFFECTIVE_ROWS,
+    "least_rows_two_by_two": LEAST_EFFECTIVE_ROWS_TWO_BY_TWO,
+    "least_skewness": LEAST_SKEWNESS,
+    "log_far": LOG_FAR,
+    "trusted_depth": TRUSTED_DEPTH,
+}
 
 
 class PowerSums(Protocol):
@@ -32,7 +50,7 @@ class PowerSums(Protocol):
 
 def _normalised(leading: Iterable[Numbers], powers: PowerSums) -> tuple[Numbers, ...]:
     norm = powers.squares**0.5
-    return (*(value / norm for value in leading), *[0.0] * LEADING)[:LEADING]
+    return (*[value / norm for value in leading], *[0.0] * LEADING)[:LEADING]
 
 
 class Moments:
@@ -49,9 +67,9 @@ class Moments:
 
     def __init__(self, n: Numbers, x: PowerSums, y: PowerSums, unit: float = 1.0) -> None:
         self.n, self.x, self.y = n, x, y
-        self.deviation = unit * (2 * x.squares / (n * (n - 3))) ** 0.5 * y.squares**0.5
-        self.pearson3 = Gamma.from_moments(0.0, self.deviation, shapes.skewness(n, x, y))
-        self.effective_rows = x.squares / x.fourths**0.5 * (y.squares / y.fourths**0.5 / (n - 1))
+        deviation, skewness, self.effective_rows = shapes.moments(n, x, y)
+        self.deviation = unit * deviation
+        self.pearson3 = Gamma.from_moments(0.0, self.deviation, skewness)
 
     def is_rough(self, values_x: Numbers, values_y: Numbers) -> Flags:
         """Whether no smooth curve fits, given how many distinct values each variable has.
@@ -59,11 +77,8 @@ class Moments:
         None does where a few rows decide T, or where a small table puts it on a lattice. Any count
         over MOST_COUNTED_VALUES stands for them all.
         """
-        freedom = shapes.freedom(self.n, values_x, self.x) * shapes.freedom(
-            self.n, values_y, self.y
-        )
-        on_lattice = self.effective_rows * freedom**2 < LEAST_EFFECTIVE_ROWS_TWO_BY_TWO
-        return on_lattice | (self.effective_rows < LEAST_EFFECTIVE_ROWS)
+        limits = LEAST_EFFECTIVE_ROWS, LEAST_EFFECTIVE_ROWS_TWO_BY_TWO
+        return shapes.is_rough(self.n, self.x, self.y, values_x, values_y, *limits)
 
     def spectral(self, leading_x: Iterable[Numbers], leading_y: Iterable[Numbers]) -> Spectral:
         """From about the largest eigenvalues of A and of B, in descending order."""
@@ -74,3 +89,22 @@ class Moments:
 
     def far_tail(self, spectral: Spectral, rough: Flags) -> FarTail:
         return FarTail(self.pearson3, spectral, self.effective_rows, rough == 0)
+
+
+def smooth_log_pvalues(
+    n: int,
+    products: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    values: tuple[int, int],
+    leading: Callable[[], np.ndarray],
+) -> np.ndarray:
+    """Those of `Moments.far_tail` for every pair of a few matrices; infinity where it `is_rough`.
+
+    `x` and `y` have the four power sums of a matrix in each row. `leading` gives the eigenvalues of
+    them all, and is called only if the far tail is reached.
+    """
+    log_pvalues, least = shapes.smooth_tails(n, products, x, y, *values, None, _LIMITS)
+    if least > LOG_FAR:
+        return log_pvalues
+    return shapes.smooth_tails(n, products, x, y, *values, leading(), _LIMITS)[0]

@@ -4,9 +4,10 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ContextDecorator, contextmanager
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, wraps
 from itertools import product
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
@@ -14,6 +15,9 @@ from threadpoolctl import LibController, ThreadpoolController
 
 from fasthsic._native import runtime
 from fasthsic._system.control_groups import control_limits
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def cpu_quota() -> int | None:
@@ -88,7 +92,7 @@ class _ThreadsHold(_Hold, threading.local):
     """The same, with a state of its own in each Python thread."""
 
 
-class _SerialBlas(ContextDecorator):
+class _SerialBlas:
     """Holds BLAS to one thread, as a context manager or decorator of each public function.
 
     The core brings its own threads, and a threaded BLAS would make results depend on the thread
@@ -99,6 +103,14 @@ class _SerialBlas(ContextDecorator):
         self._lock = threading.RLock()
         self._shared = _Hold(per_thread=False)
         self._own = _ThreadsHold(per_thread=True)
+
+    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def held(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            with self:
+                return function(*args, **kwargs)
+
+        return held
 
     def __enter__(self) -> None:
         _reserve_blas_buffers()

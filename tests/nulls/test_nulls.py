@@ -52,7 +52,7 @@ def test_moments_and_exact_p_match_full_enumeration(n, columns):
     null = moments.Moments(n, pair.x.powers, pair.y.powers)
     assert null.deviation == pytest.approx(values.std(), rel=1e-10)
     assert 2 / null.pearson3.shape**0.5 == pytest.approx(max(stats.skew(values), 1e-4), rel=1e-9)
-    assert shapes.skewness(n, null.x, null.y) == pytest.approx(stats.skew(values), rel=1e-9)
+    assert shapes.moments(n, null.x, null.y)[1] == pytest.approx(stats.skew(values), rel=1e-9)
     for options in [{}, {"null": "permutation", "n_resamples": 5039}]:
         result = hsic_test(X, Y, 1.0, 2.0, **options)
         assert (result.null, result.pvalue) == ("exact", np.mean(values > values[0] - 1e-12))

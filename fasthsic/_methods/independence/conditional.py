@@ -111,7 +111,9 @@ def conditional_hsic_test(
     """
     arguments = {"X": X, "Y": Y, "Z": None if _is_empty(Z) else Z, "groups": groups}
     arguments = {name: v for name, v in arguments.items() if v is not None or name in "XY"}
-    read, _ = read_tables(arguments, pairwise.LEAST_ROWS, nan_policy, labels=["groups"])
+    read, _ = read_tables(
+        arguments, pairwise.LEAST_ROWS, nan_policy, labels=() if groups is None else ["groups"]
+    )
     tables = dict(zip(arguments, read, strict=True))
     pair, rows = (tables["X"], tables["Y"]), Rows.checked(serial, tables.get("groups"))
     if "Z" not in tables or (given := read_given(tables["Z"])) is None:

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fasthsic._gram.bandwidths import BASE, RUNGS
-from fasthsic._gram.centred_ladder import CentredLadders, Ladder, Variable, centre_ladders
-from fasthsic._gram.centred_pair import Powers, leading_eigenvalues
+from fasthsic._gram.centred_ladder import Variable, centre_ladders
 from fasthsic._gram.kernel import Kernel
 from fasthsic._methods.independence.one_scale import (
     MOST_ROWS_LISTED,
@@ -17,8 +16,8 @@ from fasthsic._methods.independence.one_scale import (
     kernel_pair_test,
 )
 from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._nulls import choice, ladder
-from fasthsic._nulls.moments import Moments
+from fasthsic._nulls import ladder
+from fasthsic._nulls.moments import smooth_log_pvalues
 from fasthsic._nulls.resampling import Resampling
 
 
@@ -52,40 +51,20 @@ def ladder_test(
     if x.constant or y.constant or x.n <= MOST_ROWS_LISTED or not (left.climbs or right.climbs):
         return kernel_pair_test(x, y, "auto", resampling, n_basis)
     ladders = centre_ladders(left, right, n_basis)
-    if not all(side.powers.squares for side in (*ladders.x.centred, *ladders.y.centred)):
-        return kernel_pair_test(x, y, "auto", resampling, n_basis)
-    log_pvalues, rough = _analytic_pvalues(ladders, x.n, values)
-    weights = rung_weights(ladders.x.rungs, ladders.y.rungs)
-    base, at_base = (ladders.x.rungs.index(BASE), ladders.y.rungs.index(BASE)), None
-    if rough[base]:  # only this pair is worth permutations
-        at_base = kernel_pair_test(x, y, "auto", resampling, n_basis)
-        if rough.all():
-            return at_base
-        log_pvalues[base], rough[base] = at_base.log_pvalue, False
-    log_pvalues[rough], weights[rough] = np.inf, 0
-    a, b = divmod(int(log_pvalues.argmin()), len(ladders.y.rungs))
-    if at_base is None or (a, b) != base:
+    first, second = ladders.x, ladders.y
+    log_pvalues = smooth_log_pvalues(
+        x.n, ladders.products, first.powers, second.powers, values, ladders.leading_eigenvalues
+    )
+    base, strongest = (first.rungs.index(BASE), second.rungs.index(BASE)), None
+    if log_pvalues[base] == math.inf:  # no curve fits, and only this pair is worth permutations
+        strongest = kernel_pair_test(x, y, "auto", resampling, n_basis)
+        if log_pvalues.min() == math.inf:
+            return strongest
+        log_pvalues[base] = strongest.log_pvalue
+    a, b = divmod(int(log_pvalues.argmin()), len(second.rungs))
+    if strongest is None or (a, b) != base:
         pair = ladders.pair(a, b)
         pair.n_basis = n_basis or pair.n_basis
-        at_base = in_own_units(PairTest(pair).analytic(rough=False)[0], x, y)
-    return joined(at_base, (ladders.x.rungs[a], ladders.y.rungs[b]), log_pvalues, weights)
-
-
-def _powers(side: Ladder, shape: tuple[int, int]) -> Powers:
-    sums = np.array(list(zip(*(centred.powers for centred in side.centred), strict=True)))
-    return Powers(*sums.reshape(4, *shape))
-
-
-def _analytic_pvalues(
-    ladders: CentredLadders, n: int, values: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of rungs, the log p-value of a smooth null, and whether none fits."""
-    x, y = ladders.x, ladders.y
-    moments = Moments(n, _powers(x, (-1, 1)), _powers(y, (1, -1)))
-    log_pvalues = np.asarray(moments.pearson3.log_tail(ladders.products))
-    if choice.is_far(log_pvalues.min()):
-        leading = np.array(leading_eigenvalues(x.centred + y.centred)).T
-        left, right = leading[:, : len(x.rungs), None], leading[:, None, len(x.rungs) :]
-        far_tail = moments.far_tail(moments.spectral(left, right), rough=False)
-        log_pvalues = np.asarray(far_tail.beyond(log_pvalues, ladders.products))
-    return log_pvalues, np.asarray(moments.is_rough(*values))
+        strongest = in_own_units(PairTest(pair).analytic(rough=False)[0], x, y)
+    weights = rung_weights(first.rungs, second.rungs) * (log_pvalues < math.inf)
+    return joined(strongest, (first.rungs[a], second.rungs[b]), log_pvalues, weights)

@@ -63,11 +63,11 @@ class PairTest:
 
     def analytic(self, rough: Flags) -> tuple[HSICTestResult, float]:
         """The result under Pearson III or the far tail, and the log p-value of the first."""
-        result = self.result(self.moments.pearson3, "pearson3")
-        log_pearson3 = result.log_pvalue
+        log_pearson3 = float(self.moments.pearson3.log_tail(self.statistic))
         if choice.is_far(log_pearson3):
-            result = self.result(self.moments.far_tail(self.spectral(), rough), "spectral")
-        return result, log_pearson3
+            far_tail = self.moments.far_tail(self.spectral(), rough)
+            return self.result(far_tail, "spectral"), log_pearson3
+        return self.result(self.moments.pearson3, "pearson3"), log_pearson3
 
     def automatic(self, resampling: Resampling) -> HSICTestResult:
         rough, listable = self.is_rough(), self.n <= MOST_ROWS_LISTED

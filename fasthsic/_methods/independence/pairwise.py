@@ -115,8 +115,9 @@ def hsic_test(
     multiscale = (
         check_flag(multiscale, "multiscale") and null == "auto" and sigma_x is sigma_y is None
     )
-    arguments = {"X": X, "Y": Y} if groups is None else {"X": X, "Y": Y, "groups": groups}
-    names = {"X": kernel_x, "Y": kernel_y, "groups": "delta"}
+    arguments, names = {"X": X, "Y": Y}, {"X": kernel_x, "Y": kernel_y}
+    if groups is not None:
+        arguments["groups"], names["groups"] = groups, "delta"
     tables, _ = read_for_kernels(arguments, names, least_rows, nan_policy)
     rows = Rows.checked(serial, None if groups is None else tables[2])
     if rows.are_dependent and null not in ("auto", "spectral"):

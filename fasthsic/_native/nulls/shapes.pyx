@@ -1,21 +1,43 @@
 """The shape of the permutation null of T = sum(A * B), from sums of each U-centred matrix.
 
-`squares`, `cubes` and `fourths` are the sums of a matrix's entries' powers, and `triangles` is
-tr(AAA). Each function takes numbers, or arrays with one entry for each test.
+The sums of a matrix are its `squares`, `cubes` and `fourths`, of its entries, and `triangles`,
+tr(AAA). `_nulls/moments.py` says what the results mean.
 """
 
-from libc.math cimport sqrt
+import numpy as np
+
+from libc.math cimport INFINITY, sqrt
 
 from fasthsic._native.nulls.formulas cimport elementwise
+from fasthsic._native.nulls.tails cimport LEADING, far_tail, gamma_tail, spectral_tail
+
+cdef struct Sums:
+    double squares, cubes, fourths, triangles
+
+cdef struct Pair:  # laid out as the arguments of a formula
+    double n
+    Sums x, y
+    double values_x, values_y, least_rows, least_rows_two_by_two  # only for `rough_formula`
+
+cdef struct Limits:
+    double least_rows, least_rows_two_by_two, least_skewness, log_far, trusted_depth
+
+
+cdef inline double cubed_norm(const Sums* sums) noexcept:
+    return sums.squares * sqrt(sums.squares)
+
+
+cdef double deviation_formula(const double* arguments, const void* shared) except? 1:
+    cdef const Pair* pair = <const Pair*>arguments
+    return sqrt(2 * pair.x.squares / (pair.n * (pair.n - 3))) * sqrt(pair.y.squares)
 
 
 cdef double skewness_formula(const double* arguments, const void* shared) except? 1:
     # Each term counts the ways for three pairs to cover 2 to 6 rows.
-    cdef double n = arguments[0]
-    cdef double x_unit = 1 / sqrt(arguments[1]) / arguments[1]
-    cdef double y_unit = 1 / sqrt(arguments[4]) / arguments[4]
-    cdef double c = arguments[2] * x_unit, t = arguments[3] * x_unit
-    cdef double C = arguments[5] * y_unit, T = arguments[6] * y_unit
+    cdef const Pair* pair = <const Pair*>arguments
+    cdef double n = pair.n, x_unit = 1 / cubed_norm(&pair.x), y_unit = 1 / cubed_norm(&pair.y)
+    cdef double c = pair.x.cubes * x_unit, t = pair.x.triangles * x_unit
+    cdef double C = pair.y.cubes * y_unit, T = pair.y.triangles * y_unit
     # The sum over k of a term over n (n - 1) ... (n - k + 1), by Horner's rule.
     cdef double widest = 0 if n < 5 else (48 + (0 if n < 6 else 64 / (n - 5))) / (n - 4)
     cdef double third = (t - 2 * c) * (T - 2 * C) * widest, pairs = n * (n - 3) / 2
@@ -24,23 +46,85 @@ cdef double skewness_formula(const double* arguments, const void* shared) except
     return (4 * c * C + third) / (n * (n - 1)) * pairs * sqrt(pairs)
 
 
-def skewness(n, x, y):
-    """E[T^3] / E[T^2]^1.5, for the sums `x` of A and `y` of B."""
-    return elementwise(skewness_formula,
-                       (n, x.squares, x.cubes, x.triangles, y.squares, y.cubes, y.triangles))
+cdef double rows_formula(const double* arguments, const void* shared) except? 1:
+    cdef const Pair* pair = <const Pair*>arguments
+    return (pair.x.squares / sqrt(pair.x.fourths) * pair.y.squares / sqrt(pair.y.fourths)
+            / (pair.n - 1))
 
 
-cdef double freedom_formula(const double* arguments, const void* shared) except? 1:
-    cdef double n = arguments[0], values = arguments[1], squares = arguments[2]
-    cdef double cubes = arguments[3], fourths = arguments[4], triangles = arguments[5]
-    cdef double room = sqrt(n * (n - 1) / squares) / squares * (sqrt(fourths * squares) - cubes) - 1
-    return 1 if room < -1 / n and triangles > 0.75 * squares * sqrt(squares) else values - 1
-
-
-def freedom(n, values, sums):
-    """A variable's number of distinct `values` less one; but 1 if its kernel sees two clusters.
+cdef double freedom(double n, double values, const Sums* sums) noexcept:
+    """A variable's number of distinct values less one; but 1 if its kernel sees two clusters.
 
     Then A is about ff' for one feature f, whose kurtosis is the least that its skewness allows.
     """
-    return elementwise(freedom_formula,
-                       (n, values, sums.squares, sums.cubes, sums.fourths, sums.triangles))
+    cdef double scale = sqrt(n * (n - 1) / sums.squares) / sums.squares
+    cdef double room = scale * (sqrt(sums.fourths * sums.squares) - sums.cubes) - 1
+    return 1 if room < -1 / n and sums.triangles > 0.75 * cubed_norm(sums) else values - 1
+
+
+cdef double rough_formula(const double* arguments, const void* shared) except? 1:
+    cdef const Pair* pair = <const Pair*>arguments
+    cdef double rows = rows_formula(arguments, NULL)
+    cdef double both = (freedom(pair.n, pair.values_x, &pair.x)
+                        * freedom(pair.n, pair.values_y, &pair.y))
+    return rows < pair.least_rows or rows * both * both < pair.least_rows_two_by_two
+
+
+cdef tuple flat(n, x, y):
+    return (n, x.squares, x.cubes, x.fourths, x.triangles, y.squares, y.cubes, y.fourths,
+            y.triangles)
+
+
+def moments(n, x, y):
+    """T's deviation, its skewness and the effective rows, for numbers or for arrays of tests."""
+    arguments = flat(n, x, y)
+    return (elementwise(deviation_formula, arguments), elementwise(skewness_formula, arguments),
+            elementwise(rows_formula, arguments))
+
+
+def is_rough(n, x, y, values_x, values_y, least_rows, least_rows_two_by_two):
+    more = values_x, values_y, least_rows, least_rows_two_by_two
+    return elementwise(rough_formula, flat(n, x, y) + more) > 0
+
+
+cdef void normalise(const double* leading, double squares, double* out) noexcept:
+    cdef Py_ssize_t k
+    for k in range(LEADING):
+        out[k] = leading[k] / sqrt(squares)
+
+
+def smooth_tails(double n, const double[:, :] products, const double[:, ::1] x,
+                 const double[:, ::1] y, double values_x, double values_y,
+                 const double[:, ::1] leading, Limits limits):
+    """The log p-value of each pair of one of x's matrices and one of y's, and the least of them.
+
+    `x` and `y` have a matrix's sums in each row. A pair that is rough gets infinity. Without
+    `leading`, the eigenvalues of x's matrices and then of y's, the null is Pearson III throughout.
+    """
+    result = np.empty((x.shape[0], y.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef Pair pair = Pair(n, Sums(0, 0, 0, 0), Sums(0, 0, 0, 0), values_x, values_y,
+                          limits.least_rows, limits.least_rows_two_by_two)
+    cdef const double* arguments = <const double*>&pair
+    cdef double[LEADING] leading_x, leading_y
+    cdef double z, root, spectral, least = INFINITY
+    cdef Py_ssize_t a, b
+    for a in range(x.shape[0]):
+        for b in range(y.shape[0]):
+            pair.x, pair.y = (<const Sums*>&x[a, 0])[0], (<const Sums*>&y[b, 0])[0]
+            out[a, b] = INFINITY
+            if not pair.x.squares * pair.y.squares > 0 or rough_formula(arguments, NULL):
+                continue
+            z = products[a, b] / deviation_formula(arguments, NULL)
+            root = 2 / max(skewness_formula(arguments, NULL), limits.least_skewness)
+            out[a, b] = gamma_tail(root * (z + root), root * root)
+            if leading is not None and out[a, b] <= limits.log_far:
+                normalise(&leading[a, 0], pair.x.squares, leading_x)
+                normalise(&leading[x.shape[0] + b, 0], pair.y.squares, leading_y)
+                spectral = spectral_tail(z, pair.x.triangles / cubed_norm(&pair.x)
+                                         * pair.y.triangles / cubed_norm(&pair.y),
+                                         leading_x, leading_y)
+                out[a, b] = far_tail(out[a, b], spectral, rows_formula(arguments, NULL),
+                                     limits.trusted_depth, limits.log_far)
+            least = min(least, out[a, b])
+    return result, least

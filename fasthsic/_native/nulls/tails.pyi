@@ -14,8 +14,8 @@ def log_spectral_tail(
     leading_x: Sequence[_Numbers],
     leading_y: Sequence[_Numbers],
 ) -> _Numbers: ...
-def continue_as_poisson(
-    log_tail: _Numbers, trusted_depth: _Numbers, mean: _Numbers
+def log_far_tail(
+    bulk: _Numbers, spectral: _Numbers, rows: _Numbers, trusted_depth: float, cap: _Numbers
 ) -> _Numbers: ...
 def log_overlap_outside(
     n: int, a: _Numbers, b: _Numbers, lower: _Numbers, upper: _Numbers

@@ -5,14 +5,11 @@ Each function takes numbers, or arrays with one entry for each test.
 
 import numpy as np
 
-from libc.math cimport M_PI, atan2, erfc, exp, fabs, lgamma, log, log1p, sqrt, tan
+from libc.math cimport M_PI, atan2, cbrt, erfc, exp, fabs, lgamma, log, log1p, sqrt, tan
 
 from fasthsic._native.nulls.formulas cimport elementwise
 from fasthsic._native.nulls.hypergeometric cimport log_outside
 from fasthsic._native.nulls.saddlepoint cimport normal_score
-
-cpdef enum:
-    LEADING = 3  # eigenvalues of each matrix that a spectral null keeps apart
 
 cdef object gammaincc = None  # from scipy.special, which is slow to import
 
@@ -26,8 +23,13 @@ cdef double log_normal_tail(double z) noexcept:
     return -z * z / 2 - log(z * sqrt(2 * M_PI)) + log1p(small * (-1 + small * (3 - 15 * small)))
 
 
-cdef double gamma_formula(const double* arguments, const void* shared) except? 1:
-    cdef double x = max(arguments[0], 0.0), shape = arguments[1], rest = 0
+cdef double gamma_tail(double value, double shape) except? 1:
+    global gammaincc
+    if gammaincc is None:
+        from scipy.special import cython_special
+
+        gammaincc = cython_special.gammaincc
+    cdef double x = max(value, 0.0), rest = 0
     cdef double tail = gammaincc(shape, x)
     cdef int k
     if not tail < 1e-290:
@@ -37,13 +39,12 @@ cdef double gamma_formula(const double* arguments, const void* shared) except? 1
     return shape * log(x) - x - lgamma(shape) - log(x - shape + 1 + rest)
 
 
+cdef double gamma_formula(const double* arguments, const void* shared) except? 1:
+    return gamma_tail(arguments[0], arguments[1])
+
+
 def log_gamma_tail(value, shape):
     """log P(G >= value) for a gamma variable G of scale 1."""
-    global gammaincc
-    if gammaincc is None:
-        from scipy.special import cython_special
-
-        gammaincc = cython_special.gammaincc
     return elementwise(gamma_formula, (value, shape))
 
 
@@ -67,13 +68,14 @@ def log_chi_square_sum_tail(value, const double[::1] weights, const double[::1] 
     return elementwise(sum_formula, (value,), &terms)
 
 
-cdef double spectral_formula(const double* arguments, const void* shared) except? 1:
+cdef double spectral_tail(double standardised, double triangles, const double* leading_x,
+                          const double* leading_y) noexcept:
     cdef double[LEADING * LEADING + 1] weights, degrees
-    cdef double squares = 1, cubes = arguments[1], mean = 0, weight
+    cdef double squares = 1, cubes = triangles, mean = 0, weight
     cdef Py_ssize_t count = 0, i, j
     for i in range(LEADING):
         for j in range(LEADING):
-            weight = max(arguments[2 + i], 0.0) * max(arguments[2 + LEADING + j], 0.0)
+            weight = max(leading_x[i], 0.0) * max(leading_y[j], 0.0)
             if weight > 0:
                 weights[count], degrees[count] = weight, 1
                 mean, squares, cubes = mean + weight, squares - weight ** 2, cubes - weight ** 3
@@ -84,7 +86,11 @@ cdef double spectral_formula(const double* arguments, const void* shared) except
         weights[count], degrees[count] = weight, squares / weight ** 2
         mean += squares / weight
         count += 1
-    return log_normal_tail(normal_score(arguments[0] * sqrt(2) + mean, weights, degrees, count))
+    return log_normal_tail(normal_score(standardised * sqrt(2) + mean, weights, degrees, count))
+
+
+cdef double spectral_formula(const double* arguments, const void* shared) except? 1:
+    return spectral_tail(arguments[0], arguments[1], arguments + 2, arguments + 2 + <int>LEADING)
 
 
 def log_spectral_tail(standardised, triangles, leading_x, leading_y):
@@ -105,14 +111,23 @@ cdef double poisson_depth(double normal_depth, double mean) noexcept:
     return mean * ((1 + excess) * log1p(excess) - excess)
 
 
-cdef double continued_formula(const double* arguments, const void* shared) except? 1:
-    cdef double depth = -arguments[0], trusted = min(depth, arguments[1]), mean = arguments[2]
-    return poisson_depth(trusted, mean) - poisson_depth(depth, mean) - trusted
+cdef double far_tail(double bulk, double spectral, double rows, double trusted_depth,
+                     double cap) noexcept:
+    cdef double trusted = min(-spectral, trusted_depth * cbrt(rows))
+    cdef double far = poisson_depth(trusted, rows) - poisson_depth(-spectral, rows) - trusted
+    return max(bulk, min(far, cap))
 
 
-def continue_as_poisson(log_tail, trusted_depth, mean):
-    """A log tail down to -trusted_depth, and then falling as that of a count with this mean."""
-    return elementwise(continued_formula, (log_tail, trusted_depth, mean))
+cdef double far_formula(const double* arguments, const void* shared) except? 1:
+    return far_tail(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4])
+
+
+def log_far_tail(bulk, spectral, rows, trusted_depth, cap):
+    """The greater of two log tails, of which the second is continued and capped.
+
+    Below -trusted_depth rows^(1/3), `spectral` falls only as that of a count of mean `rows`.
+    """
+    return elementwise(far_formula, (bulk, spectral, rows, trusted_depth, cap))
 
 
 cdef double overlap_formula(const double* arguments, const void* shared) except? 1:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fasthsic._native.arena cimport Arena, Scratch, no_scratch, one_buffer, take_doubles
 from fasthsic._native.runtime cimport run_tasks
@@ -42,11 +42,12 @@ cdef void centre_one(void* data, Py_ssize_t index, int thread, void* tile) noexc
         (<SmallMatrix>job.matrix).add_powers_within(job.powers)
 
 
-def u_centred_matrices(list grams, list counts=None, list least_means=None):
-    """For each Gram: its U-centred matrix, its four powers, the squares removed, and K's mean.
+def u_centred_matrices(list grams, double noise, list counts=None, list least_means=None):
+    """For each Gram: its U-centred matrix, a row of its four powers, and its mean entry.
 
-    Each has its `counts` of the rows of data that its rows stand for, or None for ones. Where
-    K's mean is under the one in `least_means`, the powers are not worked out, and are 0.
+    Each has its `counts` of the rows of data that its rows stand for, or None for ones. The powers
+    are 0 for a matrix whose norm is under `noise` times what centring removed, or whose mean entry
+    is under its own in `least_means`.
     """
     cdef Centring[MOST_MATRICES] jobs
     cdef const double[::1] view
@@ -68,8 +69,12 @@ def u_centred_matrices(list grams, list counts=None, list least_means=None):
             jobs[k].counts = &view[0]
         total_ns += n * n * (1.5 + entry_ns(&gram.points) + 0.01 * n)
     run_tasks(centre_one, jobs, len(grams), total_ns / len(grams), one_buffer(TILE_SIZE))
-    return [(matrices[k], jobs[k].powers, jobs[k].removed.squares, jobs[k].removed.mean)
-            for k in range(len(grams))]
+    powers = np.zeros((len(grams), 4))
+    cdef double[:, ::1] out = powers
+    for k in range(len(grams)):
+        if jobs[k].powers[0] > noise * noise * jobs[k].removed.squares:
+            memcpy(&out[k, 0], jobs[k].powers, sizeof(jobs[k].powers))
+    return matrices, powers, [jobs[k].removed.mean for k in range(len(grams))]
 
 
 cdef struct Spectrum:
