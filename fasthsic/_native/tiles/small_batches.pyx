@@ -9,9 +9,7 @@ from fasthsic._native.arena cimport Arena, Scratch, no_scratch, one_buffer, take
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport LANES, STEP, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.gram cimport TILE_SIZE, Gram, entry_ns, tile_count
-from fasthsic._native.tiles.small_matrices cimport (
-    LANCZOS_STEPS, Filling, Removed, SmallMatrix, copy_tile,
-)
+from fasthsic._native.tiles.small_matrices cimport Filling, Removed, SmallMatrix, copy_tile
 
 cdef enum:
     MOST_MATRICES = 10  # the rungs of two ladders
@@ -40,6 +38,7 @@ cdef void centre_one(void* data, Py_ssize_t index, int thread, void* tile) noexc
     (<SmallMatrix>job.matrix).sum_powers(job.counts, job.powers)
     if job.counts:
         (<SmallMatrix>job.matrix).add_powers_within(job.powers)
+    (<SmallMatrix>job.matrix).find_leading()  # now, while the matrix is in this core's cache
 
 
 def u_centred_matrices(list grams, double noise, list counts=None, list least_means=None):
@@ -77,33 +76,28 @@ def u_centred_matrices(list grams, double noise, list counts=None, list least_me
     return matrices, powers, [jobs[k].removed.mean for k in range(len(grams))]
 
 
-cdef struct Spectrum:
-    void* matrix  # a SmallMatrix
-    double[LANCZOS_STEPS] values  # out, rising
-    int count  # out
-
-
 cdef void find_spectrum(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:
-    cdef Spectrum* job = <Spectrum*>data + index
-    job.count = (<SmallMatrix>job.matrix).find_leading(job.values)
+    (<SmallMatrix>(<void**>data)[index]).find_leading()
 
 
 def leading_eigenvalues(list matrices, Py_ssize_t count):
     """(matrices, count): lower bounds on the largest eigenvalues of each, falling, and then 0s."""
-    cdef Spectrum[MOST_MATRICES] jobs
-    cdef Py_ssize_t k, j, n = 0
+    cdef void* unknown[MOST_MATRICES]
+    cdef Py_ssize_t tasks = 0, k, j, n = 0
     cdef SmallMatrix matrix
     assert len(matrices) <= MOST_MATRICES
-    for k, matrix in enumerate(matrices):
-        jobs[k].matrix, n = <void*>matrix, max(n, matrix.n)
-    run_tasks(find_spectrum, jobs, len(matrices), 0.7 * n * n, no_scratch())
+    for matrix in matrices:
+        if not matrix.leading_count:
+            unknown[tasks], tasks, n = <void*>matrix, tasks + 1, max(n, matrix.n)
+    if tasks:
+        run_tasks(find_spectrum, unknown, tasks, 0.7 * n * n, no_scratch())
     result = np.zeros((len(matrices), count))
     cdef double[:, ::1] out = result
-    for k in range(len(matrices)):
-        if jobs[k].count < 0:
+    for k, matrix in enumerate(matrices):
+        if matrix.leading_count < 0:
             raise np.linalg.LinAlgError("no eigenvalues of a kernel: dsterf did not converge")
-        for j in range(min(count, jobs[k].count)):
-            out[k, j] = jobs[k].values[jobs[k].count - 1 - j]
+        for j in range(min(count, matrix.leading_count)):
+            out[k, j] = matrix.leading[matrix.leading_count - 1 - j]
     return result
 
 

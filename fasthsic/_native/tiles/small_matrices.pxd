@@ -30,6 +30,8 @@ cdef class SmallMatrix:
     cdef Py_ssize_t n, size
     cdef Workspace memory
     cdef Buffers buffers
+    cdef double[LANCZOS_STEPS] leading  # rising, from `find_leading`
+    cdef int leading_count  # 0 until then, and -1 if LAPACK failed
 
     cdef void clear(self) noexcept nogil
     cdef void multiply(self, const double* vector, double* out) noexcept nogil
@@ -38,7 +40,7 @@ cdef class SmallMatrix:
     cdef void sum_powers(self, const double* weights, double* out) noexcept nogil
     cdef void sum_row_squares(self, double* out) noexcept nogil
     cdef void add_powers_within(self, double* out) noexcept nogil
-    cdef int find_leading(self, double* diagonal) noexcept nogil
+    cdef void find_leading(self) noexcept nogil
 
 
 cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,

@@ -1,8 +1,8 @@
 """A Gram matrix of a few hundred rows at most, held whole: its centring, powers and spectrum.
 
-Only the upper triangle is kept, with zeros below it and beside it, so every loop runs over whole
-vectors. The diagonal is left out. A row may be a point that stands for several equal rows of data:
-the entry between two of those is kept apart, in `within`.
+Only the upper triangle is kept, with zeros just below it and beside it, so every loop runs over
+whole vectors. The diagonal is left out. A row may be a point that stands for several equal rows of
+data: the entry between two of those is kept apart, in `within`.
 """
 
 import numpy as np
@@ -81,7 +81,11 @@ cdef class SmallMatrix:
 
     cdef void clear(self) noexcept nogil:
         cdef size_t row_bytes = self.size * sizeof(double)
-        memset(self.buffers.upper, 0, self.size * row_bytes)
+        cdef Py_ssize_t i, start
+        for i in range(self.size):
+            start = i // (2 * LANES) * (2 * LANES)  # no loop reads further left
+            memset(self.buffers.upper + i * self.size + start, 0,
+                   (self.size - start) * sizeof(double))
         memset(self.buffers.counts, 0, row_bytes)
         memset(self.buffers.within, 0, row_bytes)
         memset(self.buffers.centring, 0, row_bytes)
@@ -214,12 +218,12 @@ cdef class SmallMatrix:
                                                + max(rows[i], columns[j])]
         return result
 
-    cdef int find_leading(self, double* diagonal) noexcept nogil:
-        """Write lower bounds on the largest eigenvalues, rising, from a few steps of Lanczos.
+    cdef void find_leading(self) noexcept nogil:
+        """Set `leading`: lower bounds on the largest eigenvalues, from a few steps of Lanczos.
 
-        It returns their number, or -1 if LAPACK fails. It starts from the row of greatest norm, so
-        the order of the rows does not matter.
+        It starts from the row of greatest norm, so the order of the rows does not matter.
         """
+        cdef double* diagonal = self.leading
         cdef Py_ssize_t n = self.n, size = self.size, i, k, best = 0
         cdef double[LANCZOS_STEPS] beside
         cdef const double* upper = self.buffers.upper
@@ -256,7 +260,7 @@ cdef class SmallMatrix:
             largest = max(largest, overlap)
             steps += 1
         dsterf(&steps, diagonal, beside, &info)
-        return -1 if info else steps
+        self.leading_count = -1 if info else steps
 
 
 cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
