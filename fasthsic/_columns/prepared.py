@@ -150,17 +150,25 @@ def _features(chunk: Chunk, column: int) -> np.ndarray:
 Prepared = AsFactor | AsClasses | OnCells | OnTiles
 
 
-def _principal(matrix: np.ndarray) -> np.ndarray:
+def principal(matrix: np.ndarray, dropped: float = DROPPED_NORM) -> np.ndarray:
     """A centred factor, normalised, on its principal axes, and without the negligible ones."""
     inner = cross_product(matrix, matrix)
     if len(inner) > MOST_TO_DIAGONALISE:
         return matrix / math.sqrt(np.linalg.norm(inner))
     eigenvalues, vectors = np.linalg.eigh(inner)
     norm = np.linalg.norm(eigenvalues)
-    rank = np.count_nonzero(np.cumsum(eigenvalues**2) > (DROPPED_NORM * norm) ** 2)
+    rank = np.count_nonzero(np.cumsum(eigenvalues**2) > (dropped * norm) ** 2)
     rank += -rank % 4  # the core works on four or more columns at once
     rank = min(rank, np.count_nonzero(eigenvalues > 1e-12 * norm))  # the rest is rounding
     return matrix @ (vectors[:, ::-1][:, :rank] / math.sqrt(norm))
+
+
+def class_factor(codes: np.ndarray) -> np.ndarray:
+    """Of the centred, normalised delta kernel, which is 0 in the rows whose code is -1."""
+    observed = codes >= 0
+    sizes = np.bincount(codes[observed])
+    features = (np.eye(len(sizes)) - sizes / sizes.sum()) / np.sqrt(sizes)  # centred
+    return principal(features[codes] * observed[:, None])
 
 
 def prepare(target: Target, columns: int | None, n_basis: int = 0) -> Prepared:
@@ -171,18 +179,17 @@ def prepare(target: Target, columns: int | None, n_basis: int = 0) -> Prepared:
     values = target.values
     if target.kernel == "gaussian":
         kernel = distance_kernel("gaussian", values, 1.0)
+        if target.fixed:  # cells suit only a bandwidth near the deviation
+            n_basis = n_basis or routes.TARGET_RANK
         plan = routes.choose_for_target(kernel, columns, n_basis or None, FACTOR_TOLERANCE)
         if plan.route is routes.Route.FACTORS:
-            return AsFactor(_principal(np.asarray(plan.factors[0])), plan.n_basis is None)
+            return AsFactor(principal(np.asarray(plan.factors[0])), plan.n_basis is None)
         return (OnCells if plan.route is routes.Route.CELLS else OnTiles)(values)
     if target.kernel == "delta":
         if values.max() >= MOST_CLASSES_AS_FACTOR:
             return AsClasses(values)
-        observed = values >= 0
-        sizes = np.bincount(values[observed])
-        features = (np.eye(len(sizes)) - sizes / sizes.sum()) / np.sqrt(sizes)  # centred
-        return AsFactor(_principal(features[values] * observed[:, None]))
-    return AsFactor(_principal(values - values.mean(axis=0)))
+        return AsFactor(class_factor(values))
+    return AsFactor(principal(values - values.mean(axis=0)))
 
 
 def target_factor(target: Target, n_basis: int) -> np.ndarray:

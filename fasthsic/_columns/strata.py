@@ -61,6 +61,11 @@ def find_strata(target: Target, prepared: Prepared, diagonal: np.ndarray) -> Str
     features = _leading_features(target, prepared)
     is_few = target.kernel == "delta" and target.values.max() < STRATA
     codes = target.values if is_few else _halve(features[:SPLIT_FEATURES])
+    return describe_strata(codes, features, diagonal)
+
+
+def describe_strata(codes: np.ndarray, features: np.ndarray, diagonal: np.ndarray) -> Strata:
+    """For a kernel with this diagonal, most of which is that of the `features` (count, n)."""
     sizes, sums = np.bincount(codes).astype(np.float64), _sums(features, codes)
     own = np.diag(np.bincount(codes, np.einsum("ij,ij->j", features, features)) * (sizes > 1))
     pairs = np.outer(sizes, sizes) - np.diag(sizes * (sizes > 1))

@@ -1,12 +1,13 @@
 """The target of column-wise work: classes or a quantity, scaled for its kernel."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fasthsic._gram.bandwidths import nonzero_quantile, scale_for_distances
+from fasthsic._gram.bandwidths import FARTHEST, nonzero_quantile, scale_for_distances
+from fasthsic._gram.scales import robust_scale
 from fasthsic._input.options import check_choice
 from fasthsic._input.tables import Table, class_codes
 from fasthsic._native.tiles.differences import Differences
@@ -19,18 +20,29 @@ LEAST_LEFT = 1e-9  # of a sum of squares: a model that leaves less leaves roundi
 class Target:
     """`values` is (n,) class codes for "delta", else (n, q) numbers; Gaussian means sigma = 1.
 
-    A column of X that serves as a target may have gaps: NaN, or the code -1.
+    A column of X that serves as a target may have gaps: NaN, or the code -1. `fixed` marks
+    numbers that are in the user's own bandwidth, and so are never scaled anew.
     """
 
     kernel: Literal["delta", "gaussian", "linear"]
     values: np.ndarray
+    fixed: bool = False
 
     def take(self, rows: np.ndarray) -> "Target":
         """The target that these rows alone would make."""
         values = self.values[rows]
-        if self.kernel == "gaussian":
+        if self.kernel == "gaussian" and not self.fixed:
             values = scale_quantity(values)
-        return Target(self.kernel, class_codes(values) if self.kernel == "delta" else values)
+        return replace(self, values=class_codes(values) if self.kernel == "delta" else values)
+
+    def trend(self) -> np.ndarray | None:
+        """What a column's straight line is fitted to, for two classes or for one quantity."""
+        if self.kernel == "delta":
+            return self.values - self.values.mean() if self.values.max() == 1 else None
+        if self.values.shape[1] > 1:
+            return None
+        scale = robust_scale(self.values)
+        return (scale.scores if scale.wild is None else scale.scores * ~scale.wild)[:, 0]
 
 
 class Partition(Protocol):
@@ -134,11 +146,17 @@ def _infer_task(table: Table) -> str:
     )
 
 
-def make_target(table: Table, task: str) -> tuple[Target, str]:
-    """The target, and the task that `task` comes to."""
+def make_target(table: Table, task: str, sigma: float | None = None) -> tuple[Target, str]:
+    """The target, and the task that `task` comes to. A `sigma` is in the units of y."""
     check_choice(task, "task", TASKS)
     if (table.numbers == table.numbers[0]).all() and not table.codes.any():
         raise ValueError("y is constant, so no feature can depend on it")
+    if sigma is not None:
+        if task == "classification" or table.codes.size:
+            raise ValueError("sigma_y is given, but y is class labels, which have no bandwidth")
+        halves = table.numbers / 2 - np.median(table.numbers / 2, axis=0)  # which cannot overflow
+        values = halves.clip(-FARTHEST * sigma, FARTHEST * sigma) / sigma * 2
+        return Target("gaussian", values, True), "regression"
     if task == "auto":
         task = _infer_task(table)
     if task == "regression":

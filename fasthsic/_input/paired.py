@@ -95,7 +95,7 @@ def read_tables(
         )
     for source in sources:
         source.set_options(source.options._replace(rows=kept))
-    return [_take_rows(table, kept, _is_kernel(table, kernels)) for table in tables], kept
+    return [take_rows(table, kept, _is_kernel(table, kernels)) for table in tables], kept
 
 
 def misordered(indexes: Mapping[str, "Index"]) -> list[Fault]:
@@ -131,7 +131,7 @@ def _complete_rows(tables: Sequence[Table], kernels: Collection[str]) -> np.ndar
     return np.flatnonzero(complete)
 
 
-def _take_rows(table: Table, rows: np.ndarray, is_kernel: bool) -> Table:
+def take_rows(table: Table, rows: np.ndarray, is_kernel: bool = False) -> Table:
     numbers = table.numbers[np.ix_(rows, rows) if is_kernel else rows]
     codes = np.array([class_codes(column[rows]) for column in table.codes.T], np.intp)
     return Table(table.name, numbers, codes.reshape(-1, len(rows)).T, table.offsets)

@@ -133,7 +133,7 @@ def test_both_sides_of_the_length_at_which_a_target_is_held_on_cells(shorter, pl
     y = X[:, 0] + draw("normal", len(X), seed=1)[:, 0]
     expected = [fh.nhsic(x, y, x.std(), y.std()) for x in X.T]
     plans.clear()
-    selection, screen = fh.hsic_lasso(X, y, "auto"), fh.hsic_screen(X, y)
+    selection, screen = fh.hsic_lasso(X, y, "auto"), fh.hsic_screen(X, y, multiscale=False)
     assert plans[0].route is (Route.FACTORS if shorter else Route.CELLS)
     assert selection.selected.tolist() == [0] and selection.neighbors.shape == (1, 4)
     for found in (selection.relevance, screen.statistic, fh.hsic_lasso(X, y, 1).relevance):

@@ -13,7 +13,7 @@ from fasthsic import hsic_lasso, hsic_screen, nhsic_matrix
 from fasthsic._columns import null_sums
 from fasthsic._gram import routes
 from fasthsic._input import sources
-from fasthsic._methods.selection.arguments import read_problem
+from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.covariates import adjust
 from fasthsic.sklearn import HSICLassoSelector, hsic_scores
 
@@ -75,9 +75,7 @@ def test_the_null_has_the_moments_of_the_observed_rows(target, route, gaps, stor
     first = np.reshape(y, (n, -1))[:, :1]
     chance = 0.2 if gaps == "at random" else 0.4 * (first <= np.median(first))
     X = with_gaps(X, rng.random(X.shape) < chance)
-    source, plain, *_ = read_problem(
-        store(X), y, None, 4, task=task, categorical=CATEGORICAL, missing_value=None, **OMIT
-    )
+    source, plain, *_ = read_problem(store(X), y, None, 4, Options(task, CATEGORICAL, "omit", None))
     with routes.forced(route):
         nulls = null_sums.ColumnNulls(adjust(plain, None), 999, True)
     sums = nulls.sums(source.read(slice(0, 7)), np.arange(7))
@@ -127,15 +125,16 @@ def test_exact_and_resampled_tails_stay_within_the_observed_rows(dtype):
     rng, n, d = np.random.default_rng(3), 300, 1500
     y, calls = np.arange(n) < 30, rng.binomial(2, 0.02, (n, d))
     gaps = rng.random((n, d)) < 0.7 * ~y[:, None]
-    screen = hsic_screen(np.where(gaps, -127, calls).astype(dtype), y, missing_value=-127, **OMIT)
+    coded = np.where(gaps, -127, calls).astype(dtype)
+    screen = hsic_screen(coded, y, missing_value=-127, multiscale=False, **OMIT)
     exact = np.flatnonzero(screen.null == "exact")
     exact = exact[screen.pvalue[exact] < 1][:40]
-    alone = complete_rows_alone(with_gaps(calls, gaps)[:, exact], y)
+    alone = complete_rows_alone(with_gaps(calls, gaps)[:, exact], y, multiscale=False)
     assert len(exact) == 40
     np.testing.assert_allclose(screen.log_pvalue[exact], alone, rtol=1e-6)
 
     X = with_gaps(calls * rng.uniform(1, 2, (n, d)), gaps)
-    screen = hsic_screen(X, y + rng.normal(size=n) / 10, **OMIT)
+    screen = hsic_screen(X, y + rng.normal(size=n) / 10, multiscale=False, **OMIT)
     assert (screen.null == "permutation").sum() > 50 and 0.025 < (
         screen.pvalue < 0.05
     ).mean() < 0.06

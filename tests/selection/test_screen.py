@@ -19,7 +19,7 @@ from fasthsic._columns.targets import make_target
 from fasthsic._input import sources
 from fasthsic._input.opening import open_source
 from fasthsic._input.tables import read_table
-from fasthsic._methods.selection import significance
+from fasthsic._methods.selection import one_scale
 from fasthsic._methods.selection.covariates import adjust
 
 CATEGORICAL = [5, 6]
@@ -86,7 +86,7 @@ def test_agrees_with_hsic_test_on_the_same_kernels(strength):
     x, noise = np.random.default_rng(2).normal(size=(2, 250))
     y = strength * x + noise
     expected = hsic_test(x, y, x.std(), y.std()).log_pvalue
-    assert hsic_screen(x, y).log_pvalue[0] == pytest.approx(expected, rel=0.02)
+    assert hsic_screen(x, y, multiscale=False).log_pvalue[0] == pytest.approx(expected, rel=0.02)
 
 
 def every_table(rows, marked, n):
@@ -102,12 +102,12 @@ def every_table(rows, marked, n):
     return X, np.arange(n) < marked, chances
 
 
-@pytest.mark.parametrize("most_tables", [significance.MOST_TABLES, 0])
+@pytest.mark.parametrize("most_tables", [one_scale.MOST_TABLES, 0])
 @pytest.mark.parametrize(
     ("rows", "marked"), [([40], 200), ([38, 2], 200), ([100], 40), ([85, 12, 3], 40)]
 )
 def test_genome_wide_level_by_enumeration(rows, marked, most_tables, monkeypatch):
-    monkeypatch.setattr(significance, "MOST_TABLES", most_tables)
+    monkeypatch.setattr(one_scale, "MOST_TABLES", most_tables)
     X, y, chances = every_table(rows, marked, 2000)
     pvalue = hsic_screen(X, y).pvalue
     for level in (0.05, 1e-3, 2.5e-6, 5e-8):
@@ -120,7 +120,7 @@ def test_exact_pvalues_are_sums_over_tables(rows, marked, categorical):
     X, y, chances = every_table(rows, marked, 40)
     B = u_centred(oracle.target_kernel(y, "classification"))
     products = np.array([(u_centred(oracle.column_kernel(x, categorical)) * B).sum() for x in X.T])
-    screen = hsic_screen(X, y, categorical=categorical)
+    screen = hsic_screen(X, y, categorical=categorical, multiscale=False)
     exact = screen.null == "exact"
     assert exact[products.argmax()]
     for pvalue, product in zip(screen.pvalue[exact], products[exact], strict=True):
@@ -136,14 +136,16 @@ def test_resampled_pvalues_match_plain_permutations(target, monkeypatch):
     X = rng.permuted(X, axis=0)  # so the columns are themselves draws from one null
     B = u_centred(oracle.target_kernel(y, task))
     products = np.array([(u_centred(oracle.column_kernel(x)) * B).sum() for x in X.T])
-    screen = hsic_screen(X, y, task=task)
+    screen = hsic_screen(X, y, task=task, multiscale=False)
     drawn = screen.null == "permutation"
     shares = (products >= products[drawn, None] - 1e-9).mean(axis=1)
     assert drawn.sum() > 30 and np.median(screen.pvalue[drawn] / shares) == pytest.approx(
         1, abs=0.3
     )
     monkeypatch.setattr(null_sums, "ENTRIES_AT_ONCE", 5000)
-    np.testing.assert_array_equal(hsic_screen(X, y, task=task).pvalue, screen.pvalue)
+    np.testing.assert_array_equal(
+        hsic_screen(X, y, task=task, multiscale=False).pvalue, screen.pvalue
+    )
 
 
 @pytest.mark.parametrize("n", [4, 5, 8, 30, 300])

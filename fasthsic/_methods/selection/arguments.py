@@ -10,6 +10,14 @@ from fasthsic._input.sources import Source
 from fasthsic._input.tables import Table
 
 
+class Options(NamedTuple):
+    task: str
+    categorical: Categorical
+    nan_policy: str
+    missing_value: float | None
+    sigma_y: float | None = None
+
+
 class Problem(NamedTuple):
     """On the rows in which y and the covariates have no missing cell."""
 
@@ -20,18 +28,13 @@ class Problem(NamedTuple):
 
 
 def read_problem(
-    X: object,
-    y: object,
-    covariates: object,
-    least_rows: int,
-    *,
-    task: str,
-    categorical: Categorical,
-    nan_policy: str,
-    missing_value: float | None,
+    X: object, y: object, covariates: object, least_rows: int, options: Options
 ) -> Problem:
+    task, categorical, nan_policy, missing_value, sigma_y = options
     labels = ["y"] if check_choice(task, "task", TASKS) == "classification" else []
     source = unchecked_source(X, "X", categorical, least_rows, missing_value)
     arguments = {"y": y} if covariates is None else {"y": y, "covariates": covariates}
     tables, _ = read_tables(arguments, least_rows, nan_policy, labels=labels, sources=[source])
-    return Problem(source, *make_target(tables[0], task), None if covariates is None else tables[1])
+    return Problem(
+        source, *make_target(tables[0], task, sigma_y), None if covariates is None else tables[1]
+    )

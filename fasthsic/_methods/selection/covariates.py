@@ -10,8 +10,10 @@ import math
 import numpy as np
 
 from fasthsic._columns.prepared import target_factor
+from fasthsic._columns.rungs import find_rungs
 from fasthsic._columns.targets import Adjusted, Covariates, Target, scale_quantity
 from fasthsic._columns.unexplained import MOST_SHAPES
+from fasthsic._gram.bandwidths import BASE
 from fasthsic._input.tables import Table, check_shape
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
@@ -71,7 +73,11 @@ def _single(left: np.ndarray, conditions: Conditions, model: Projection) -> Adju
     return Adjusted((Target("linear", left.T),), np.ones(1), covariates)
 
 
-def _adjust_quantity(values: np.ndarray, conditions: Conditions, n_basis: int) -> Adjusted:
+def _adjust_quantity(
+    target: Target, conditions: Conditions, n_basis: int
+) -> tuple[Target, Projection, Adjusted]:
+    """The residual of a quantity, its model, and the adjusted kernel of that."""
+    values = target.values
     # Scaling pulls outliers in.
     rows = Coordinates.of(conditions.less_line(np.ascontiguousarray(values.T))).scaled
     model = Projection.of_lines_and_labels(conditions)
@@ -83,10 +89,13 @@ def _adjust_quantity(values: np.ndarray, conditions: Conditions, n_basis: int) -
     model = model.predicting(conditions, rows)
     _check_left(left := model.residuals(rows), np.vdot(rows, rows))
     left[np.einsum("ij,ij->i", left, left) <= LEAST_SHARE_LEFT * left.shape[1]] = 0
-    residual = Target("gaussian", scale_quantity((left / np.sqrt(model.freedom)).T.copy()))
+    if target.fixed:
+        left = model.residuals(np.ascontiguousarray(values.T))
+    left = (left / np.sqrt(model.freedom)).T.copy()
+    residual = Target("gaussian", left if target.fixed else scale_quantity(left), target.fixed)
     features = target_factor(residual, n_basis or MOST_FEATURES).T
     model = model.predicting(conditions, principal_components(features, SHAPE_FEATURES * len(rows)))
-    return _single(model.residuals(features), conditions, model)
+    return residual, model, _single(model.residuals(features), conditions, model)
 
 
 def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> Adjusted:
@@ -130,14 +139,33 @@ def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> A
     return Adjusted(parts[:kept], norms[:kept] / norm, covariates)
 
 
+def conditions_of(covariates: Table | None) -> Conditions | None:
+    """None unless some covariate varies."""
+    if covariates is None:
+        return None
+    check_shape((len(covariates),), covariates.name, LEAST_ROWS)
+    conditions = Conditions(covariates)
+    return None if conditions.constant else conditions
+
+
+def adjust_rungs(
+    target: Target, conditions: Conditions, n_basis: int, whole: bool, multiscale: bool
+) -> dict[int, Adjusted]:
+    """What is left of a target at the base of the ladder and, with `multiscale`, at other rungs."""
+    if target.kernel == "delta":
+        return {BASE: _adjust_classes(target.values, conditions, whole)}
+    residual, model, base = _adjust_quantity(target, conditions, n_basis)
+    rungs = find_rungs(residual.values, n_basis) if multiscale else []
+    others = {rung.place: rung.factor().T for rung in rungs if rung.place != BASE}
+    return {BASE: base} | {
+        place: _single(model.residuals(G), conditions, model) for place, G in others.items()
+    }
+
+
 def adjust(
     target: Target, covariates: Table | None, n_basis: int = 0, whole: bool = False
 ) -> Adjusted:
     """What `covariates` leave of a target; with `whole`, in a single part."""
-    if covariates is not None:
-        check_shape((len(covariates),), covariates.name, LEAST_ROWS)
-        if not (conditions := Conditions(covariates)).constant:
-            if target.kernel == "delta":
-                return _adjust_classes(target.values, conditions, whole)
-            return _adjust_quantity(target.values, conditions, n_basis)
-    return Adjusted((target,), np.ones(1))
+    if (conditions := conditions_of(covariates)) is None:
+        return Adjusted((target,), np.ones(1))
+    return adjust_rungs(target, conditions, n_basis, whole, False)[BASE]

@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 
 from fasthsic._columns.blocks import BlockComparison, random_blocks, require_memory_for_rounds
 from fasthsic._columns.comparisons import Comparison, KernelComparison, Scores
+from fasthsic._columns.null_sums import ColumnNulls
 from fasthsic._columns.targets import Adjusted
 from fasthsic._input.options import check_count, check_flag, check_positive, check_rng
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection.arguments import read_problem
+from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.covariates import adjust
+from fasthsic._methods.selection.ladder import Ladder
 from fasthsic._methods.selection.lars import LassoPath, Stop
 from fasthsic._methods.selection.lookahead import score_and_solve, score_columns
+from fasthsic._methods.selection.one_scale import RESAMPLING
 from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
 from fasthsic._methods.selection.significance import Significance, significance_of
 from fasthsic._methods.selection.working_set import solve
@@ -73,10 +76,10 @@ def _above_noise(found: Significance) -> tuple[np.ndarray, float]:
 
     That penalty is how far the relevance of the luckiest noise column is expected to pass its mean.
     """
-    d = len(found.relevance)
+    d = found.relevance.size
     if found.log_pvalue.min() >= math.log(AUTO_LEVEL / d):
         return np.zeros(d), float(found.relevance.max())
-    relevance = np.where(np.exp(found.log_pvalue) < _entry_level(d), found.relevance, 0)
+    relevance = np.where(np.exp(found.log_pvalue) < _entry_level(d), found.relevance, 0)[0]
     # Just under the best relevance at most, since that column has passed its test and must enter.
     return relevance, min(float(np.median(found.critical)), 0.99 * float(relevance.max()))
 
@@ -85,10 +88,11 @@ def _solve_above_noise(
     source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool
 ) -> tuple[Scores, LassoPath]:
     """As `score_and_solve`, but among the columns that beat noise, and down to its penalty."""
-    found = significance_of(source, target, progress, _entry_level(source.d))
+    nulls = ColumnNulls(target, RESAMPLING.n_resamples, source.allows_missing)
+    found = significance_of(source, [Ladder(nulls)], progress, _entry_level(source.d))
     is_exact = isinstance(estimator, KernelComparison) and not estimator.n_basis
-    if is_exact and found.exact and not target.covariates:
-        scores = Scores(found.relevance[:, None], found.sigma)
+    if is_exact and nulls.exact and not target.covariates:
+        scores = Scores(found.relevance.T, found.sigma[0])
     else:
         scores = score_columns(source, target, estimator, progress)
     exact, noise = _above_noise(found)
@@ -189,16 +193,8 @@ def hsic_lasso(
     stop, automatic = _stopping_rule(n_features, penalty), isinstance(n_features, str)
     check_flag(progress, "progress")
     least_rows = 4 if automatic else 3  # a test needs four
-    source, plain, task, given = read_problem(
-        X,
-        y,
-        covariates,
-        least_rows,
-        task=task,
-        categorical=categorical,
-        nan_policy=nan_policy,
-        missing_value=missing_value,
-    )
+    options = Options(task, categorical, nan_policy, missing_value)
+    source, plain, task, given = read_problem(X, y, covariates, least_rows, options)
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
     whole = isinstance(estimator, BlockComparison) or (automatic and source.allows_missing)
     target = adjust(plain, given, n_basis or 0, whole)

@@ -1,41 +1,60 @@
 """Testing every column against a target."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fasthsic._input.options import check_flag
+from fasthsic._input.opening import Categorical
+from fasthsic._input.options import check_count, check_flag, check_positive
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
-from fasthsic._methods.selection.arguments import read_problem
-from fasthsic._methods.selection.covariates import adjust
+from fasthsic._methods.selection.arguments import Options, read_problem
+from fasthsic._methods.selection.covariates import conditions_of
+from fasthsic._methods.selection.ladder import make_ladder
+from fasthsic._methods.selection.separately import Lot, Separately
 from fasthsic._methods.selection.significance import significance_of
 from fasthsic._nulls.choice import names_of
+from fasthsic._system.extras import require
+from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 SHOWN = 10
+BYTES_A_TEST = 128  # of a result's arrays, and of the copies that they are joined from
 
 
 @dataclass(frozen=True, eq=False)
 class HSICScreenResult:
-    """The outcome of `hsic_screen`, with one entry for each column.
+    """The outcome of `hsic_screen`. Its arrays are (d,), or (d, targets) with `separately`.
 
     Attributes
     ----------
-    statistic : ndarray of shape (d,)
+    statistic : ndarray
         NHSIC between the column and the target: the relevance of `hsic_lasso`.
-    pvalue : ndarray of shape (d,)
+    pvalue : ndarray
         Not corrected for the number of columns.
-    log_pvalue : ndarray of shape (d,)
+    log_pvalue : ndarray
         Its natural logarithm, which stays finite where `pvalue` underflows to 0.
-    null : ndarray of shape (d,)
-        Where each p-value came from: "pearson3", "spectral", "exact" or "permutation".
-    task : {"regression", "classification"}
-    names : sequence of length d, or None
+    null : ndarray
+        Where each p-value, or that of its strongest rung, came from: "pearson3", "spectral",
+        "exact" or "permutation".
+    task : {"regression", "classification", "mixed"}
+        The last is for separate targets of both kinds.
+    names : list of length d, or None
         The labels of a data frame's columns.
-    sigma : ndarray of shape (d,)
-        Each column's bandwidth, in its own units: 0 for a constant, and NaN for categories. None in
-        a result that version 0.1.0 pickled.
+    sigma : ndarray
+        Each column's base bandwidth, in its own units: 0 for a constant, and NaN for categories.
+    sign : ndarray
+        Of the column's linear trend with a quantity, or with the later of two classes, after any
+        covariates. 0 for categories, for other targets, and where there is no trend.
+    targets : list, or None
+        With `separately`, the labels of y's columns or of its classes.
+
+    A result that version 0.1.0 pickled has None for `sigma` and `sign`.
     """
 
     statistic: np.ndarray
@@ -43,39 +62,79 @@ class HSICScreenResult:
     log_pvalue: np.ndarray
     null: np.ndarray
     task: str
-    names: list[Any] | None
+    names: list[Hashable] | None
     sigma: np.ndarray | None = None
+    sign: np.ndarray | None = None
+    targets: list[Hashable] | None = None
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas frame with a row for each column of X, or for each column and target.
+
+        Besides the arrays it has `qvalue`, the least false discovery rate at which a row is found
+        (Benjamini and Hochberg), among the columns of its target.
+        """
+        from scipy.stats import false_discovery_control
+
+        pandas = require("pandas", "pandas")
+        names = range(len(self.pvalue)) if self.names is None else self.names
+        index = pandas.Index(names, name="column", tupleize_cols=False)
+        if self.targets is not None:
+            index = pandas.MultiIndex.from_product(
+                [index, self.targets], names=["column", "target"]
+            )
+        arrays = {
+            "statistic": self.statistic,
+            "pvalue": self.pvalue,
+            "log_pvalue": self.log_pvalue,
+            "qvalue": false_discovery_control(self.pvalue, axis=0),
+            "sign": self.sign,
+            "sigma": self.sigma,
+            "null": self.null,
+        }
+        return pandas.DataFrame({k: np.ravel(a) for k, a in arrays.items() if a is not None}, index)
 
     def __repr__(self) -> str:
-        first = np.argsort(self.log_pvalue, kind="stable")[:SHOWN]
-        names = [f"x{k}" if self.names is None else str(self.names[k]) for k in first]
+        first = np.argsort(self.log_pvalue, axis=None, kind="stable")[:SHOWN]
+        columns, targets = np.divmod(first, len(self.targets or [None]))
+        names = [f"x{k}" if self.names is None else str(self.names[k]) for k in columns]
+        what = f"{len(self.pvalue):,} columns"
+        if self.targets is not None:
+            names = [
+                f"{name} against {self.targets[k]}" for name, k in zip(names, targets, strict=True)
+            ]
+            what += f" times {len(self.targets):,} targets"
         width = max(4, *map(len, names))
         rows = [
-            f"{k:>8}  {name:<{width}}  {self.statistic[k]:>9.4g}  {self.pvalue[k]:>9.3g}  "
-            f"{self.null[k]}"
-            for k, name in zip(first, names, strict=True)
+            f"{column:>8}  {name:<{width}}  {self.statistic.flat[k]:>9.4g}  "
+            f"{self.pvalue.flat[k]:>9.3g}  {self.null.flat[k]}"
+            for k, column, name in zip(first, columns, names, strict=True)
         ]
-        title = f"HSIC screen ({self.task}): the first {len(first)} of {len(self.pvalue):,} columns"
+        title = f"HSIC screen ({self.task}): the first {len(first)} of {what}"
         return "\n".join([title, f"  column  {'name':<{width}}  statistic     pvalue  null", *rows])
 
 
 @serial_blas
 def hsic_screen(
-    X: Any,
-    y: Any,
+    X: object,
+    y: object,
     *,
     task: str = "auto",
-    categorical: Any = None,
-    covariates: Any = None,
+    categorical: Categorical = None,
+    covariates: ArrayLike | None = None,
     nan_policy: str = "raise",
     missing_value: float | None = None,
+    multiscale: bool = True,
+    sigma_y: float | None = None,
+    n_basis: int | None = None,
+    separately: bool = False,
     progress: bool = False,
 ) -> HSICScreenResult:
     """Test each column of X for independence of y, in one pass over X.
 
     The statistic is ``tr(K_k L)`` for the centred, normalised kernels of column k and of y, as in
-    `hsic_lasso`. The p-value is the chance, when y is shuffled, that the unbiased form of that
-    statistic is as large. It holds at genome-wide levels, also for sparse and few-valued columns.
+    `hsic_lasso`. A p-value is the chance, when y is shuffled, that the unbiased form of such a
+    statistic is as large, and those of several bandwidths are joined by the Cauchy rule. It holds
+    at genome-wide levels, also for sparse and few-valued columns.
 
     Parameters
     ----------
@@ -94,13 +153,25 @@ def hsic_screen(
         only its own column that row.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
+    multiscale : bool
+        Whether to join the tests at a ladder of bandwidths, which finds weak lines and fine
+        patterns. Otherwise each side has just the bandwidth of the statistic.
+    sigma_y : float, optional
+        The bandwidth of a quantity, in its own units. The test is then at that one scale.
+    n_basis : int, optional
+        The most features of a quantity's kernel. The default of 256 keeps that of up to three
+        columns exact. A lower rank is quicker, and the p-values stay valid.
+    separately : bool
+        Whether to test against each column of y alone or, for one column of classes, against each
+        class and the rest. The result's arrays are then (d, targets).
     progress : bool
-        Show a tqdm bar.
+        Show a tqdm bar for each pass over X.
 
     Returns
     -------
     HSICScreenResult
-        Arrays `statistic`, `pvalue` and `log_pvalue`. A constant column gets 0 and a p-value of 1.
+        Arrays `statistic`, `pvalue`, `log_pvalue` and `sign`, and `to_frame()`. A constant column
+        gets 0 and a p-value of 1.
 
     References
     ----------
@@ -116,19 +187,42 @@ def hsic_screen(
     [7, 42]
     """
     check_flag(progress, "progress")
-    source, target, task, given = read_problem(
-        X,
-        y,
-        covariates,
-        LEAST_ROWS,
-        task=task,
-        categorical=categorical,
-        nan_policy=nan_policy,
-        missing_value=missing_value,
+    check_flag(multiscale, "multiscale")
+    rank = 0 if n_basis is None else check_count(n_basis, "n_basis")
+    options = Options(
+        task,
+        categorical,
+        nan_policy,
+        missing_value,
+        None if sigma_y is None else check_positive(sigma_y, "sigma_y"),
     )
-    adjusted = adjust(target, given, whole=source.allows_missing)
-    relevance, log_pvalue, null, sigma, *_ = significance_of(source, adjusted, progress)
-    names = None if source.labels is None else list(source.labels)
+    lots: Iterable[Lot]
+    if check_flag(separately, "separately"):
+        several = Separately(X, y, covariates, LEAST_ROWS, options)
+        source, labels, lots = several.source, several.names, several.lots()
+    else:
+        source, target, task, given = read_problem(X, y, covariates, LEAST_ROWS, options)
+        labels, lots = None, [Lot([0], [target], [task], given)]
+    count = len(labels or [None])
+    require_memory(BYTES_A_TEST * source.d * count, f"a result of {source.d:,} x {count:,}")
+    numbers, tasks, parts = [], set(), []
+    for lot in lots:
+        conditions = conditions_of(lot.covariates)
+        ladders = [
+            make_ladder(target, conditions, source.allows_missing, rank, multiscale)
+            for target in lot.targets
+        ]
+        parts.append(significance_of(source, ladders, progress)[:5])
+        numbers += lot.numbers
+        tasks.update(lot.tasks)
+    order = np.argsort(numbers) if separately else 0
+    relevance, log_pvalue, null, sigma, sign = (
+        np.concatenate(field)[order].T for field in zip(*parts, strict=True)
+    )
+    task, names = (
+        "mixed" if len(tasks) > 1 else tasks.pop(),
+        None if source.labels is None else list(source.labels),
+    )
     return HSICScreenResult(
-        relevance, np.exp(log_pvalue), log_pvalue, names_of(null), task, names, sigma
+        relevance, np.exp(log_pvalue), log_pvalue, names_of(null), task, names, sigma, sign, labels
     )

@@ -15,7 +15,7 @@ from libc.math cimport cbrt, sqrt
 from libc.stdint cimport int32_t
 
 from fasthsic._native.cells.features cimport BAND
-from fasthsic._native.reading.column_scale cimport FARTHEST_GAP, MOST_WILD
+from fasthsic._native.reading.column_scale cimport FARTHEST_GAP, MOST_WILD, Scale
 from fasthsic._native.simd cimport LANES, round_up
 
 cdef enum:
@@ -31,13 +31,15 @@ cdef enum Form:
 cdef struct Group:
     Py_ssize_t first, count  # its rows are order[first:first + count], unless it is unlisted
     Py_ssize_t band  # the first of its BAND features
-    double value, position  # points only
+    double value  # of a point; once a numeric column is sorted, the z of it or of a cell's middle
+    double position  # points only
 
 cdef struct SortedColumn:
     # Filled by `sort_column`. Past `sigma`, only NUMERIC and CATEGORICAL columns have any.
     Form form
     Py_ssize_t n, observed
     double sigma  # the bandwidth, in the column's own units: 0 for a constant, NaN for categories
+    Scale scale  # of a numeric column
     Py_ssize_t rank
     Py_ssize_t cells, group_count  # the groups are the cells, then the points
     Py_ssize_t unlisted  # a group's index, or NO_GROUP

@@ -12,7 +12,9 @@ class NullTarget:
         diagonal: ndarray,
         strata: Strata | None = None,
     ) -> None: ...
-    def sums(self, chunk: Chunk, selection: ndarray, marked: int) -> ndarray: ...
+    def sums(
+        self, chunk: Chunk, selection: ndarray, marked: int, trend: ndarray | None = None
+    ) -> ndarray: ...
     def enumerate(
         self,
         chunk: Chunk,

@@ -19,11 +19,11 @@ from fasthsic._native.cells.diagonal cimport (
     Diagonal, carve_diagonal, diagonal_product, fill_diagonal,
 )
 from fasthsic._native.cells.nodes cimport (
-    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, column_shape, find_leading, find_nodes,
+    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, column_shape, find_nodes,
 )
 from fasthsic._native.cells.observed cimport (
-    Observed, Strata, carve_observed, count_strata, mean_observed, product_with_gaps, strata_shape,
-    sum_gaps, view_strata,
+    Observed, OnObserved, Strata, carve_observed, count_strata, describe_observed, mean_observed,
+    product_with_gaps, sum_gaps, view_strata,
 )
 from fasthsic._native.cells.products cimport (
     PANELS, FrozenTargets, ProductBuffers, TargetList, Targets, carve_products, target_product,
@@ -31,10 +31,10 @@ from fasthsic._native.cells.products cimport (
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
 from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, measure
 from fasthsic._native.cells.tables cimport carve_increments, log_table_tail, table_count
+from fasthsic._native.cells.trend cimport trend_with
 from fasthsic._native.reading.chunks cimport (
     Chunk, ColumnLimits, ColumnVisit, Entries, visit_columns,
 )
-from fasthsic._native.simd cimport dot
 
 cdef enum:
     ALL_PANELS = 1 << 30
@@ -47,11 +47,8 @@ cdef struct Sums:
     Shape shape
     double sigma, category_trace  # as the facts of `Targets.compare`
     double observed
-    # Only for a column with gaps, of the target on its observed rows:
-    double drift  # the squared length of its mean features
-    double scatter  # the share of what the strata leave out
-    double strata  # how many have rows
-    Shape strata_shape
+    double trend
+    OnObserved on_observed  # only for a column with gaps
 
 cdef struct WeightedTarget:
     # L, the sum of weights[t] times parts[t].
@@ -67,6 +64,7 @@ cdef struct Job:
     double* out  # a row for each selected column, 0 on entry
     Py_ssize_t marked  # the rows in the smaller of two classes, which are the strata; else 0
     const double* least  # for each selected column, the smallest sum(A * B) that counts as extreme
+    const double* trend  # (n,), centred: for `sum_column`, or NULL
     # For `enumerate_column`.
     const double* log_factorials  # (n + 1,)
     # For `resample_column`.
@@ -181,6 +179,8 @@ cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scrat
     out.relevance = relevance(&job.target, buffers)
     if column.form == CATEGORICAL:
         out.category_trace = buffers.spectrum.norm
+    if job.trend:
+        out.trend = trend_with(column, job.trend)
     if n < LEAST_ROWS:
         return
     fill_diagonals(&job.target, buffers)
@@ -195,12 +195,8 @@ cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scrat
     if nodes.exact and job.marked:
         out.tables = table_count(nodes, marked_rows(job, buffers))
     if has_gaps(column):
-        strata_shape(strata, buffers.observed.sizes, nodes, &buffers.shape, &out.strata_shape)
-        if n * out.product > sqrt(2 * out.shape.squares * out.strata_shape.squares):
-            # Only a far tail needs them, and that is over a deviation out.
-            find_leading(nodes, &buffers.shape, &out.strata_shape)
-        out.drift, out.strata = buffers.observed.drift, nodes.count
-        out.scatter = dot(buffers.observed.sizes, strata.scatter, strata.count)
+        describe_observed(strata, &buffers.observed, n * out.product / sqrt(out.shape.squares),
+                          nodes, &buffers.shape, &out.on_observed)
 
 
 cdef void carve_for_enumeration(const void* data, Arena* arena, void* out) noexcept nogil:
@@ -330,9 +326,12 @@ cdef class NullTarget:
                       Scratch(sizeof(Buffers), carve, job))
         return result
 
-    def sums(self, Chunk chunk, selection, Py_ssize_t marked):
+    def sums(self, Chunk chunk, selection, Py_ssize_t marked, const double[::1] trend=None):
         """The fields of Sums, a row for each column. Two classes have `marked` rows in one."""
         cdef Job job = self.new_job()
+        if trend is not None:
+            self.parts.check_rows(trend.shape[0])
+            job.trend = &trend[0]
         job.marked = marked
         return self.run(sum_column, carve_for_sums, &job, chunk, selection,
                         sizeof(Sums) // sizeof(double), 1, 3000)

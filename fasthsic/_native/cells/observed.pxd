@@ -24,6 +24,13 @@ cdef struct Observed:
     double* gap_sums  # s, the sum of G over the gaps, in the form that the kind of target needs
     double* features  # (rank,), scratch for a target on cells
 
+cdef struct OnObserved:
+    # What the target's side of such a column's null is made from.
+    double drift
+    double scatter  # the share that the rows have of what the strata leave out
+    double strata  # how many have rows
+    Shape shape  # of the strata's kernel
+
 cdef Strata view_strata(strata) except *
 cdef void carve_observed(Arena* arena, const AnyTarget* target, Observed* observed) noexcept nogil
 cdef void count_strata(const SortedColumn* column, const Strata* strata,
@@ -33,5 +40,6 @@ cdef void sum_gaps(const SortedColumn* column, const AnyTarget* target,
                    Observed* observed) noexcept nogil
 cdef double product_with_gaps(const SortedColumn* column, const Diagonal* diagonal,
                               const AnyTarget* target, const Observed* observed) noexcept nogil
-cdef void strata_shape(const Strata* strata, const double* sizes, Nodes* nodes,
-                       const ShapeBuffers* buffers, Shape* shape) noexcept nogil
+cdef void describe_observed(const Strata* strata, const Observed* observed, double strength,
+                            Nodes* nodes, const ShapeBuffers* buffers,
+                            OnObserved* out) noexcept nogil

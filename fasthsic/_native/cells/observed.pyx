@@ -8,7 +8,7 @@ stratum are left. Both cost only the gaps and the listed rows.
 import numpy as np
 
 from libc.math cimport sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.cells.cell_pairs cimport CellTarget
@@ -17,7 +17,8 @@ from fasthsic._native.cells.column cimport NO_GROUP, SortedColumn, gaps_of, is_c
 from fasthsic._native.cells.diagonal cimport Diagonal
 from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_power
 from fasthsic._native.cells.nodes cimport (
-    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, find_leading, node_shape, u_centre,
+    Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, find_leading, most_nodes, node_shape,
+    u_centre,
 )
 from fasthsic._native.cells.panels cimport PanelTarget, point_sum
 from fasthsic._native.cells.products cimport CLASSES, PANELS, AnyTarget
@@ -203,23 +204,40 @@ cdef void strata_shape(const Strata* strata, const double* sizes, Nodes* nodes,
     node_shape(nodes, buffers, shape)
 
 
+cdef void describe_observed(const Strata* strata, const Observed* observed, double strength,
+                            Nodes* nodes, const ShapeBuffers* buffers,
+                            OnObserved* out) noexcept nogil:
+    """`strength` is the column's observed rows times sum(A * B) / |A|. `nodes` is scratch."""
+    strata_shape(strata, observed.sizes, nodes, buffers, &out.shape)
+    if strength > sqrt(2 * out.shape.squares):  # else under a deviation, and far from any far tail
+        find_leading(nodes, buffers, &out.shape)
+    out.drift, out.strata = observed.drift, nodes.count
+    out.scatter = dot(observed.sizes, strata.scatter, strata.count)
+
+
 cdef struct Buffers:
     Nodes nodes
     ShapeBuffers shape
 
 
-cdef void carve(const void* job, Arena* arena, void* out) noexcept nogil:
-    carve_nodes(arena, MOST_STRATA, &(<Buffers*>out).nodes)
-    carve_shape(arena, MOST_STRATA, &(<Buffers*>out).shape)
+cdef void carve(const void* count, Arena* arena, void* out) noexcept nogil:
+    carve_nodes(arena, (<const Py_ssize_t*>count)[0], &(<Buffers*>out).nodes)
+    carve_shape(arena, (<const Py_ssize_t*>count)[0], &(<Buffers*>out).shape)
 
 
-def shape_of(strata):
-    """The fields of Shape for the strata's kernel on all rows."""
-    cdef Strata view = view_strata(strata)
-    cdef Workspace space = allocate(Scratch(sizeof(Buffers), carve, NULL), 1)
+def shape_on_nodes(const double[:, ::1] kernel, const double[::1] sizes):
+    """The fields of Shape, for a kernel between different rows of some nodes of these sizes."""
+    cdef Py_ssize_t count = sizes.shape[0]
+    if count > most_nodes(count):
+        raise ValueError(f"{count} nodes are too many")
+    cdef Workspace space = allocate(Scratch(sizeof(Buffers), carve, &count), 1)
     cdef Buffers* buffers = <Buffers*>space.of(0)
     result = np.zeros(sizeof(Shape) // 8)
     cdef double[::1] out = result
-    strata_shape(&view, view.sizes, &buffers.nodes, &buffers.shape, <Shape*>&out[0])
+    buffers.nodes.count = count
+    memcpy(buffers.nodes.weights, &sizes[0], count * sizeof(double))
+    memcpy(buffers.nodes.matrix, &kernel[0, 0], count * count * sizeof(double))
+    u_centre(&buffers.nodes, np.sum(sizes), 1)
+    node_shape(&buffers.nodes, &buffers.shape, <Shape*>&out[0])
     find_leading(&buffers.nodes, &buffers.shape, <Shape*>&out[0])
     return result

@@ -12,7 +12,7 @@ from fasthsic._native.cells.column cimport (
 from fasthsic._native.cells.counting_sort cimport PARTS, reserve, scatter, tally
 from fasthsic._native.cells.features cimport BAND, features_at
 from fasthsic._native.cells.points cimport BYTE_VALUES, hash_table_size, sort_into_points
-from fasthsic._native.reading.chunks cimport ColumnLimits, Entries, byte_value
+from fasthsic._native.reading.chunks cimport ColumnLimits, Entries, widen_bytes
 from fasthsic._native.reading.column_scale cimport Sample, Scale, is_finite, measure_scale, scaled
 from fasthsic._native.simd cimport LANES, load, round_up, store, vec
 
@@ -27,7 +27,7 @@ cdef inline Py_ssize_t most_categories(Py_ssize_t n) noexcept nogil:
     return max(n // 2, <Py_ssize_t>ALWAYS_CATEGORIES)
 
 
-cdef inline Py_ssize_t most_values(const Entries* entries) noexcept nogil:
+cdef Py_ssize_t most_values(const Entries* entries) noexcept nogil:
     """With more distinct stored values than this, a column is not made into points."""
     if entries.categorical:
         return most_categories(entries.n)
@@ -68,8 +68,10 @@ cdef void assign_bands(Scale scale, int32_t* band_of_cell, SortedColumn* column)
     memset(band_of_cell, 0, cells * sizeof(int32_t))
     for g in range(column.group_count):
         group = column.groups + g
-        if not is_cell(column, g):
-            z = scaled(&scale, group.value)
+        if is_cell(column, g):
+            group.value = group.band + 0.5
+        else:
+            group.value = z = scaled(&scale, group.value)
             group.band = <Py_ssize_t>z
             group.position = 2 * (z - group.band) - 1
             features_at(group.position, features_of_point(column, g))
@@ -125,9 +127,13 @@ cdef void sort_into_cells(Entries* entries, Scale scale, double zero, const Sort
     cdef Py_ssize_t count = entries.count, cells = <Py_ssize_t>scale.greatest + 1
     cdef Py_ssize_t length = 0, i, cell, size
     cdef double z
+    if scale.missing:  # the gaps sort last
+        for i in range(count):
+            z = scaled(&scale, values[i])
+            values[i] = z if z == z else cells
+        scale.prescale, scale.origin, scale.factor = 1, 0, 1
     for i in range(count):
         z = scaled(&scale, values[i])
-        z = z if z == z else cells  # the gaps sort last
         keys[i] = <int32_t>z
         values[i] = 2 * (z - keys[i]) - 1
     values[count] = 0  # the padding names this entry, so it adds nothing to sums of powers
@@ -159,7 +165,7 @@ cdef void sort_into_cells(Entries* entries, Scale scale, double zero, const Sort
 
 cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
                       SortedColumn* column) noexcept nogil:
-    cdef Py_ssize_t most = most_values(entries), i
+    cdef Py_ssize_t most = most_values(entries)
     cdef Sample sample = Sample(entries.values, NULL, entries.count, entries.n - entries.count, 0)
     cdef Scale scale
     if sort_into_points(entries, most, buffers.keys, buffers.cursors, buffers.hash_table, column):
@@ -171,14 +177,12 @@ cdef Form fill_groups(Entries* entries, const SortingBuffers* buffers,
     elif entries.categorical:
         return INVALID
     else:
-        if entries.bytes:
-            for i in range(entries.count):
-                entries.values[i] = byte_value(entries, i)
+        widen_bytes(entries)
         scale = measure_scale(&sample, entries.conventions.robust)
         if not is_finite(&scale):
             return INVALID
         sort_into_cells(entries, scale, sample.zero, buffers, column)
-    column.sigma = scale.deviation
+    column.sigma, column.scale = scale.deviation, scale
     assign_bands(scale, buffers.band_of_cell, column)
     return NUMERIC
 

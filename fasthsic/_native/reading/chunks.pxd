@@ -61,3 +61,11 @@ cdef inline double byte_value(const Entries* entries, Py_ssize_t i) noexcept nog
     if entries.bytes[i] == entries.conventions.missing_byte:
         return NAN
     return (entries.bytes[i] ^ entries.flip) - <double>entries.flip
+
+
+cdef inline void widen_bytes(Entries* entries) noexcept nogil:
+    """Fill `values`, if the entries are bytes."""
+    cdef Py_ssize_t i
+    if entries.bytes:
+        for i in range(entries.count):
+            entries.values[i] = byte_value(entries, i)

@@ -22,6 +22,7 @@ cdef struct Scale:
     # A value x of the sample becomes z = (x * prescale - origin) * factor, 0 for the least.
     double prescale, origin, factor
     double mean, greatest  # of z; the mean, and the variance of 1, are of those that are not wild
+    double least_tame, greatest_tame  # the z of the outermost values that are not wild
     double centre, deviation  # that mean and that deviation (ddof 0), in the column's own units
     double low, high  # in the same units: values beyond are wild. Infinite where none is
     Py_ssize_t missing
@@ -40,3 +41,8 @@ cdef inline bint is_finite(const Scale* scale) noexcept nogil:
 
 cdef inline bint has_wild(const Scale* scale) noexcept nogil:
     return isfinite(scale.low) or isfinite(scale.high)
+
+
+cdef inline bint is_tame(const Scale* scale, double z) noexcept nogil:
+    """For the z of a value, or anything within a few deviations of that."""
+    return scale.least_tame - FARTHEST_GAP / 2 < z < scale.greatest_tame + FARTHEST_GAP / 2

@@ -49,8 +49,8 @@ cdef inline Scale unit_range(double least, double greatest) noexcept nogil:
     elif size < ldexp(1, -500):
         prescale = ldexp(1, 600)
     cdef double span = greatest * prescale - least * prescale
-    return Scale(prescale, least * prescale, 1 / span if span > 0 else 1, 0, 0, 0, 0, -INFINITY,
-                 INFINITY, 0)
+    return Scale(prescale, least * prescale, 1 / span if span > 0 else 1, 0, 0, 0, 0, 0, 0,
+                 -INFINITY, INFINITY, 0)
 
 
 cdef inline void to_unit_deviation(Scale* scale, double greatest, double mean,
@@ -62,6 +62,7 @@ cdef inline void to_unit_deviation(Scale* scale, double greatest, double mean,
     scale.deviation = deviation * span / scale.prescale
     scale.factor *= ratio
     scale.mean, scale.greatest = mean * ratio, scaled(scale, greatest)
+    scale.greatest_tame = scale.greatest
 
 
 cdef inline double rows_at(const Sample* sample, Py_ssize_t i) noexcept nogil:
@@ -166,6 +167,7 @@ cdef void rewrite(Sample* sample, const End* low, int below, const End* high, in
     cdef double bottom = beyond_edge(low, below, scale, INFINITY)
     cdef double* value
     cdef Py_ssize_t i
+    scale.least_tame, scale.greatest_tame = bottom, bottom + scale.greatest
     scale.low = -low.values[below] if below else -INFINITY
     scale.high = high.values[above] if above else INFINITY
     for i in range(sample.count + (sample.zeros > 0)):
@@ -173,10 +175,10 @@ cdef void rewrite(Sample* sample, const End* low, int below, const End* high, in
         if value[0] < scale.low:
             value[0] = bottom - beyond_edge(low, below, scale, -value[0])
         elif value[0] > scale.high:
-            value[0] = bottom + scale.greatest + beyond_edge(high, above, scale, value[0])
+            value[0] = scale.greatest_tame + beyond_edge(high, above, scale, value[0])
         else:
-            value[0] = bottom + scaled(scale, value[0])
-    scale.greatest = bottom + scale.greatest + beyond_edge(high, above, scale, INFINITY)
+            value[0] = min(bottom + scaled(scale, value[0]), scale.greatest_tame)  # for rounding
+    scale.greatest = scale.greatest_tame + beyond_edge(high, above, scale, INFINITY)
     scale.mean += bottom
     scale.prescale, scale.origin, scale.factor = 1, 0, 1
 

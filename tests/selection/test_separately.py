@@ -1,0 +1,112 @@
+"""hsic_screen with separately=True against a loop over its targets."""
+
+import pickle
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from input.test_sources import STORES
+from scipy import sparse
+from selection.test_screen import CATEGORICAL, mixed_columns
+
+from fasthsic import hsic_screen
+from fasthsic._columns import on_nodes
+from fasthsic._gram import routes
+from fasthsic._methods.selection import separately
+
+
+def assert_same_as_a_loop(X, y, targets, **options):
+    found = hsic_screen(X, y, separately=True, **options)
+    assert found.pvalue.shape == (X.shape[1], len(targets))
+    for k, target in enumerate(targets):
+        alone = hsic_screen(X, target, **options)
+        np.testing.assert_allclose(found.statistic[:, k], alone.statistic, rtol=0, atol=1e-5)
+        np.testing.assert_allclose(found.log_pvalue[:, k], alone.log_pvalue, rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(found.sigma[:, k], alone.sigma)
+        assert found.sign[:, k].tolist() == alone.sign.tolist()
+        assert found.null[:, k].tolist() == alone.null.tolist()
+    return found
+
+
+def problem(n=300, missing=0.0):
+    rng = np.random.default_rng(0)
+    X = np.hstack([mixed_columns(rng, n), rng.binomial(2, rng.uniform(0.005, 0.3, 40), (n, 40))])
+    X[:, 8], X[:4, 9] = 3, -127
+    y = pd.DataFrame(rng.normal(size=(n, 3)) + X[:, [0, 3, 20]], columns=["height", "hdl", "alp"])
+    y["ill"] = rng.random(n) < 0.05 + 0.3 * (X[:, 10:16].sum(axis=1) > 2)
+    y["site"] = rng.integers(12, size=n).astype(str)
+    return np.where(rng.random(X.shape) < missing, np.nan, X), y
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("missing", [0, 0.1])
+@pytest.mark.parametrize("multiscale", [False, True])
+def test_traits_of_every_kind(multiscale, missing, store):
+    X, y = problem(missing=missing)
+    options = {"categorical": CATEGORICAL, "multiscale": multiscale, "nan_policy": "omit"}
+    found = assert_same_as_a_loop(store(X), y, [y[name] for name in y], **options)
+    assert found.targets == list(y) and found.task == "mixed" and "exact" in found.null
+
+
+def test_several_batches_and_lots_and_long_targets(monkeypatch):
+    monkeypatch.setattr(on_nodes, "LEAST_WIDTH", 20)
+    monkeypatch.setattr(on_nodes, "CACHE_BYTES", 0)
+    monkeypatch.setattr(separately, "TARGETS_BYTES", 4 * 700 * separately.BYTES_A_ROW)
+    X, y = problem(700)
+    with routes.forced(routes.Route.CELLS):
+        assert_same_as_a_loop(X, y, [y[name] for name in y])
+
+
+def test_each_trait_keeps_its_own_rows_with_covariates():
+    X, y = problem(missing=0.05)
+    age, y = np.random.default_rng(1).normal(size=300), y[["height", "hdl", "alp"]].to_numpy()
+    y[:100, [0, 2]], y[150:, 1], age[::17] = np.nan, np.nan, np.nan
+    found = assert_same_as_a_loop(X[:, :12], y, y.T, covariates=age, nan_policy="omit")
+    assert found.targets == [0, 1, 2] and found.task == "regression"
+
+
+@pytest.mark.parametrize(
+    ("wrap", "labels"),
+    [
+        (lambda codes: 10 * codes, [0, 10, 20]),
+        (lambda codes: np.array(["T", "B", "NK"])[codes], ["B", "NK", "T"]),
+        (lambda codes: pd.Categorical.from_codes(codes - 1, ["T", "B"]), ["T", "B"]),
+    ],
+)
+def test_each_class_against_the_rest(wrap, labels):
+    X, _ = problem()
+    y = wrap(np.minimum(X[:, 4].astype(int) // 3, 2))
+    targets = [np.where(pd.isna(y), np.nan, y == label) for label in labels]
+    found = assert_same_as_a_loop(X, y, targets, nan_policy="omit")
+    assert found.targets == labels and found.task == "classification"
+
+
+def test_a_table_against_itself_prints_pickles_and_makes_a_frame():
+    _, table = problem()
+    table["bmi"] = table["hdl"] ** 2
+    found = pickle.loads(pickle.dumps(hsic_screen(table, table, separately=True)))
+    np.testing.assert_allclose(found.statistic.diagonal()[:4], 1, atol=1e-5)
+    frame = found.to_frame()
+    assert frame.loc[("hdl", "bmi"), "pvalue"] == found.pvalue[1, 5] < 1e-10
+    assert "6 columns times 6 targets" in repr(found) and "hdl against hdl" in repr(found)
+
+
+def test_on_workers_in_other_processes():
+    X, y = problem()
+    with dask.config.set(scheduler="processes", num_workers=1):
+        found = hsic_screen(STORES["dask"](X, None), y, separately=True)
+    np.testing.assert_allclose(found.pvalue, hsic_screen(X, y, separately=True).pvalue, rtol=1e-6)
+
+
+def test_errors_name_the_target():
+    X, y = problem()
+    for change, options, message in [
+        ({"alp": 1.0}, {}, "target 'alp': y is constant"),
+        ({"alp": np.arange(300) % 40}, {}, "target 'alp': .* pass task="),
+        ({"alp": np.nan}, {}, "y has NaN .* column 'alp'. Missing cells: 300 of y"),
+        ({"alp": np.nan}, {"nan_policy": "omit"}, "target 'alp': y has 0 values"),
+        ({"alp": np.inf}, {}, "y has infinity at row 0, column 'alp'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            hsic_screen(X, y.assign(**change), separately=True, **options)
