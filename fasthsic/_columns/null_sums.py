@@ -169,8 +169,8 @@ class ColumnNulls(TargetSide):
             left = self._unexplained.sums(chunk, columns)
             gain, norm = left.gain, np.where(left.gain > 0, np.sqrt(side.squares), np.nan)
             product = (relevance - left.diagonals) * left.factor
-            triangles, leading = left.triangles * norm**3, left.leading * norm
-            side = side._replace(squares=norm**2, triangles=triangles, leading=leading)
+            side.squares[:], side.triangles[:] = norm**2, left.triangles * norm**3
+            side.leading[:] = (left.leading * norm).T
         relevance = self.relevance(relevance, category_trace, gain)
         target_side, doubtful = self.on_observed_rows(rows, on_rows)
         if self._unexplained is not None and self.strata is not None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._columns.null_sums import ColumnSums
-from fasthsic._columns.sides import SHAPE_ORDERS, Side, TargetSide, side_like
+from fasthsic._columns.sides import SHAPE_ORDERS, Side, TargetSide
 from fasthsic._gram.bandwidths import BASE, RUNGS, WIDE
 from fasthsic._gram.centred_ladder import LEAST_CHANGE
 from fasthsic._native.cells.node_products import LINE, NodeTargets
@@ -94,7 +94,7 @@ class OnNodes:
         useful = shapes[:, :, 0] > LEAST_SQUARES
         useful[1:] &= nodes > 2  # on two, the kernels are multiples of each other once centred
         useful[2] &= base - narrow > LEAST_CHANGE * np.minimum(base, 1 - base)
-        sides = [side_like(shape[:, 0], shape, nodes) for shape in shapes]
+        sides = [Side(np.column_stack([shape, nodes])) for shape in shapes]
         products = pairs[:, :, : len(COLUMN_RUNGS)].transpose(1, 2, 0)
         return LadderSums(useful, sides, rows, products, self._target_sides(rows, on_rows))
 

@@ -1,7 +1,7 @@
 """One side of a null: the few sums of a U-centred kernel that its shape depends on."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,34 +18,65 @@ SHAPE_ORDERS = np.array([2, 2, 2, 3, *[1] * LEADING])
 MOST_STRATA_ERROR = 0.02  # of |B|^2, which moves a p-value of 5e-8 by a sixth
 
 
-class Side(NamedTuple):
-    """One U-centred matrix, on numbers; or one for each column, on arrays."""
+@dataclass(frozen=True)
+class Side:
+    """One U-centred matrix, or one for each column. Its squares are NaN if it is 0.
 
-    squares: np.ndarray
-    cubes: np.ndarray
-    fourths: np.ndarray
-    triangles: np.ndarray
-    leading: np.ndarray  # (LEADING, ...): about its largest eigenvalues
-    values: np.ndarray  # how many distinct values the variable has, up to MOST_VALUES
+    Attributes
+    ----------
+    table : (8,) or (columns, 8). The sums of its entries' squares, cubes and fourths; tr(AAA);
+        about its LEADING largest eigenvalues; and its variable's values, up to MOST_VALUES.
+    """
+
+    table: np.ndarray
+
+    @property
+    def shape(self) -> np.ndarray:
+        return self.table[..., :-1]
+
+    @property
+    def squares(self) -> np.ndarray:
+        return self.table[..., 0]
+
+    @property
+    def cubes(self) -> np.ndarray:
+        return self.table[..., 1]
+
+    @property
+    def fourths(self) -> np.ndarray:
+        return self.table[..., 2]
+
+    @property
+    def triangles(self) -> np.ndarray:
+        return self.table[..., 3]
+
+    @property
+    def leading(self) -> np.ndarray:
+        return self.table[..., 4:-1]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.table[..., -1]
 
     def take(self, columns: np.ndarray) -> "Side":
         """Those of some columns. One that all columns share stays as it is."""
-        if np.ndim(self.squares) == 0:
-            return self
-        return Side._make(field[..., columns] for field in self)
+        return self if self.table.ndim == 1 else Side(self.table[columns])
 
 
-def side_like(
-    squares: np.ndarray | np.float64, shape: np.ndarray, values: np.ndarray | int
-) -> Side:
+def side_like(squares: np.ndarray | float, shape: np.ndarray, values: np.ndarray | int) -> Side:
     """The side with this |A|^2, and in other ways like a sample or a quadrature of it."""
     sampled, cubes, fourths, triangles = shape.T[:4]
     sampled = np.where((squares > 0) & (sampled > 0), sampled, np.nan)
-    ratio = squares / sampled
-    root = np.sqrt(ratio)
-    fourths = np.maximum(fourths, cubes * cubes / sampled)  # as Cauchy-Schwarz demands
-    powers = sampled * ratio, cubes * ratio * root, fourths * ratio**2, triangles * ratio * root
-    return Side(*powers, shape.T[4:] * root, np.minimum(values, MOST_VALUES))
+    ratio, table = squares / sampled, np.empty((*shape.shape[:-1], shape.shape[-1] + 1))
+    root, fields = np.sqrt(ratio), table.T
+    fields[0], fields[1], fields[3] = (
+        sampled * ratio,
+        cubes * ratio * root,
+        triangles * ratio * root,
+    )
+    fields[2] = np.maximum(fourths, cubes * cubes / sampled) * ratio**2  # as Cauchy-Schwarz demands
+    fields[4:-1], fields[-1] = shape.T[4:] * root, np.minimum(values, MOST_VALUES)
+    return Side(table)
 
 
 def u_squares(diagonal: np.ndarray) -> float:
@@ -74,7 +105,7 @@ class TargetSide:
         self, diagonal: np.ndarray, shape: np.ndarray, values: int, strata: Strata | None
     ) -> None:
         self.n, self.trace, self.strata = len(diagonal), float(diagonal.sum()), strata
-        self.side = side_like(np.float64(u_squares(diagonal)), shape, values)
+        self.side = side_like(u_squares(diagonal), shape, values)
 
     @cached_property
     def factor(self) -> np.ndarray | None:
@@ -96,7 +127,7 @@ class TargetSide:
         if self.strata is None or (rows == self.n).all():
             return self.side, np.zeros(len(rows), bool)
         drift, scatter, count = fields.T[:3]
-        whole = np.array([*self.side[:4], *self.side.leading])
+        whole = self.side.shape
         left_out = (whole - shape_on_nodes(self.strata.kernel, self.strata.sizes)) * np.vander(
             scatter, 4, True
         )[:, SHAPE_ORDERS]

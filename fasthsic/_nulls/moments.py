@@ -4,7 +4,7 @@ It serves one test on numbers, and many on arrays.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -108,3 +108,23 @@ def smooth_log_pvalues(
     if least > LOG_FAR:
         return log_pvalues
     return shapes.smooth_tails(n, products, x, y, *values, leading(), _LIMITS)[0]
+
+
+class Tails(NamedTuple):
+    """For each of many tests. All are 0 for one that has no null."""
+
+    deviation: np.ndarray
+    rough: np.ndarray
+    log_pearson3: np.ndarray
+    log_pvalue: np.ndarray  # the far tail's where that is far, and elsewhere the same
+
+
+def many_tails(rows: np.ndarray, products: np.ndarray, x: np.ndarray, y: np.ndarray) -> Tails:
+    """What `Moments` gives for many tests, on the core's threads. A NaN product is passed over.
+
+    A row of `x` has a matrix's four power sums, its leading eigenvalues, and the count of its
+    variable's values. `y` has the same for each test, or once for all.
+    """
+    rows, products = np.ascontiguousarray(rows), np.ascontiguousarray(products)
+    deviation, rough, *logs = shapes.many_tails(rows, products, x, np.atleast_2d(y), _LIMITS)
+    return Tails(deviation, rough > 0, *logs)

@@ -18,6 +18,13 @@ def test_pearson3_matches_scipy(skewness):
     assert Gamma.from_moments(0.0, 1.0, skewness).log_tail(12.0) == pytest.approx(expected[-1])
 
 
+@pytest.mark.parametrize("shape", [1e-5, 0.03, 0.5, 7, 999, 1001])
+def test_gamma_on_both_sides_of_each_change_of_method(shape):
+    x = (shape + 4 + 2 * shape**0.5) * np.array([0, 1e-9, 0.01, 0.5, 0.999, 1.001, 2])
+    expected = stats.gamma.logsf(x, shape)
+    np.testing.assert_allclose(Gamma(shape, 1.0).log_tail(x), expected, 1e-8, 1e-12)
+
+
 def test_gamma_past_underflow_matches_closed_forms():
     x = np.geomspace(1, 1e12, 200)
     np.testing.assert_allclose(Gamma(2.0, 1.0).log_tail(x), np.log1p(x) - x, 1e-12)

@@ -61,14 +61,14 @@ def test_sums_match_whole_matrices(target, store):
     null = null_sums.ColumnNulls(adjust(make_target(read_table(y, "y"), task)[0], None), 999)
     sums = null.sums(open_source(store(X), "X", CATEGORICAL).read(slice(0, 7)), np.arange(7))
     B = u_centred(oracle.target_kernel(y, task))
-    np.testing.assert_allclose(null.side[:4], powers(B), rtol=1e-3)
+    np.testing.assert_allclose(null.side.shape[:4], powers(B), rtol=1e-3)
     for k, column in enumerate(X.T):
         A = u_centred(oracle.column_kernel(column, k in CATEGORICAL))
         assert sums.product[k] == pytest.approx((A * B).sum(), abs=1e-6)
         # The squares are exact. The rest are quadratures, least good for the highest power.
-        errors = np.array([power[k] for power in sums.side[:4]]) / powers(A) - 1
+        errors = sums.side.shape[k, :4] / powers(A) - 1
         np.testing.assert_array_less(np.abs(errors), [1e-5, 0.02, 0.1, 0.02])
-        assert sums.side.leading[0, k] == pytest.approx(np.linalg.eigvalsh(A)[-1], rel=0.02)
+        assert sums.side.leading[k, 0] == pytest.approx(np.linalg.eigvalsh(A)[-1], rel=0.02)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -41,7 +41,7 @@ def test_each_pair_of_rungs_matches_whole_matrices(target, missing, store):
             x, rung = column[seen], (1, 3, 1 / 3)[a]
             K = oracle.column_kernel(x, True) if k in CATEGORICAL else binned_kernel(x, rung)
             A = dense.u_centre(K)
-            np.testing.assert_allclose(sums.sides[a].take(k)[:4], powers(A), rtol=1e-6)
+            np.testing.assert_allclose(sums.sides[a].shape[k, :4], powers(A), rtol=1e-6)
             expected, slack = [(A * each).sum() for each in B], 1e-6 * np.linalg.norm(A)
             np.testing.assert_allclose(sums.products[:, a, k], expected, rtol=0, atol=slack)
         for (side, doubtful), each in zip(sums.target_sides, B, strict=True):

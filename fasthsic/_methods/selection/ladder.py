@@ -18,8 +18,9 @@ from fasthsic._columns.sides import Side, TargetSide
 from fasthsic._columns.targets import Adjusted, Target
 from fasthsic._gram.bandwidths import BASE
 from fasthsic._methods.selection.covariates import adjust_rungs
-from fasthsic._methods.selection.one_scale import RESAMPLING, analytic
+from fasthsic._methods.selection.one_scale import RESAMPLING
 from fasthsic._nulls import choice, ladder
+from fasthsic._nulls.moments import many_tails
 from fasthsic._smoothing.conditions import Conditions
 
 # The screen's ladders are shorter than the test's, and each last rung takes the weight of the rest.
@@ -93,22 +94,20 @@ def _join(
     codes: np.ndarray,
 ) -> None:
     """Turn the base pair's log p-values into all pairs', and its codes into the strongest's."""
-    every, weights = np.zeros((2, len(logs), 1 + len(pairs)))
-    every[:, 0], weights[:, 0], strongest = logs, WEIGHTS[BASE, BASE], logs.copy()
+    every, weights = np.zeros((2, 1 + len(pairs), len(logs)))
+    every[0], weights[0], strongest = logs, WEIGHTS[BASE, BASE], logs.copy()
     for k, (places, useful, rows, x, y, product) in enumerate(pairs, 1):
-        at = np.flatnonzero(useful & (x.squares * y.squares > 0))
-        found = analytic(rows[at], x.take(at), y.take(at), product[at])
-        smooth = ~found.rough
-        at, log_pvalue = at[smooth], found.log_pvalue[smooth]
-        beside_one = WEIGHTS_BESIDE_ONE[y_climbs][places[y_climbs]]
-        every[at, k] = log_pvalue
-        weights[at, k] = np.where(x_climbs[at] & y_climbs, WEIGHTS[places], beside_one)
-        leads = log_pvalue < strongest[at]
-        strongest[at[leads]] = log_pvalue[leads]
-        codes[at[leads]] = choice.SPECTRAL * choice.is_far(found.log_pearson3[smooth][leads])
-    several = weights[:, 1:].any(axis=1)
-    if several.any():
-        logs[several] = ladder.join(every[several], weights[several])
+        found = many_tails(rows, np.where(useful, product, np.nan), x.table, y.table)
+        smooth, weight = (
+            (found.deviation > 0) & ~found.rough,
+            WEIGHTS_BESIDE_ONE[y_climbs][places[y_climbs]],
+        )
+        every[k] = found.log_pvalue
+        weights[k] = smooth * np.where(x_climbs & y_climbs, WEIGHTS[places], weight)
+        leads = smooth & (found.log_pvalue < strongest)
+        np.copyto(strongest, found.log_pvalue, where=leads)
+        np.copyto(codes, choice.SPECTRAL * choice.is_far(found.log_pearson3), "unsafe", leads)
+    np.copyto(logs, ladder.join(every.T, weights.T), where=weights[1:].any(axis=0))
 
 
 class Ladders:

@@ -5,16 +5,16 @@ Each function takes numbers, or arrays with one entry for each test.
 
 import numpy as np
 
-from libc.math cimport M_PI, atan2, cbrt, erfc, exp, fabs, lgamma, log, log1p, sqrt, tan
+from libc.math cimport INFINITY, M_PI, atan2, cbrt, erfc, exp, fabs, lgamma, log, log1p, sqrt, tan
 
 from fasthsic._native.nulls.formulas cimport elementwise
 from fasthsic._native.nulls.hypergeometric cimport log_outside
 from fasthsic._native.nulls.saddlepoint cimport normal_score
 
-cdef object gammaincc = None  # from scipy.special, which is slow to import
+cdef double MOST_SHAPE = 1000  # for a gamma tail's series, whose length grows as the root of that
 
 
-cdef double log_normal_tail(double z) noexcept:
+cdef double log_normal_tail(double z) noexcept nogil:
     if z < 0:
         return log1p(-erfc(-z / sqrt(2)) / 2)
     if z < 35:  # where erfc nears underflow, and the series below is good to 1e-10
@@ -23,20 +23,38 @@ cdef double log_normal_tail(double z) noexcept:
     return -z * z / 2 - log(z * sqrt(2 * M_PI)) + log1p(small * (-1 + small * (3 - 15 * small)))
 
 
-cdef double gamma_tail(double value, double shape) except? 1:
-    global gammaincc
-    if gammaincc is None:
-        from scipy.special import cython_special
+cdef double large_gamma_tail(double x, double shape) noexcept with gil:
+    from scipy.special import gammaincc  # which is slow to import
 
-        gammaincc = cython_special.gammaincc
-    cdef double x = max(value, 0.0), rest = 0
-    cdef double tail = gammaincc(shape, x)
-    cdef int k
-    if not tail < 1e-290:
-        return log(tail)
-    for k in range(6, 0, -1):  # Legendre's continued fraction, which this far out needs few terms
-        rest = k * (shape - k) / (x - shape + 2 * k + 1 + rest)
-    return shape * log(x) - x - lgamma(shape) - log(x - shape + 1 + rest)
+    return gammaincc(shape, x)
+
+
+cdef double gamma_tail(double value, double shape) noexcept nogil:
+    """log P(G >= value), for a gamma variable G of scale 1."""
+    cdef double x = 0 if value < 0 else value, term = 1, total = 1, k = 0, gap, below, above
+    if not 0 < x < INFINITY or shape != shape:
+        return -x + 0 * shape
+    if shape > MOST_SHAPE:
+        term = large_gamma_tail(x, shape)
+        if term > 1e-290:
+            return log(term)
+    cdef double log_density = shape * log(x) - x - lgamma(shape)  # times x
+    if x < shape + 4 + 2 * sqrt(shape):  # the lower tail's series, which this far loses few digits
+        while term > 1e-17 * total:
+            k += 1
+            term *= x / (shape + k)
+            total += term
+        return log1p(-min(exp(log_density) * total / shape, 1 - 1e-16))
+    # Legendre's continued fraction, by Lentz's ratios of successive numerators and denominators.
+    total = above = gap = x - shape + 1
+    below = term = 0
+    while fabs(term - 1) > 1e-15:
+        k, gap = k + 1, gap + 2
+        below = 1 / (gap + k * (shape - k) * below)
+        above = gap + k * (shape - k) / above
+        term = above * below
+        total *= term
+    return log_density - log(total)
 
 
 cdef double gamma_formula(const double* arguments, const void* shared) except? 1:
@@ -69,7 +87,7 @@ def log_chi_square_sum_tail(value, const double[::1] weights, const double[::1] 
 
 
 cdef double spectral_tail(double standardised, double triangles, const double* leading_x,
-                          const double* leading_y) noexcept:
+                          const double* leading_y) noexcept nogil:
     cdef double[LEADING * LEADING + 1] weights, degrees
     cdef double squares = 1, cubes = triangles, mean = 0, weight
     cdef Py_ssize_t count = 0, i, j
@@ -105,14 +123,14 @@ def log_spectral_tail(standardised, triangles, leading_x, leading_y):
     return elementwise(spectral_formula, (standardised, triangles, *leading_x, *leading_y))
 
 
-cdef double poisson_depth(double normal_depth, double mean) noexcept:
+cdef double poisson_depth(double normal_depth, double mean) noexcept nogil:
     """-log of a Poisson count's tail, where that of the normal like it is `normal_depth`."""
     cdef double excess = sqrt(fabs(2 * normal_depth / mean))
     return mean * ((1 + excess) * log1p(excess) - excess)
 
 
 cdef double far_tail(double bulk, double spectral, double rows, double trusted_depth,
-                     double cap) noexcept:
+                     double cap) noexcept nogil:
     cdef double trusted = min(-spectral, trusted_depth * cbrt(rows))
     cdef double far = poisson_depth(trusted, rows) - poisson_depth(-spectral, rows) - trusted
     return max(bulk, min(far, cap))
