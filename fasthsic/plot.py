@@ -188,8 +188,8 @@ def null_distribution(result: HSICTestResult, *, ax: Any = None) -> Any:
     label = f"observed: {result.statistic:.3g}, {_format_pvalue(result)}"
     if result.rung:
         x, y = (Fraction(multiple).limit_denominator() for multiple in result.rung)
-        ax.set_title(f"strongest rung: {x} and {y} times the default bandwidths", fontsize="medium")
-        label += " over all rungs"
+        ax.set_title(f"strongest rung: {x} and {y} times the defaults", fontsize="medium")
+        label = label.replace("p ", "joined p ")
     span = edges[-1] - edges[0]
     if result.statistic <= edges[-1] + 3 * span:
         ax.axvline(result.statistic, color="C3", label=label)
