@@ -73,19 +73,39 @@ def is_right(cause, effect, rng):
     return causal_direction(effect, cause).cause == "y"
 
 
+def _spread(rng, x):
+    slope, phase = rng.choice([-1, 1]) * rng.uniform(0.3, 0.6), rng.uniform(0, 7)
+    shapes = np.exp(slope * x), 0.3 + np.abs(x - slope), 1.2 + np.sin(2 * x + phase)
+    return (shape := shapes[rng.integers(3)]) / shape.mean()
+
+
+# Each makes the effect from the cause, a signal of deviation 1, and noise.
+MODELS = {
+    "additive": lambda rng, x, signal, noise: signal + noise,
+    "location-scale": lambda rng, x, signal, noise: signal + _spread(rng, x) * noise,
+    "multiplicative": lambda rng, x, signal, noise: (signal - signal.min() + 0.3) * np.exp(noise),
+    "multiplicative, through 0": lambda rng, x, signal, noise: signal * (1 + noise),
+}
+
+
 def simulated():
     """Pairs of 500 rows, with noise of 0.2 to 0.6 times the standard deviation of the signal."""
-    rng, causes, noises = np.random.default_rng(0), ["Gaussian", "uniform", "Laplace"], list(NOISES)
-    right = np.zeros((len(FUNCTIONS), len(causes), 4, 10))
-    for index in np.ndindex(right.shape):
-        x = NOISES[causes[index[1]]](rng, 500)
-        signal = list(FUNCTIONS.values())[index[0]](x)
-        noise = rng.uniform(0.2, 0.6) * signal.std() * NOISES[noises[index[2]]](rng, 500)
-        right[index] = is_right(x, signal + noise, rng)
-    shares = zip(FUNCTIONS, right.mean(axis=(2, 3)), strict=True)
-    rows = ([f"`{name}`", *(f"{share:.1%}" for share in row)] for name, row in shares)
-    print_table(["function", *(f"{cause} cause" for cause in causes)], rows)
-    print(f"\nRight on {right.mean():.1%} of {right.size} pairs.")
+    causes, noises = ["Gaussian", "uniform", "Laplace"], list(NOISES)[:4]
+
+    def share(rng, model, function):
+        right = []
+        for cause, noise, _ in itertools.product(causes, noises, range(2)):
+            signal = function(x := NOISES[cause](rng, 500))
+            noise = rng.uniform(0.2, 0.6) * NOISES[noise](rng, 500)
+            right.append(is_right(x, model(rng, x, signal / signal.std(), noise), rng))
+        return np.mean(right)
+
+    def row(name):
+        rng = np.random.default_rng(0)
+        shares = [share(rng, MODELS[name], function) for function in FUNCTIONS.values()]
+        return [name, *(f"{share:.0%}" for share in [*shares, np.mean(shares)])]
+
+    print_table(["noise", *(f"`{name}`" for name in FUNCTIONS), "all"], map(row, MODELS))
 
 
 def tuebingen(folder):

@@ -5,6 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import selection_oracle as oracle
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import DRAWS, draw
 from scipy import sparse
 
 from fasthsic import hsic_lasso, hsic_screen
@@ -73,8 +76,8 @@ def test_classes_against_the_regression_written_out(classes):
     result = hsic_lasso(sparse.csr_array(X), y, 3, **options)
     kernels, target = oracle.design(X), dense.normalise(left @ left.T).ravel()
     M = np.eye(n) - Z @ np.linalg.pinv(Z)
-    given = read_table(options["covariates"], "covariates")
-    _, *weights = adjust(Target("delta", y), given).covariates
+    table = read_table(options["covariates"], "covariates")
+    _, *weights = adjust(Target("delta", y), table).covariates
     pairs = np.vstack(weights).T @ np.vstack(weights)
     squares = [(M @ K.reshape(n, n) @ M) ** 2 for K in kernels]
     norms = np.sqrt([max(square.sum(), np.vdot(square, pairs)) for square in squares])
@@ -162,6 +165,36 @@ def test_gaps_that_follow_the_target():
     C[0, 0] = np.nan
     pvalue = hsic_screen(X, y, covariates=C[:, :2], nan_policy="omit").pvalue
     assert pvalue[0] < 1e-4 and (pvalue[1:51] < 0.05).mean() <= 0.12
+
+
+@pytest.mark.parametrize("kind", ["site codes", "season", "threshold"])
+def test_effects_of_a_numeric_covariate_that_are_not_smooth(kind):
+    rng, n = np.random.default_rng(7), 800
+    c = rng.integers(40, size=n) if kind == "site codes" else np.arange(n)
+    effect = {"site codes": rng.normal(size=n)[c], "season": np.sin(c / 5), "threshold": c > 300}[
+        kind
+    ]
+    X = rng.normal(size=(n, 80))
+    X[:, 1:51] += 1.5 * effect[:, None]
+    assert_only_first_is_found(X, 2 * effect + 0.7 * X[:, 0] + rng.normal(size=n), c)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    n=st.sampled_from([10, 11, 33, 130]),
+    kind=st.sampled_from([*DRAWS, "labels"]),
+    columns=st.sampled_from([1, 2, 6, 40]),
+    classes=st.sampled_from([0, 2, 5, 60]),
+    policy=st.sampled_from(["raise", "omit"]),
+)
+def test_any_covariates_give_pvalues(n, kind, columns, classes, policy):
+    C = draw("ties", n, columns).astype(str) if kind == "labels" else draw(kind, n, columns)
+    X = np.hstack([draw(other, n, 1, 1) for other in DRAWS])
+    X[:3, 0] = np.nan if policy == "omit" else 0
+    y = np.random.default_rng(2).normal(size=n)
+    y = (y.argsort() % min(classes, n // 2)).astype(str) if classes else y
+    screen = hsic_screen(X, y, covariates=C, nan_policy=policy)
+    assert ((screen.pvalue > 1e-5) & (screen.statistic >= 0) & (screen.statistic <= 1)).all()
 
 
 def test_bad_covariates():
