@@ -13,30 +13,40 @@ import numpy as np
 from fasthsic._native.smoothing.designs import Design
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.ridge import JITTER, LEAST_LOSS, Ridge, likeliest
-from fasthsic._smoothing.terms import Term, flags, no_flags, penalty_of
+from fasthsic._smoothing.terms import Term, penalty_of
 from fasthsic._system.memory import require_memory
 
-NODE_PENALTY = 1e-4  # next to none: a node has shown that it is needed
-ROWS_PER_NODE = 8  # with more nodes, too little would be left of the rows
 MATRICES = 5  # as large as the normal equations, at a fit's peak
-# A few outliers or rare events would gain more than normal noise does. As in Bernstein's bound,
-# a node of c rows counts for 1 - LEAST_NODE_ROWS / c of its gain, so that none is fitted alone.
-LEAST_NODE_ROWS = 2.0
+ROWS_PER_CHOICE = 8  # with more functions chosen, too little would be left of the rows
 # Leverages are taken as equal where they are small, which saves as much time as the fit takes.
 ROWS_FOR_EVEN_LEVERAGE = 16  # per function
 
 
-class Fit:
-    """The regression of `targets` (count, n) on groups, sparse and smooth terms, and tree nodes.
+class Offer(NamedTuple):
+    """Functions of which a fit keeps those that lower some loss by `least_gain` noise variances.
 
-    The penalties of the `smooth` terms are multiplied by the likeliest of `strengths`. If there is
-    a `least_gain`, only the nodes that lower some loss by so many noise variances are kept.
+    A few outliers or rare events gain more than normal noise does. As in Bernstein's bound, a
+    function that has c rows to itself counts for 1 - `least_rows` / c of its gain.
+    """
+
+    terms: Sequence[Term]
+    least_gain: float
+    least_rows: float = 0.0
+    first_gain: float = 0.0  # what the best must gain for any to be kept
+
+
+class Fit:
+    """The regression of `targets` (count, n) on groups, on terms, and on the best of an offer.
+
+    The penalties of the `smooth` terms are multiplied by the likeliest of `strengths`. Those of the
+    `rough` terms and of the offer are numbers, and stay as they are.
 
     Attributes
     ----------
     left : the residuals of `targets`.
     groups : the partition.
-    nodes : the indicators that were kept, as for `terms.flags`.
+    chosen : the terms of the offer that have a function which was kept, with just those.
+    surplus : what they gain in all, beyond the least that each had to.
     strength : the multiplier that was chosen.
     """
 
@@ -46,32 +56,27 @@ class Fit:
         groups: Groups,
         smooth: Sequence[Term],
         strengths: Sequence[float],
-        sparse: Sequence[Term] = (),
-        nodes: np.ndarray | None = None,
-        least_gain: float = 0.0,
+        rough: Sequence[Term] = (),
+        offer: Offer | None = None,
     ) -> None:
-        self._n, self.groups, self._terms = targets.shape[1], groups, [*sparse, *smooth]
-        first = sum(term.size for term in sparse)
+        self._n, self.groups, self.strength = targets.shape[1], groups, strengths[0]
+        rough = sorted((term for term in rough if term.size), key=lambda term: term.form)
+        self.chosen = [term for term in offer.terms if term.size] if offer else []
+        first, self.surplus = sum(term.size for term in rough), 0.0
         self._smooth = part = slice(first, first + sum(term.size for term in smooth))
-        self._use(no_flags(self._n) if nodes is None else nodes)
-        centred = groups.centre(targets)
+        self._use(rough, smooth)
+        centred, self._penalty = groups.centre(targets), penalty_of(smooth)
         cross, normal, self._offsets = self._normal_equations(centred)
-        self._fixed = np.concatenate(
-            [np.full(term.size, term.penalty) for term in sparse]
-            + [np.zeros(part.stop - first), np.full(len(self.nodes), NODE_PENALTY)]
-        )
         np.einsum("ii->i", normal)[:] += self._fixed
-        self._penalty, self.strength = penalty_of(smooth), strengths[0]
-        if len(strengths) > 1 or (least_gain and len(self.nodes)):
-            totals = np.einsum("ij,ij->i", centred, targets)
-            rest = Equations(normal, cross, totals).after(first)
-            if least_gain and len(self.nodes):
-                chosen = _choose(rest, strengths[0] * self._penalty, self._n, least_gain)
-                kept = np.append(np.arange(part.stop), part.stop + chosen)
-                rest = rest.among(kept[first:] - first)
-                normal, cross, _ = Equations(normal, cross, totals).among(kept)
-                self._offsets, self._fixed = self._offsets.take(kept, 1), self._fixed[kept]
-                self._use(self.nodes[chosen])
+        if len(strengths) > 1 or self.chosen:
+            whole = Equations(normal, cross, np.einsum("ij,ij->i", centred, targets))
+            rest = whole.after(first)
+            if offer and self.chosen:
+                best, self.surplus = _choose(rest, self.strength * self._penalty, self._n, offer)
+                kept = np.append(np.arange(part.stop), part.stop + best)
+                rest, (normal, cross, _) = rest.among(kept[first:] - first), whole.among(kept)
+                self._offsets, self.chosen = self._offsets.take(kept, 1), _take(self.chosen, best)
+                self._use(rough, smooth)
             if len(strengths) > 1:
                 tuned = penalty_of(smooth, len(rest.normal))
                 found = likeliest(rest.normal, tuned, rest.cross, rest.totals, self._n, strengths)
@@ -81,12 +86,14 @@ class Fit:
         self._weights = self._ridge.weights(cross)
         self.left = groups.centre(targets - self._design.predict(self._weights))
 
-    def _use(self, nodes: np.ndarray) -> None:
-        """Make the design with these nodes."""
-        terms = [*self._terms, flags(nodes, NODE_PENALTY)] if len(nodes) else self._terms
-        self.nodes, self._design = nodes, Design(terms, self._n)
+    def _use(self, rough: Sequence[Term], smooth: Sequence[Term]) -> None:
+        """Make the design, and the diagonal of the penalties that are not tuned."""
+        terms = [*rough, *smooth, *self.chosen]
+        self._design = Design(terms, self._n)
         size = self._design.size
         require_memory(8.0 * size * (MATRICES * size + 3 * len(self.groups)), "the regression")
+        penalties = [0 if term in smooth else term.penalty for term in terms]
+        self._fixed = np.repeat(np.array(penalties, float), [term.size for term in terms])
 
     def _normal_equations(self, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """yWB', the upper triangle of BWB', and each function's fitted mean in each group."""
@@ -114,10 +121,10 @@ class Fit:
         weights[:, self._smooth] = self._weights[:, self._smooth]
         return self._design.predict(weights)
 
-    def steps(self) -> np.ndarray:
-        """The part of each target's fit that is the nodes', of which there must be some."""
-        weights = self._weights[:, -len(self.nodes) :].copy()
-        return Design([flags(self.nodes, 0.0)], self._n).predict(weights)
+    def chosen_part(self) -> np.ndarray:
+        """The part of each target's fit that is the chosen terms', of which there must be some."""
+        weights = np.ascontiguousarray(self._weights[:, self._smooth.stop :])
+        return Design(self.chosen, self._n).predict(weights)
 
     @cached_property
     def leverage(self) -> np.ndarray:
@@ -159,24 +166,36 @@ class Equations(NamedTuple):
         return Equations(rest, cross[:, count:] - explained @ known.T, losses)
 
 
-def _choose(equations: Equations, penalty: np.ndarray, n: int, least_gain: float) -> np.ndarray:
+def _take(terms: Sequence[Term], chosen: np.ndarray) -> list[Term]:
+    """The terms with just these of their functions, which are numbered through them all."""
+    taken = []
+    for term in terms:
+        if len(own := chosen[(chosen >= 0) & (chosen < term.size)]):
+            taken.append(term.take(own))
+        chosen = chosen - term.size
+    return taken
+
+
+def _choose(
+    equations: Equations, penalty: np.ndarray, n: int, offer: Offer
+) -> tuple[np.ndarray, float]:
     """Forward selection among the functions after the smooth ones, which have this penalty."""
     among, cross, losses = equations.after(len(penalty), penalty)
     among = np.triu(among) + np.triu(among, 1).T
     least_losses = LEAST_LOSS * equations.totals + 1e-100
-    chosen: list[int] = []
-    # The slack lets order, not rounding, choose among nodes that span the same.
+    chosen: dict[int, float] = {}  # with the surplus of each
+    # The slack lets order, not rounding, choose among functions that span the same.
     priority = n * (1 - 1e-5 * np.arange(len(among)))
-    while len(chosen) < n // ROWS_PER_NODE:
-        squares = np.maximum(among.diagonal(), NODE_PENALTY)
+    while len(chosen) < n // ROWS_PER_CHOICE:
+        squares = np.maximum(among.diagonal(), offer.terms[0].penalty)
         gains = (cross**2 / np.maximum(losses, least_losses)[:, None]).max(axis=0) / squares
-        gains *= n * gains * (1 - LEAST_NODE_ROWS / squares) >= least_gain
+        gains *= n * gains * (1 - offer.least_rows / squares) >= offer.least_gain
         best = int((gains * priority).argmax())
-        if not gains[best]:
+        if not gains[best] or (not chosen and n * gains[best] < offer.first_gain):
             break
         column, moved = among[best] / squares[best], cross[:, best].copy()
         losses -= moved**2 / squares[best]
         cross -= moved[:, None] * column
         among -= among[best][:, None] * column
-        chosen.append(best)
-    return np.array(sorted(chosen), np.intp)
+        chosen[best] = n * gains[best] - offer.least_gain
+    return np.array(sorted(chosen), np.intp), sum(chosen.values())

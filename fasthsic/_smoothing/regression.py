@@ -13,12 +13,14 @@ import numpy as np
 from fasthsic._gram.kernel import evenly
 from fasthsic._native.smoothing.trees import boosted_nodes
 from fasthsic._smoothing import pilot, terms
-from fasthsic._smoothing.conditions import Conditions
+from fasthsic._smoothing.conditions import MOST_STEPS, Conditions
 from fasthsic._smoothing.coordinates import sample_order, unit_variance
+from fasthsic._smoothing.edges import edges
 from fasthsic._smoothing.fine_scales import FineScales
-from fasthsic._smoothing.fit import LEAST_NODE_ROWS, Fit
+from fasthsic._smoothing.fit import Fit, Offer
 from fasthsic._smoothing.group_terms import GroupTerms
 from fasthsic._smoothing.index import quadratic_index
+from fasthsic._smoothing.peaks import PENALTY, extreme_rows, peaks
 from fasthsic._smoothing.terms import Term
 from fasthsic._smoothing.tuning import FOR_A_TEST, FOR_PREDICTION, Tuning
 
@@ -27,6 +29,8 @@ MOST_CURVED = 20  # with more coordinates, all enter linearly and a screen picks
 MOST_TARGETS = 4  # each costs its own trees and scans
 MOST_ROUNDS = 5  # each is a fit, and most searches end after two or three
 TREES = 4  # from each residual in each round: later ones are better grown after the next fit
+NODE_PENALTY = 1e-4  # next to none: a node has shown that it is needed
+LEAST_NODE_ROWS = 2.0  # as in `Offer`, so that no outlier or rare event is fitted alone
 # A round that lowers the loss by fewer noise variances than this is the last one for trees.
 LEAST_PROGRESS = 20
 # If rough terms leave less than this share of the pilot's noise, it was tuned to them: tune again.
@@ -35,13 +39,18 @@ CLIP = 3  # deviations, in the scans: so that their chi-square nulls hold under 
 # A test's kernel. What a fit misses grows with what it explains, so the ridge is at most this over
 # the ratio of signal to noise. The landmarks grow as the root of n, up to a number that keeps the
 # time linear.
-GREATEST_STRENGTH = 2e-2
+GREATEST_STRENGTH = 5e-3
 LANDMARKS_PER_ROOT = 11.0
 LANDMARKS_PER_ROW = 0.3
 MOST_LANDMARKS = 500
 # Rows that agree in every column are compared with each other alone, which needs no model at all,
 # wherever that leaves this share of the degrees of freedom.
 LEAST_SHARE_WITHIN = 0.3
+# Peaks are offered to a test's fit, and noise offers the first gain about once in twenty fits. If
+# one is kept, or a plane or the nodes have evidence that noise gives as seldom, the smooth
+# basis falls short. Lesser gains are then real too, and a second fit is offered edges and peaks.
+FIRST_GAIN, LESSER_GAIN, PLANE_SCORE, SURPLUS = 17.0, 4.0, 4.0, 30.0
+LEAST_SIGNAL = 0.2  # over the noise: the extremes of a weaker fit are mostly its own error
 
 
 def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
@@ -49,9 +58,9 @@ def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
     n, exact = conditions.n, conditions.equal_rows
     if exact is not None and exact.spare_rows >= LEAST_SHARE_WITHIN * n:
         return Fit(values, exact, [terms.lines(np.zeros((1, n)), 1.0)], [1.0])
-    search = _Search(conditions, values, FOR_A_TEST)
+    search, first_fit = _Search(conditions, values, FOR_A_TEST), None
     if n >= LEAST_ROWS_TO_SEARCH:
-        search.tune_without_rough_terms(search.run())
+        search.tune_without_rough_terms(first_fit := search.run())
     points = search.pilot.metric @ search.inputs
     most = int(min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * n, MOST_LANDMARKS))
     landmarks = terms.cover(points, search.order, most, pilot.REACH)[0]
@@ -62,7 +71,9 @@ def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
     ]
     strength = search.pilot.strengths.min() / FOR_A_TEST.lightening
     strength /= max(strength * search.signal_to_noise() / GREATEST_STRENGTH, 1)
-    return search.fit(values, smooth, [strength], least_gain=0)
+    if first_fit is None or not search.has_peaks():
+        return search.fit(values, smooth, [strength])
+    return search.sharpened(values, smooth, strength, first_fit)
 
 
 def predictive(conditions: Conditions, values: np.ndarray) -> Fit:
@@ -70,7 +81,7 @@ def predictive(conditions: Conditions, values: np.ndarray) -> Fit:
     search = _Search(conditions, values, FOR_PREDICTION)
     if conditions.n >= LEAST_ROWS_TO_SEARCH:
         search.tune_without_rough_terms(search.run())
-    return search.fit(values, search.small_basis(), pilot.STRENGTHS.tolist(), least_gain=0)
+    return search.fit(values, search.small_basis(), pilot.STRENGTHS.tolist())
 
 
 def _few(values: np.ndarray) -> np.ndarray:
@@ -94,10 +105,11 @@ class _Search:
         self.order = sample_order(np.concatenate([versions[0], targets]))
         self._rows = evenly(self.order, pilot.rows_for(n))
         self.inputs, self.pilot = self._tune(versions, self.numeric, targets)
+        self._columns = self.inputs[: self.numeric]
         self._add_index()
         self._grouped = GroupTerms(conditions, tuning)
         self._fine = FineScales(self.inputs[: self.numeric], tuning)
-        self._nodes = terms.no_flags(n)
+        self._nodes: list[Term] = []
 
     def _tune(
         self, versions: list[np.ndarray], numeric: int, targets: np.ndarray
@@ -123,17 +135,37 @@ class _Search:
     def small_basis(self) -> list[Term]:
         return [self.line, *self.pilot.curved_terms(self.inputs)]
 
+    def has_peaks(self) -> bool:
+        """Whether there is a signal to sharpen, and its peaks would not be rare events."""
+        is_continuous = len(np.unique(self._targets[0])) > MOST_STEPS
+        return is_continuous and self.signal_to_noise() > LEAST_SIGNAL
+
+    def sharpened(
+        self, values: np.ndarray, smooth: Sequence[Term], strength: float, earlier: Fit
+    ) -> Fit:
+        """A fit with peaks and edges, where an `earlier` one of the targets asks for them."""
+        columns, target, left = self._columns, self._targets[0], earlier.left[0]
+        offered = peaks(columns, extreme_rows(self.order, target - left), left)
+        fit = self.fit(values, smooth, [strength], Offer(offered, LESSER_GAIN, 0, FIRST_GAIN))
+        if not (fit.chosen or self._fine.plane_score > PLANE_SCORE or earlier.surplus > SURPLUS):
+            return fit
+        chosen, left = fit.chosen, _few(fit.left)[0]
+        del fit
+        steps = terms.lines(edges(columns, self.order, target), PENALTY)
+        offered = [steps, *chosen, *peaks(columns, self.order, left)]
+        return self.fit(values, smooth, [strength], Offer(offered, LESSER_GAIN))
+
     def fit(
         self,
         values: np.ndarray,
         smooth: Sequence[Term],
         strengths: Sequence[float],
-        least_gain: float,
+        offer: Offer | None = None,
     ) -> Fit:
-        """With the rough terms found so far; nodes are chosen anew if there is a `least_gain`."""
+        """With the rough terms found so far."""
         groups, levels = self._grouped.split(values)
-        sparse = [*self._fine.terms.values(), *levels]
-        return Fit(values, groups, smooth, strengths, sparse, self._nodes, least_gain)
+        rough = [*self._fine.terms.values(), *levels, *self._nodes]
+        return Fit(values, groups, smooth, strengths, rough, offer)
 
     def run(self) -> Fit:
         """Add rough terms, and return the last fit."""
@@ -147,9 +179,12 @@ class _Search:
             ]
 
         smooth, strength = self.small_basis(), self.pilot.strengths[:count].min()
-        self._nodes, before = np.concatenate(grow(targets, self.pilot.noises)), math.inf
+        nodes, before = grow(targets, self.pilot.noises), math.inf
         for _ in range(MOST_ROUNDS):
-            fit = self.fit(targets, smooth, pilot.strengths_around(strength), least_gain)
+            offer = Offer(
+                [terms.flags(np.concatenate(nodes), NODE_PENALTY)], least_gain, LEAST_NODE_ROWS
+            )
+            fit = self.fit(targets, smooth, pilot.strengths_around(strength), offer)
             strength, spread = fit.strength, pilot.closeness(fit.left[0])
             targets = np.concatenate([targets[:count], spread])
             left = np.concatenate([fit.left[:count], fit.residuals(spread)])
@@ -158,12 +193,12 @@ class _Search:
             tame = unit_variance(unit_variance(left).clip(-CLIP, CLIP))
             refined = self._grouped.refine(tame) or self._fine.refine(tame)
             found = grow(left, noises) if refined or progress else []
-            if progress and len(fit.nodes):  # thresholds are clearer without the other terms
-                found += grow(left[:count] + fit.steps()[:count], noises, 2 * TREES)
-            self._nodes = np.concatenate([fit.nodes, *found])
-            if not refined and len(self._nodes) == len(fit.nodes):
+            if progress and fit.chosen:  # thresholds are clearer without the other terms
+                found += grow(left[:count] + fit.chosen_part()[:count], noises, 2 * TREES)
+            if not refined and not any(map(len, found)):
                 break
-        self._nodes = fit.nodes
+            nodes = [*(term.rows for term in fit.chosen), *found]
+        self._nodes = fit.chosen
         return fit
 
     def tune_without_rough_terms(self, fit: Fit) -> None:

@@ -4,7 +4,7 @@ A penalty is the noise variance over the prior variance. Arrays have one variabl
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,12 @@ class Term:
     landmarks: np.ndarray | None = None
     codes: np.ndarray | None = None
 
+    def take(self, chosen: np.ndarray) -> "Term":
+        """Some of the functions, of a term that is not sparse and has one penalty for all."""
+        if self.landmarks is None:
+            return replace(self, size=len(chosen), rows=self.rows[chosen])
+        return replace(self, size=len(chosen), landmarks=self.landmarks[chosen])
+
 
 def lines(rows: np.ndarray, penalty: float) -> Term:
     return Term(Form.LINES, len(rows), penalty, np.ascontiguousarray(rows))
@@ -40,10 +46,6 @@ def lines(rows: np.ndarray, penalty: float) -> Term:
 def flags(indicators: np.ndarray, penalty: float) -> Term:
     """Rows of 0 and 1, packed eight to a byte from the lowest bit up."""
     return Term(Form.FLAGS, len(indicators), penalty, indicators)
-
-
-def no_flags(n: int) -> np.ndarray:
-    return np.empty((0, -(-n // 8)), np.uint8)
 
 
 def _sparse(codes: np.ndarray, values: np.ndarray, penalty: float) -> Term:

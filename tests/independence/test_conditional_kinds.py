@@ -33,13 +33,34 @@ def patches(rng):
     return 2 * np.sin(20 * position).prod(axis=1), position
 
 
+def peaks(rng):
+    Z = rng.normal(size=(400, 3))
+    distances = np.linalg.norm(Z[:, None] - rng.normal(size=(4, 3)), axis=2)
+    return 14 * np.exp(-2 * distances.min(axis=1)), Z
+
+
+def threshold_on_two_scores(rng):
+    Z = rng.normal(size=(1200, 2))
+    return (Z @ [[1, 0.5], [0.7, -1]] > 0.3) @ [3.0, 2.0], Z
+
+
 def interacting_labels(rng):
     codes = rng.integers(5, size=(6, 400))
     return 2 * rng.normal(size=(5, 5))[codes[1], codes[4]], codes.T.astype(str)
 
 
 @pytest.mark.parametrize(
-    "confounder", [site_codes, season, thresholds, stretched_rings, patches, interacting_labels]
+    "confounder",
+    [
+        site_codes,
+        season,
+        thresholds,
+        stretched_rings,
+        patches,
+        peaks,
+        threshold_on_two_scores,
+        interacting_labels,
+    ],
 )
 def test_level(confounder):
     pvalues = []

@@ -8,7 +8,7 @@ from fasthsic._native.smoothing.bins import halving_scores
 from fasthsic._native.smoothing.designs import Design
 from fasthsic._native.smoothing.trees import boosted_nodes
 from fasthsic._smoothing import terms
-from fasthsic._smoothing.fit import NODE_PENALTY, Fit
+from fasthsic._smoothing.fit import Fit, Offer
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.ridge import Ridge, likeliest
 
@@ -27,7 +27,7 @@ def terms_and_matrix(rng, n):
         terms.levels(codes, 2.0, weights),
         terms.lines(lines, 0.5),
         terms.gaussians(points, points.T[:9], terms.kernel_matrix(points.T[:9])),
-        terms.flags(np.packbits(flags, axis=1, bitorder="little"), NODE_PENALTY),
+        terms.flags(np.packbits(flags, axis=1, bitorder="little"), 1e-4),
     ]
     sparse = written_out(splines), weights * (codes == np.arange(3)[:, None])
     return parts, np.vstack([*sparse, lines, gaussian(points[:, :9], points), flags])
@@ -69,7 +69,7 @@ def test_a_fit_is_the_ridge_regression_with_the_groups_written_out(n, count, pen
     rng = np.random.default_rng(0)
     parts, B = terms_and_matrix(rng, n)
     targets, codes = rng.normal(size=(2, n)), np.arange(n) % count
-    fit = Fit(targets, Groups(codes, penalty), parts[2:4], [0.1], parts[:2], parts[4].rows)
+    fit = Fit(targets, Groups(codes, penalty), parts[2:4], [0.1], [parts[4], *parts[:2]])
     whole, size = np.vstack([B, np.eye(count)[codes].T]), len(B)
     penalties = np.diag(np.full(size + count, penalty))
     penalties[:size, :size] = terms.penalty_of(parts)
@@ -81,6 +81,23 @@ def test_a_fit_is_the_ridge_regression_with_the_groups_written_out(n, count, pen
         np.testing.assert_allclose(fit.leverage, hat.diagonal(), atol=1e-8)
     else:  # with many rows to a function they are taken as equal, and what matters is their mean
         assert fit.leverage.sum() == pytest.approx(hat.trace())
+
+
+@pytest.mark.parametrize(("least_rows", "kept"), [(0.0, [1, 1]), (2.0, [1])])
+def test_a_fit_keeps_the_offered_functions_that_gain(least_rows, kept):
+    points, noise = np.random.default_rng(0).normal(size=(2, 1, 300))
+    flags = np.arange(300) % np.array([[2], [3], [300]]) == 0
+    offered = [
+        terms.gaussians(points, np.array([[-1.0], [1.0]]), 1e-4),
+        terms.flags(np.packbits(flags, axis=1, bitorder="little"), 1e-4),
+    ]
+    target = noise + 4 * np.exp((points - 1) ** 2 / -2) + 9 * flags[2]
+    smooth, offer = [terms.lines(points, 1e-3)], Offer(offered, 16.0, least_rows)
+    fit = Fit(target, Groups.single(300), smooth, [1.0], (), offer)
+    assert [term.size for term in fit.chosen] == kept and fit.chosen[0].landmarks == 1
+    np.testing.assert_allclose(
+        fit.left, Fit(target, fit.groups, smooth, [1.0], fit.chosen).left, atol=1e-9
+    )
 
 
 def test_landmarks_cover_the_points_and_factor_their_kernel():
