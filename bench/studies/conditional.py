@@ -42,7 +42,7 @@ def level(n, draws, test, *names):
     n, run = int(n), load(test)
 
     def rejected(family, d):
-        generators = (np.random.default_rng([n, d, seed]) for seed in range(int(draws)))
+        generators = (np.random.default_rng([seed, n, d]) for seed in range(int(draws)))
         return np.mean([run(*confounded(family, rng, n, d)) <= 0.05 for rng in generators])
 
     print_rows(FAMILIES, names, rejected)

@@ -82,8 +82,31 @@ def rates(rng, n, d):
     )
 
 
-# The last two were written, and first run, once the test's code was final.
-FAMILIES = [waves, nets, quadrics, trees, seasons, codes, towns, rates]
+def mixtures(rng, n, d):
+    """Five populations of unequal size, each with a level and slopes of its own, and no label."""
+    members = rng.choice(5, n, p=rng.dirichlet(np.full(5, 3)))
+    offsets = rng.normal(size=(n, d)) * rng.uniform(0.3, 0.8, (5, d))[members]
+    lines = (offsets * rng.normal(0, d**-0.5, (5, d))[members]).sum(axis=1)
+    return rng.normal(0, 2, (5, d))[members] + offsets, rng.normal(size=5)[members] + lines
+
+
+def spirals(rng, n, d):
+    """One to three twisted arms in a random plane, among columns with heavy tails."""
+    Z = rng.standard_t(5, (n, d))
+    place = Z @ _directions(rng, d, 2) @ [1, 1j] + rng.normal(0, 0.3, 2) @ [1, 1j]
+    angle = rng.integers(1, 4) * np.angle(place) + rng.uniform(0.5, 2) * np.abs(place)
+    return Z, np.tanh(np.abs(place)) * np.cos(angle + rng.uniform(0, 7))
+
+
+def mosaics(rng, n, d):
+    """A level for the nearest of five centres: steps at many angles, which the test cannot fit."""
+    Z = rng.normal(size=(n, d))
+    nearest = np.linalg.norm(Z[:, None] - rng.normal(size=(5, d)), axis=2).argmin(axis=1)
+    return Z, rng.normal(size=5)[nearest]
+
+
+# Mixtures and spirals were written, and first run, once the test's code was final.
+FAMILIES = [waves, nets, quadrics, trees, seasons, codes, towns, rates, mixtures, spirals, mosaics]
 
 
 def confounded(family, rng, n, d):
