@@ -30,8 +30,28 @@ class Screen:
     def time_screen(self, columns, target):
         fasthsic.hsic_screen(self.X, self.y)
 
+    def time_screen_at_one_scale(self, columns, target):
+        fasthsic.hsic_screen(self.X, self.y, multiscale=False)
+
     def time_screen_with_covariates(self, columns, target):
         fasthsic.hsic_screen(self.X, self.y, covariates=self.covariates)
 
     def time_automatic_selection(self, columns, target):
         fasthsic.hsic_lasso(self.X, self.y, "auto")
+
+
+class Genotypes:
+    def setup(self):
+        rng = np.random.default_rng(0)
+        self.calls = rng.binomial(2, rng.uniform(0.05, 0.5, D), (N, D)).astype(np.int8)
+        self.coded = np.where(rng.random((N, D)) < 0.02, np.int8(-127), self.calls)
+        self.traits = rng.standard_normal((N, 20))
+
+    def time_screen_with_missing_calls(self):
+        fasthsic.hsic_screen(self.coded, self.traits[:, 0], nan_policy="omit", missing_value=-127)
+
+    def time_selection_with_missing_calls(self):
+        fasthsic.hsic_lasso(self.coded, self.traits[:, 0], nan_policy="omit", missing_value=-127)
+
+    def time_separate_traits(self):
+        fasthsic.hsic_screen(self.calls, self.traits, separately=True, multiscale=False)

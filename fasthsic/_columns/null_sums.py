@@ -138,7 +138,11 @@ class ColumnNulls(TargetSide):
         return class_factor(first.values) if first.values.max() < MOST_CLASSES_IN_FACTOR else None
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if not hasattr(ColumnNulls, key)}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if not isinstance(getattr(ColumnNulls, key, None), cached_property)
+        }
 
     @cached_property
     def _native(self) -> NullTarget:

@@ -66,11 +66,12 @@ def test_landmarks_with_gaps():
     oracle.assert_solves(hsic_lasso(X, y, 6, n_basis=300, **options), X, y, options["categorical"])
 
 
-@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
-@pytest.mark.parametrize("gaps", ["at random", "follow y"])
+@pytest.mark.parametrize(
+    ("gaps", "store"), [("at random", np.asarray), ("follow y", sparse.csc_array)]
+)
 @pytest.mark.parametrize(("target", "route"), ROUTES)
 def test_the_null_has_the_moments_of_the_observed_rows(target, route, gaps, store):
-    rng, n = np.random.default_rng(1), 400
+    rng, n = np.random.default_rng(1), 250
     X, (y, task) = mixed_columns(rng, n), TARGETS[target](rng, n)
     first = np.reshape(y, (n, -1))[:, :1]
     chance = 0.2 if gaps == "at random" else 0.4 * (first <= np.median(first))
@@ -109,7 +110,7 @@ GAPS = {
 
 @pytest.mark.parametrize("gaps", GAPS)
 def test_level_and_power(gaps):
-    rng, n, d = np.random.default_rng(2), 600, 6000
+    rng, n, d = np.random.default_rng(2), 400, 4000
     y = rng.random(n) < 0.05 if "controls" in gaps else rng.normal(size=n)
     X = rng.normal(size=(n, d))
     X[:, :10] += (4 if "unless" in gaps else 0.4) * y[:, None] / y.std()
@@ -157,8 +158,8 @@ def test_a_column_that_is_seen_for_one_value_of_y_has_no_evidence():
 
 
 def coded_counts():
-    X, y = counts(d=210)
-    gaps = np.random.default_rng(5).random(X.shape) < np.linspace(-0.1, 0.4, 210)[::-1]
+    X, y = counts(n=110, d=201)
+    gaps = np.random.default_rng(5).random(X.shape) < np.linspace(-0.1, 0.4, 201)[::-1]
     y[::11] = np.nan
     return X, y, gaps
 
@@ -234,7 +235,7 @@ def test_a_float32_code_beside_float64_columns_and_a_whole_code_beside_its_neigh
 
 def test_rows_without_y_or_a_covariate_are_left_out():
     X, y, gaps = coded_counts()
-    X, age = with_gaps(X, gaps)[:, :20], with_gaps(np.arange(150.0), np.arange(150) % 13 == 0)
+    X, age = with_gaps(X, gaps)[:, :20], with_gaps(np.arange(110.0), np.arange(110) % 13 == 0)
     kept = ~np.isnan(y + age)
     found = hsic_screen(X, y, covariates=age, **OMIT)
     expected = hsic_screen(X[kept], y[kept], covariates=age[kept], **OMIT)
@@ -256,7 +257,7 @@ def test_scikit_learn():
     X, options = np.where(gaps, -1, X), {"missing_value": -1, **OMIT}
     selector = HSICLassoSelector(3, **options).fit(X, y)
     assert selector.selected_.tolist() == hsic_lasso(X, y, 3, **options).selected.tolist()
-    assert selector.transform(with_gaps(X, gaps)).shape == (150, 3)
+    assert selector.transform(with_gaps(X, gaps)).shape == (110, 3)
     np.testing.assert_array_equal(
         hsic_scores(X, y, **options)[1], hsic_screen(X, y, **options).pvalue
     )

@@ -77,6 +77,16 @@ def test_weak_lines_and_fine_patterns_of_the_target(adjusted):
         assert (ladder < 0.01).mean() > gain * (one < 0.01).mean()
 
 
+@pytest.mark.parametrize("slope", [0.4, 0.6])  # the covariate leaves over and under 80% of y
+def test_narrow_rungs_beside_a_covariate_that_drives_both_sides(slope):
+    rng, n = np.random.default_rng(13), 500
+    age, noise = rng.normal(size=n), rng.normal(size=(n, 1500))
+    y, X = slope * age + rng.normal(size=n), np.sin(3 * age)[:, None] + age[:, None] + noise
+    X[:, :10] = np.sin(7 * y)[:, None] + noise[:, :10]
+    pvalue = hsic_screen(X, y, covariates=age).pvalue
+    assert (pvalue[10:] < 0.05).mean() < 0.08 and (slope > 0.5 or pvalue[:10].max() < 1e-6)
+
+
 def test_a_pattern_on_a_plane():
     rng = np.random.default_rng(3)
     place = rng.random((300, 2))

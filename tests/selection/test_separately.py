@@ -2,17 +2,16 @@
 
 import pickle
 
-import dask
 import numpy as np
 import pandas as pd
 import pytest
-from input.test_sources import STORES
 from scipy import sparse
 from selection.test_screen import CATEGORICAL, mixed_columns
 
 from fasthsic import hsic_screen
 from fasthsic._columns import on_nodes
 from fasthsic._gram import routes
+from fasthsic._input.sources import Source
 from fasthsic._methods.selection import separately
 
 
@@ -92,11 +91,17 @@ def test_a_table_against_itself_prints_pickles_and_makes_a_frame():
     assert "6 columns times 6 targets" in repr(found) and "hdl against hdl" in repr(found)
 
 
-def test_on_workers_in_other_processes():
-    X, y = problem()
-    with dask.config.set(scheduler="processes", num_workers=1):
-        found = hsic_screen(STORES["dask"](X, None), y, separately=True)
-    np.testing.assert_allclose(found.pvalue, hsic_screen(X, y, separately=True).pvalue, rtol=1e-6)
+def test_all_that_a_worker_needs_survives_pickling(monkeypatch):
+    X, y = problem(missing=0.05)
+    expected, run = hsic_screen(X, y, separately=True, nan_policy="omit"), Source.map
+
+    def on_a_worker(source, function, *arguments, **options):
+        return run(source, pickle.loads(pickle.dumps(function)), *arguments, **options)
+
+    monkeypatch.setattr(Source, "map", on_a_worker)
+    found = hsic_screen(X, y, separately=True, nan_policy="omit")
+    np.testing.assert_allclose(found.pvalue, expected.pvalue, rtol=1e-6)
+    assert (found.sign == expected.sign).all()
 
 
 def test_errors_name_the_target():

@@ -26,6 +26,10 @@ LEAST_ROWS = 10  # as for the conditional test
 MOST_FEATURES = 128  # of a residual's kernel: all of one or two columns', and most of the power
 SHAPE_FEATURES = 4  # of a residual's kernel: its location, spread, skewness and tails
 MOST_CONTRASTS = 32  # among classes, for which curved directions are sought
+# Taking a fit from y blurs its detail, such as the layers of a tissue. So where the covariates
+# leave this share of y, the narrow rungs are those of y itself: its noise then makes their features
+# smooth functions of the covariates, which the model takes out.
+LEAST_SHARE_FOR_DETAIL = 0.8
 LEAST_SHARE_LEFT = 1e-6  # of a sum of squares: less is the error of the fit
 LEAST_SHAPE_VARIANCE = 0.05  # a smaller shape moves the deviation of a null by under 2%
 
@@ -139,6 +143,11 @@ def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> A
     return Adjusted(parts[:kept], norms[:kept] / norm, covariates)
 
 
+def _share_left(values: np.ndarray, model: Projection) -> float:
+    rows = np.ascontiguousarray((values - values.mean(axis=0)).T)
+    return float(np.square(model.residuals(rows)).sum() / np.vdot(rows, rows))
+
+
 def conditions_of(covariates: Table | None) -> Conditions | None:
     """None unless some covariate varies."""
     if covariates is None:
@@ -155,11 +164,14 @@ def adjust_rungs(
     if target.kernel == "delta":
         return {BASE: _adjust_classes(target.values, conditions, whole)}
     residual, model, base = _adjust_quantity(target, conditions, n_basis)
-    rungs = find_rungs(residual.values, n_basis) if multiscale else []
-    others = {rung.place: rung.factor().T for rung in rungs if rung.place != BASE}
-    return {BASE: base} | {
-        place: _single(model.residuals(G), conditions, model) for place, G in others.items()
-    }
+    adjusted, rungs = {BASE: base}, find_rungs(residual.values, n_basis) if multiscale else []
+    if rungs and _share_left(target.values, model) > LEAST_SHARE_FOR_DETAIL:
+        wide = [rung for rung in rungs if rung.place < BASE]
+        rungs = wide + [rung for rung in find_rungs(target.values, n_basis) if rung.place > BASE]
+    for rung in rungs:
+        if rung.place != BASE:
+            adjusted[rung.place] = _single(model.residuals(rung.factor().T), conditions, model)
+    return adjusted
 
 
 def adjust(
