@@ -38,6 +38,9 @@ SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws ar
 # Gaps that follow the target bias its regression on covariates, which is then made anew on the
 # observed rows. Gaps at random move the target so many times the usual amount once in 600 columns.
 MOST_DRIFT = 10
+# With covariates, a column with gaps is tested only if it has so many rows more than their model
+# has functions. With 6, a level of 0.002 was exceeded twentyfold.
+LEAST_FREE_ROWS = 10
 
 
 class ColumnSums(NamedTuple):
@@ -177,9 +180,10 @@ class ColumnNulls(TargetSide):
             side.leading[:] = (left.leading * norm).T
         relevance = self.relevance(relevance, category_trace, gain)
         target_side, doubtful = self.on_observed_rows(rows, on_rows)
-        if self._unexplained is not None and self.strata is not None:
+        if (covariates := self.target.covariates) is not None and self.strata is not None:
             drift, chance = self.n * on_rows[:, 0], self.drift_by_chance(rows)
             doubtful |= (rows < self.n) & (drift > MOST_DRIFT * chance)
+            side.squares[rows < min(self.n, LEAST_FREE_ROWS + len(covariates.model.basis))] = np.nan
         return ColumnSums(
             relevance,
             product,

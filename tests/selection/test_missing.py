@@ -243,6 +243,17 @@ def test_rows_without_y_or_a_covariate_are_left_out():
     assert len(hsic_lasso(X, y, "auto", covariates=age, **OMIT).selected) > 0
 
 
+@pytest.mark.parametrize("rows", [4, 10, 11, 14])
+def test_level_with_a_covariate_and_hardly_any_rows(rows):
+    rng = np.random.default_rng(9)
+    age, X = rng.normal(size=60), rng.normal(size=(60, 600))
+    X = with_gaps(X, rng.random(X.shape).argsort(axis=0) >= rows)
+    pvalue = hsic_screen(X, age + rng.normal(size=60), covariates=age, **OMIT).pvalue
+    assert (
+        pvalue.min() > 1e-4 and (pvalue < 0.05).mean() < 0.08 and (pvalue == 1).all() == (rows < 11)
+    )
+
+
 def test_level_with_covariates_and_many_classes():
     rng, n = np.random.default_rng(7), 500
     age, X = rng.normal(size=n), rng.normal(size=(n, 1500))
