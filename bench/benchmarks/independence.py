@@ -1,5 +1,7 @@
 """Time and peak memory of the test of independence."""
 
+import numpy as np
+
 import fasthsic
 
 from .samples import dependent_pair
@@ -28,3 +30,31 @@ class ManyRows:
 
     def peakmem_hsic_test(self, n, columns):
         fasthsic.hsic_test(self.X, self.Y)
+
+
+class Options:
+    params = ([200, 20_000], ["default", "one bandwidth", "serial", "groups"])
+    param_names = ("n", "option")
+
+    def setup(self, n, option):
+        self.X, self.Y = dependent_pair(n, 1)
+        self.options = {
+            "default": {},
+            "one bandwidth": {"multiscale": False},
+            "serial": {"serial": True},
+            "groups": {"groups": np.arange(n) // 5},
+        }[option]
+
+    def time_hsic_test(self, n, option):
+        fasthsic.hsic_test(self.X, self.Y, **self.options)
+
+
+class TwoSamples:
+    params = ([200, 5_000], [1, 10])
+    param_names = ("n", "columns")
+
+    def setup(self, n, columns):
+        self.A, self.B = dependent_pair(n, columns)
+
+    def time_mmd_test(self, n, columns):
+        fasthsic.mmd_test(self.A, self.B)

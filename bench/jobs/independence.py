@@ -46,6 +46,7 @@ def job(name, ours, n, columns, **options):
 
 
 analytic = partial(job, "hsic_test", fasthsic.hsic_test)
+one_scale = partial(job, "hsic_test, one bandwidth", partial(fasthsic.hsic_test, multiscale=False))
 gamma = partial(job, "hsic_test, gamma", partial(fasthsic.hsic_test, null="gamma"), peers=[LINGAM])
 permuted = partial(
     job,
@@ -57,7 +58,12 @@ permuted = partial(
 JOBS = [
     analytic(5_000, 1, peers=PEERS, target=150),
     analytic(5_000, 10, peers=PEERS, target=10),
-    analytic(100, 1, peers=PEERS, target=3),
+    analytic(100, 1, peers=PEERS, target=1),
+    *(
+        one_scale(n, columns)
+        for n, columns in ((100, 1), (5_000, 1), (5_000, 10), (1_000_000, 1), (100_000, 10))
+    ),
+    job("hsic_test, serial", partial(fasthsic.hsic_test, serial=True), 100_000, 1, memory=True),
     gamma(2_000, 1, target=25),
     gamma(100, 1, target=2),
     permuted(2_000, 1, target=300),
