@@ -5,6 +5,7 @@ A family returns Z (n, d) and a function of it. X and Y are both that function, 
 """
 
 import numpy as np
+from scipy.special import softmax
 
 
 def _directions(rng, d, count):
@@ -83,11 +84,13 @@ def rates(rng, n, d):
 
 
 def mixtures(rng, n, d):
-    """Five populations of unequal size, each with a level and slopes of its own, and no label."""
+    """Five populations of unequal size. Each has a line, weighted by how likely it is at a row."""
+    centres, widths = rng.normal(0, 2, (5, d)), rng.uniform(0.3, 0.8, (5, d))
     members = rng.choice(5, n, p=rng.dirichlet(np.full(5, 3)))
-    offsets = rng.normal(size=(n, d)) * rng.uniform(0.3, 0.8, (5, d))[members]
-    lines = (offsets * rng.normal(0, d**-0.5, (5, d))[members]).sum(axis=1)
-    return rng.normal(0, 2, (5, d))[members] + offsets, rng.normal(size=5)[members] + lines
+    Z = centres[members] + widths[members] * rng.normal(size=(n, d))
+    offsets = Z[:, None] - centres
+    lines = rng.normal(size=5) + (offsets * rng.normal(0, d**-0.5, (5, d))).sum(axis=2)
+    return Z, (softmax(-np.square(offsets / widths).sum(axis=2) / 2, axis=1) * lines).sum(axis=1)
 
 
 def spirals(rng, n, d):
