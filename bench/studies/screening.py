@@ -121,20 +121,23 @@ EFFECTS = {
 }
 
 
-def covariates(runs=40):
+def covariates(runs=120, selections=40):
     print("| effect of the covariate | true first, without | with | the 50 at 0.05 | at 0.001 "
           "| the rest at 0.05 |")  # fmt: skip
     cases = {name: lambda rng, f=f: confounded(rng, f) for name, f in EFFECTS.items()}
     cases |= {"a stratum at high risk": stratified, "a gradient of risk": graded}
     for name, make in cases.items():
-        outcomes = []
+        firsts, rates = [], []
         for seed in range(runs):
             X, y, C = make(np.random.default_rng(seed))
-            first = [fasthsic.hsic_lasso(X, y, 1, covariates=c).selected[0] == 0 for c in (None, C)]
-            p = fasthsic.hsic_screen(X, y, covariates=C).pvalue
-            tails = (p[1:51], 0.05), (p[1:51], 1e-3), (p[51:], 0.05)
-            outcomes.append([*first, *(np.mean(part <= level) / level for part, level in tails)])
-        row(name, *np.mean(outcomes, axis=0))
+            if seed < selections:
+                firsts.append(
+                    [fasthsic.hsic_lasso(X, y, 1, covariates=c).selected[0] == 0 for c in (None, C)]
+                )
+            p = fasthsic.hsic_screen(X[:, 1:151], y, covariates=C).pvalue
+            tails = (p[:50], 0.05), (p[:50], 0.001), (p[50:], 0.05)
+            rates.append([np.mean(part <= level) / level for part, level in tails])
+        row(name, *np.mean(firsts, axis=0), *np.mean(rates, axis=0))
 
 
 def cost(runs=30):

@@ -133,10 +133,11 @@ class Projection:
         along = list(conditions.versions[-1][strong])
         if count > 1:
             fitted = ridge.weights(values @ lines.T) @ conditions.lines
+            first = _unit(lines[strong[:1]])  # a sum that is little more than that needs no curve
             for index in principal_components(fitted, MOST_INDICES):
-                centred = self.groups.centre(index[None])[0]
+                new = self.groups.centre(index[None])[0]
                 # It is the best of `count` directions, so noise gives its square about that many.
-                if score(_unit(centred)) > math.sqrt(count) + LEAST_LINE_SCORE:
+                if score(_unit(new - first @ new @ first)) > math.sqrt(count) + LEAST_LINE_SCORE:
                     along.insert(0, Coordinates.of(index[None]).regular()[0])
         most = self.groups.spare_rows // (ROWS_PER_BUMP * len(BUMPS))
         bumps = [np.exp((row - BUMPS[:, None]) ** 2 / -2) for row in along[:most]]

@@ -38,11 +38,15 @@ def _left_out_fit(values: np.ndarray, model: Projection) -> np.ndarray:
     return values - model.residuals(values) / model.freedom
 
 
-def _spread(sizes: np.ndarray, conditions: Conditions, model: Projection) -> np.ndarray:
-    """A fit of the residuals' sizes, shrunk only if mostly noise: too flat a one is unsafe."""
-    sizes = sizes / model.freedom
-    sizes /= sizes.mean()
-    fit = np.maximum(_left_out_fit(sizes[None], model.predicting(conditions, sizes[None]))[0], 0)
+def _sizes(diagonal: np.ndarray, model: Projection) -> np.ndarray:
+    """(1, n): each row's noise, as its entry on a residual kernel's diagonal shows it."""
+    sizes = diagonal[None] / model.freedom
+    return sizes / sizes.mean()
+
+
+def _spread(sizes: np.ndarray, wider: Projection) -> np.ndarray:
+    """A fit of the sizes, shrunk only if it is mostly noise: too flat a one is unsafe."""
+    fit, sizes = np.maximum(_left_out_fit(sizes, wider)[0], 0), sizes[0]
     fit -= fit.mean()
     spread = np.maximum(1 + fit * np.clip(2 * (fit @ sizes) / (fit @ fit or 1), 0, 1), 0)
     return spread / spread.mean()
@@ -71,16 +75,27 @@ def _check_left(left: np.ndarray, whole: float) -> None:
         raise ValueError("the covariates determine y, so nothing is left for a feature to explain")
 
 
-def _single(left: np.ndarray, conditions: Conditions, model: Projection) -> Adjusted:
-    sizes = np.einsum("ij,ij->j", left @ left.T @ left, left)  # along the mean covariance
-    covariates = Covariates(model, _spread(sizes, conditions, model), _shapes(left, model))
-    return Adjusted((Target("linear", left.T),), np.ones(1), covariates)
+def _as_targets(
+    lefts: list[np.ndarray], conditions: Conditions, model: Projection
+) -> list[Adjusted]:
+    """For the residuals of some sets of features. The first says what else predicts their sizes."""
+    # Along the mean covariance.
+    sizes = [_sizes(np.einsum("ij,ij->j", left @ left.T @ left, left), model) for left in lefts]
+    wider = model.predicting(conditions, sizes[0])
+    return [
+        Adjusted(
+            (Target("linear", left.T),),
+            np.ones(1),
+            Covariates(model, _spread(own, wider), _shapes(left, model)),
+        )
+        for left, own in zip(lefts, sizes, strict=True)
+    ]
 
 
 def _adjust_quantity(
     target: Target, conditions: Conditions, n_basis: int
-) -> tuple[Target, Projection, Adjusted]:
-    """The residual of a quantity, its model, and the adjusted kernel of that."""
+) -> tuple[Target, Projection, np.ndarray]:
+    """The residual of a quantity, its model, and the features of the residual's kernel."""
     values = target.values
     # Scaling pulls outliers in.
     rows = Coordinates.of(conditions.less_line(np.ascontiguousarray(values.T))).scaled
@@ -99,7 +114,7 @@ def _adjust_quantity(
     residual = Target("gaussian", left if target.fixed else scale_quantity(left), target.fixed)
     features = target_factor(residual, n_basis or MOST_FEATURES).T
     model = model.predicting(conditions, principal_components(features, SHAPE_FEATURES * len(rows)))
-    return residual, model, _single(model.residuals(features), conditions, model)
+    return residual, model, features
 
 
 def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> Adjusted:
@@ -129,7 +144,7 @@ def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> A
     groups = model.groups
     if whole or count <= max(2 * (len(model.basis) + len(groups)), MOST_CONTRASTS):
         _check_left(left := model.residuals(contrasts(np.eye(count)[1:])), count - 1)
-        return _single(left, conditions, model)
+        return _as_targets([left], conditions, model)[0]
     table = np.bincount(groups.codes * count + codes, minlength=len(groups) * count)
     known = contrasts(np.vstack([classes.sums(model.basis), table.reshape(-1, count)]) / roots)
     left = model.residuals(known)
@@ -139,7 +154,8 @@ def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> A
     diagonal = roots[codes] ** -2 - 1 / n + np.einsum("ij,ij->j", left + known, left - known)
     parts = Target("delta", codes), Target("linear", known.T), Target("linear", left.T)
     kept = 2 + (norms[2] > LEAST_SHARE_LEFT)
-    covariates = Covariates(model, _spread(diagonal, conditions, model), left[:0])
+    sizes = _sizes(diagonal, model)
+    covariates = Covariates(model, _spread(sizes, model.predicting(conditions, sizes)), left[:0])
     return Adjusted(parts[:kept], norms[:kept] / norm, covariates)
 
 
@@ -164,14 +180,13 @@ def adjust_rungs(
     if target.kernel == "delta":
         return {BASE: _adjust_classes(target.values, conditions, whole)}
     residual, model, base = _adjust_quantity(target, conditions, n_basis)
-    adjusted, rungs = {BASE: base}, find_rungs(residual.values, n_basis) if multiscale else []
+    rungs = find_rungs(residual.values, n_basis) if multiscale else []
     if rungs and _share_left(target.values, model) > LEAST_SHARE_FOR_DETAIL:
         wide = [rung for rung in rungs if rung.place < BASE]
         rungs = wide + [rung for rung in find_rungs(target.values, n_basis) if rung.place > BASE]
-    for rung in rungs:
-        if rung.place != BASE:
-            adjusted[rung.place] = _single(model.residuals(rung.factor().T), conditions, model)
-    return adjusted
+    features = {BASE: base} | {rung.place: rung.factor().T for rung in rungs if rung.place != BASE}
+    lefts = [model.residuals(G) for G in features.values()]
+    return dict(zip(features, _as_targets(lefts, conditions, model), strict=True))
 
 
 def adjust(
