@@ -123,10 +123,9 @@ class ColumnNulls(TargetSide):
 
     def on_rows(self, rows: np.ndarray) -> "ColumnNulls | None":
         """For whole columns of just these rows; None if the target is constant there."""
-        target = self.target.take(rows)
-        return (
-            None if target is None else ColumnNulls(target, self._n_resamples, False, self.n_basis)
-        )
+        if (target := self.target.take(rows)) is None:
+            return None
+        return ColumnNulls(target, self._n_resamples, False, self.n_basis)
 
     @cached_property
     def factor(self) -> np.ndarray | None:

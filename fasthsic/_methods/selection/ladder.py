@@ -33,9 +33,7 @@ class Ladder(NamedTuple):
     """One target, and its other kernels by their place. With none, it has a single scale."""
 
     base: ColumnNulls
-    on_nodes: Mapping[
-        int, TargetSide
-    ] = {}  # for the binned columns, the base's stand-in among them
+    on_nodes: Mapping[int, TargetSide] = {}  # for binned columns; one stands in for the base
     adjusted: Mapping[int, ColumnNulls] = {}  # with covariates
 
     def on_rows(self, rows: np.ndarray) -> "Ladder | None":
@@ -86,22 +84,15 @@ class _Pair(NamedTuple):
     product: np.ndarray
 
 
-def _join(
-    pairs: Sequence[_Pair],
-    x_climbs: np.ndarray,
-    y_climbs: bool,
-    logs: np.ndarray,
-    codes: np.ndarray,
-) -> None:
+def _join(pairs: list[_Pair], x_climbs: np.ndarray, logs: np.ndarray, codes: np.ndarray) -> None:
     """Turn the base pair's log p-values into all pairs', and its codes into the strongest's."""
+    y_climbs = any(pair.places[1] != BASE for pair in pairs)
     every, weights = np.zeros((2, 1 + len(pairs), len(logs)))
     every[0], weights[0], strongest = logs, WEIGHTS[BASE, BASE], logs.copy()
     for k, (places, useful, rows, x, y, product) in enumerate(pairs, 1):
         found = many_tails(rows, np.where(useful, product, np.nan), x.table, y.table)
-        smooth, weight = (
-            (found.deviation > 0) & ~found.rough,
-            WEIGHTS_BESIDE_ONE[y_climbs][places[y_climbs]],
-        )
+        smooth = (found.deviation > 0) & ~found.rough
+        weight = WEIGHTS_BESIDE_ONE[y_climbs][places[y_climbs]]  # that of the side which climbs
         every[k] = found.log_pvalue
         weights[k] = smooth * np.where(x_climbs & y_climbs, WEIGHTS[places], weight)
         leads = smooth & (found.log_pvalue < strongest)
@@ -129,17 +120,16 @@ class Ladders:
         for numbers, batch in self._batches:
             sums = batch.on_ladder(chunk, columns)
             targets = zip(sums.products, sums.target_sides, strict=True)
+            of_columns = list(zip(COLUMN_RUNGS, sums.useful, sums.sides, strict=True))
             for number in numbers:
-                pairs = [
-                    _Pair((a, b), useful & ~doubtful, sums.rows, x, y, product)
-                    for b, (products, (y, doubtful)) in zip(
-                        self.ladders[number].on_nodes, targets, strict=False
-                    )
-                    for a, useful, x, product in zip(
-                        COLUMN_RUNGS, sums.useful, sums.sides, products, strict=True
-                    )
-                    if (a, b) != (BASE, BASE)
-                ]
+                pairs = []
+                for b in self.ladders[number].on_nodes:
+                    products, (y, doubtful) = next(targets)
+                    pairs += [
+                        _Pair((a, b), useful & ~doubtful, sums.rows, x, y, product)
+                        for (a, useful, x), product in zip(of_columns, products, strict=True)
+                        if (a, b) != (BASE, BASE)
+                    ]
                 yield number, pairs, np.any(sums.useful[1:], axis=0)
         for number, target in enumerate(self.ladders):
             others = {b: nulls.sums(chunk, columns) for b, nulls in target.adjusted.items()}
@@ -153,10 +143,4 @@ class Ladders:
     def join(self, chunk: Chunk, columns: np.ndarray, logs: np.ndarray, codes: np.ndarray) -> None:
         """Update the base pair's log p-values and codes, (targets, columns), to the ladder's."""
         for number, pairs, x_climbs in self._pairs(chunk, columns):
-            _join(
-                pairs,
-                x_climbs,
-                any(pair.places[1] != BASE for pair in pairs),
-                logs[number],
-                codes[number],
-            )
+            _join(pairs, x_climbs, logs[number], codes[number])
