@@ -99,6 +99,7 @@ cdef void carve_statistic(const Job* job, Arena* arena, Buffers* buffers) noexce
     carve_products(arena, job.limits.n, &job.target.parts, &buffers.products)
     if job.target.strata.count:
         carve_observed(arena, job.target.parts.items, &buffers.observed)
+        buffers.products.panels.point_sums = buffers.observed.point_sums
 
 
 cdef bint prepare(Entries* entries, Buffers* buffers) noexcept nogil:

@@ -5,6 +5,7 @@ from fasthsic._native.cells.column cimport SortedColumn
 from fasthsic._native.cells.diagonal cimport Diagonal
 from fasthsic._native.cells.nodes cimport Nodes, Shape, ShapeBuffers
 from fasthsic._native.cells.products cimport AnyTarget
+from fasthsic._native.simd cimport vec
 
 cdef enum:
     MOST_STRATA = 16  # hold 97% of a quantity's kernel, and their shape costs less than a column's
@@ -22,6 +23,7 @@ cdef struct Observed:
     double[MOST_STRATA] sizes  # of the strata
     double drift  # the squared length of the mean of G
     double* gap_sums  # s, the sum of G over the gaps, in the form that the kind of target needs
+    vec* point_sums  # for `PanelBuffers`, so that the product with the target leaves them here
     double* features  # (rank,), scratch for a target on cells
 
 cdef struct OnObserved:

@@ -13,14 +13,14 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.cells.cell_pairs cimport CellTarget
 from fasthsic._native.cells.classes cimport ClassTarget
-from fasthsic._native.cells.column cimport NO_GROUP, SortedColumn, gaps_of, is_cell
+from fasthsic._native.cells.column cimport NO_GROUP, NUMERIC, SortedColumn, gaps_of, is_cell
 from fasthsic._native.cells.diagonal cimport Diagonal
 from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_power
 from fasthsic._native.cells.nodes cimport (
     Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, find_leading, most_nodes, node_shape,
     u_centre,
 )
-from fasthsic._native.cells.panels cimport PanelTarget, point_sum
+from fasthsic._native.cells.panels cimport KEPT_POINTS, PanelTarget, point_sum
 from fasthsic._native.cells.products cimport CLASSES, PANELS, AnyTarget
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, add_scaled, dot, lane_sum, load, splat, store, vec
@@ -43,6 +43,7 @@ cdef Strata view_strata(strata) except *:
 cdef void carve_observed(Arena* arena, const AnyTarget* target, Observed* observed) noexcept nogil:
     observed.gap_sums = take_doubles(arena, max(target.panels.count * LANES, target.classes.count,
                                                 target.cells.cells * POWERS))
+    observed.point_sums = <vec*>take_doubles(arena, target.panels.count * KEPT_POINTS * LANES)
     observed.features = take_doubles(arena, target.cells.rank)
 
 
@@ -163,12 +164,13 @@ cdef inline double over_rows(const int32_t* rows, Py_ssize_t count, const double
 
 cdef double product_with_gaps(const SortedColumn* column, const Diagonal* diagonal,
                               const AnyTarget* target, const Observed* observed) noexcept nogil:
-    """After `sum_gaps`, what centring the target on the observed rows adds to `diagonal_product`.
+    """What centring the target on the observed rows adds to `diagonal_product`.
 
-    Its diagonal |G_i + s / m|^2 gains 2 G_i . s / m, whose mean is -2 drift, and a constant.
+    Call it after `sum_gaps`, and after the product with the column's rows in their present order.
+    The diagonal |G_i + s / m|^2 gains 2 G_i . s / m, whose mean is -2 drift, and a constant.
     """
     cdef double base = 0, total = 0
-    cdef Py_ssize_t g, first
+    cdef Py_ssize_t g, first, k
     if column.unlisted != NO_GROUP:
         base = diagonal.of_points[column.unlisted - column.cells]
     for g in range(column.group_count):
@@ -176,6 +178,11 @@ cdef double product_with_gaps(const SortedColumn* column, const Diagonal* diagon
         if is_cell(column, g):
             total += over_rows(column.order + first, column.groups[g].count,
                                diagonal.of_rows + first, base, column.n, target, observed.gap_sums)
+        elif g != column.unlisted and column.form == NUMERIC and target.kind == PANELS:
+            for k in range(target.panels.count):
+                total += (diagonal.of_points[g - column.cells] - base) * lane_sum(
+                    observed.point_sums[k * KEPT_POINTS + g - column.cells]
+                    * load(observed.gap_sums + k * LANES))
         elif g != column.unlisted:
             total += (diagonal.of_points[g - column.cells] - base) * over_rows(
                 column.order + first, column.groups[g].count, NULL, 0, column.n, target,

@@ -2,8 +2,12 @@ from libc.stdint cimport int32_t
 
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.cells.column cimport SortedColumn
+from fasthsic._native.cells.points cimport BYTE_VALUES
 from fasthsic._native.cells.spectrum cimport Spectrum
 from fasthsic._native.simd cimport LANES, load, splat, vec
+
+cdef enum:
+    KEPT_POINTS = BYTE_VALUES + 1  # as many as a numeric column can have
 
 cdef struct PanelTarget:
     # A centred factor G of the target's kernel, with |G'G|_F = 1. A *panel* is LANES of its
@@ -13,6 +17,8 @@ cdef struct PanelTarget:
 
 cdef struct PanelBuffers:
     vec* cross  # F'G, for the panels in hand
+    # (panels, KEPT_POINTS), out: the sum of G over each listed point of a numeric column; or NULL
+    vec* point_sums
 
 cdef void carve_panels(Arena* arena, Py_ssize_t n, PanelBuffers* buffers) noexcept nogil
 cdef double panel_product(const SortedColumn* column, const Spectrum* spectrum,
