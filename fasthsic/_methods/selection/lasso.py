@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +10,7 @@ from fasthsic._columns.blocks import BlockComparison, random_blocks, require_mem
 from fasthsic._columns.comparisons import Comparison, KernelComparison, Scores
 from fasthsic._columns.null_sums import ColumnNulls
 from fasthsic._columns.targets import Adjusted
+from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag, check_positive, check_rng
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Options, read_problem
@@ -108,13 +108,13 @@ def _solve_above_noise(
 
 @serial_blas
 def hsic_lasso(
-    X: Any,
+    X: object,
     y: ArrayLike,
     n_features: int | str | None = None,
     *,
     penalty: float | None = None,
     task: str = "auto",
-    categorical: ArrayLike | None = None,
+    categorical: Categorical = None,
     covariates: ArrayLike | None = None,
     nan_policy: str = "raise",
     missing_value: float | None = None,
