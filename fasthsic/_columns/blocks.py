@@ -60,7 +60,7 @@ class BlockComparison(Comparison):
         n, count, threads = len(target.values), len(self) + 1, min(max_threads(), columns)
         require_memory(
             _needed_bytes([group.shape for group in self.groups], n, count, threads),
-            f"comparing with {count} kernels in blocks of {self.groups[0].shape[1]:,} rows, on "
+            f"holding {count} kernels in blocks of {self.groups[0].shape[1]:,} rows, on "
             f"{threads} threads,",
         )
         rows, kernel = np.ascontiguousarray(target.values, np.float64).reshape(n, -1), target.kernel

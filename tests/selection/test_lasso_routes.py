@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fasthsic import hsic_lasso
+from fasthsic._columns import blocks
 from fasthsic._input import sources
 from fasthsic._methods.selection import lasso, lookahead, working_set
 from fasthsic._system import memory
@@ -156,3 +157,12 @@ def test_rounds_that_cannot_fit_are_refused_before_any_shuffle(monkeypatch):
     with pytest.raises(MemoryError, match=r"with n_rounds=700, .* the limit is"):
         hsic_lasso(X, y, 1, block_size=10, n_rounds=700, rng=rng)
     assert rng.random() == np.random.default_rng(0).random()
+
+
+def test_blocks_count_the_scratch_of_each_thread_that_has_a_column(monkeypatch):
+    X, y = problem(100, 40)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 10**7)
+    monkeypatch.setattr(blocks, "max_threads", lambda: 32)
+    hsic_lasso(X[:, :3], y, 1, block_size=10, n_rounds=100)
+    with pytest.raises(MemoryError, match=r"in blocks of 10 rows, on 32 threads, needs"):
+        hsic_lasso(X, y, 1, block_size=10, n_rounds=100)
