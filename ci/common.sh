@@ -24,6 +24,19 @@ finish() {
     exit "$1"
 }
 
+best_level() {
+    local level best=baseline
+    for level in avx2 avx512; do
+        grep -qs "$level" /proc/cpuinfo && best=$level
+    done
+    echo "$best"
+}
+
+# pytest in two processes. They share the cores, so idle workers must sleep, not spin.
+test_side_by_side() {
+    OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 pytest -q -n 2 --dist loadfile "$@"
+}
+
 # install ENVIRONMENT PIP_ARGUMENTS...: creates the virtual environment if it is not there.
 install() {
     [[ -x $1/bin/pip ]] || "$PYTHON" -m venv "$1"

@@ -22,7 +22,7 @@ from fasthsic import (
 from fasthsic._gram import quantiles, routes
 from fasthsic._gram.nystrom import CANDIDATES, cross_product
 from fasthsic._native.nulls import permuted_sums
-from fasthsic._native.tiles import distances, joint_sums, pair_sums
+from fasthsic._native.tiles import joint_sums, pair_sums, small_inputs
 from fasthsic._native.tiles.gram import Gram, Kind
 
 TILE = 128
@@ -148,7 +148,7 @@ def test_threads_that_share_a_gram_see_no_unfinished_cached_tile():
 def test_distances_can_be_listed_for_any_number_of_tiles(n):
     X = draw("normal", n, 3)
     expected = dense.distances(X, float)[np.triu_indices(n, 1)] ** 2
-    np.testing.assert_allclose(distances.listed(Gram(Kind.GAUSSIAN, X)), expected, rtol=1e-13)
+    np.testing.assert_allclose(small_inputs.listed(Gram(Kind.GAUSSIAN, X)), expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize("n", [CANDIDATES, CANDIDATES + 1])
