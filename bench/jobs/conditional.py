@@ -28,7 +28,7 @@ def conditional_job(n, columns, peers, distribution="standard_normal", **options
 
 
 JOBS = [
-    conditional_job(2_000, 2, [KCI], target=100),
+    conditional_job(2_000, 2, [KCI], target=200),
     conditional_job(2_000, 2, [RCIT], target=1),
     conditional_job(100_000, 2, [RCIT], memory=True),
     Job(
