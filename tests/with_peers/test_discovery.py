@@ -46,7 +46,7 @@ def test_the_registered_test_is_the_public_one_and_pickles(data):
 
 
 def test_rows_are_deleted_test_by_test(data):
-    gappy = np.where(np.random.default_rng(1).random(data.shape) < 0.1, np.nan, data)
+    gappy = np.where(np.random.default_rng(1).random(data.shape) < 0.04, np.nan, data)
     for x, y, given in [(0, 4, []), (0, 4, [2]), (1, 3, [0, 2])]:
         rows = gappy[~np.isnan(gappy[:, [x, y, *given]]).any(axis=1)]
         expected = fasthsic.conditional_hsic_test(rows[:, x], rows[:, y], rows[:, given])

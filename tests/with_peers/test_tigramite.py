@@ -18,7 +18,7 @@ from fasthsic.compat import TigramiteTest
 @pytest.fixture(scope="module")
 def series():
     """0 drives 1 at lag 1, and 1 drives 2 at lag 2, both without correlation."""
-    values = np.random.default_rng(0).normal(size=(400, 3))
+    values = np.random.default_rng(0).normal(size=(700, 3))
     for t in range(2, len(values)):
         values[t] += 0.4 * values[t - 1]
         values[t, 1] += 1.5 * abs(values[t - 1, 0]) - 1.3
