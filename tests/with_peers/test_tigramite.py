@@ -57,8 +57,8 @@ def test_the_measure_rises_with_the_dependence_past_any_underflow():
 
 def test_discrete_series_are_labels_and_masks_drop_rows(series):
     coded = np.column_stack([series[:, :2], np.floor(series[:, 2] * 2) % 7])
-    mask = np.arange(400)[:, None] % 5 == [9, 9, 0]
-    frame = DataFrame(coded, mask=mask, data_type=np.tile([0, 0, 1], (400, 1)))
+    mask = np.arange(700)[:, None] % 5 == [9, 9, 0]
+    frame = DataFrame(coded, mask=mask, data_type=np.tile([0, 0, 1], (700, 1)))
     test = TigramiteTest(mask_type="y")
     test.set_dataframe(frame)
     rows = coded[~mask[:, 2]]
@@ -73,7 +73,7 @@ def test_missing_values(series):
 
 
 def test_without_evidence_the_link_is_kept(series):
-    x, y, z = series[:, :1], series[:, 2:], np.arange(400.0)[:, None]
+    x, y, z = series[:, :1], series[:, 2:], np.arange(700.0)[:, None]
     with pytest.warns(UserWarning, match="kept without a test"):
         found = TigramiteTest().run_test_raw(x, y, z, z_type=np.ones_like(z), alpha_or_thres=0.01)
     assert found == (1, 0, True)
