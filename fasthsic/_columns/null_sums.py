@@ -79,6 +79,11 @@ def _target_shape(target: Target, prepared: Prepared) -> np.ndarray:
     if isinstance(prepared, AsFactor) and not (prepared.exact and target.kernel == "gaussian"):
         return factor_shape(prepared.matrix)
     kernel = distance_kernel("gaussian", target.values, 1.0)
+    # Where a test would build a factor of one column, the target's own serves.
+    is_factored = kernel.columns == 1 and kernel.n >= TEST.least_rows_for_factors
+    if is_factored and isinstance(prepared, AsFactor):
+        diagonal = prepared.diagonal()
+        return _shape_of(held_by_sample(kernel, u_squares(diagonal), diagonal, prepared.matrix))
     return _shape_of(centre_pair(kernel, kernel).x)
 
 

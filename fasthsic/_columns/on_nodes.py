@@ -16,8 +16,7 @@ from fasthsic._native.reading.chunks import Chunk
 # The places of a column's rungs. The base is first, since categories have that alone. A narrower
 # one would need thrice the bins, and 27 times the work for its shape.
 COLUMN_RUNGS = (BASE, WIDE, BASE + 1)
-CACHE_BYTES = 1 << 20  # of targets in one visit, so that they stay in the second-level cache
-LEAST_WIDTH = 8 * LINE  # with fewer, sorting the column anew would cost more than the cache saves
+BATCH_WIDTH = 32 * LINE  # of targets in one visit: beside so many, sorting a column costs little
 LEAST_SQUARES = 1e-9  # of |A|^2, for a kernel with entries up to 1: less is a lone row's rounding
 
 
@@ -31,7 +30,7 @@ def batches(groups: Sequence[Sequence[TargetSide]]) -> Iterator[slice]:
     start = width = 0
     for index, group in enumerate(groups):
         own = sum(map(_width, group))
-        if width and width + own > max(LEAST_WIDTH, CACHE_BYTES // (4 * group[0].n)):
+        if width and width + own > BATCH_WIDTH:
             yield slice(start, index)
             start, width = index, 0
         width += own

@@ -49,8 +49,7 @@ def test_traits_of_every_kind(multiscale, missing, store):
 
 
 def test_several_batches_and_lots_and_long_targets(monkeypatch):
-    monkeypatch.setattr(on_nodes, "LEAST_WIDTH", 20)
-    monkeypatch.setattr(on_nodes, "CACHE_BYTES", 0)
+    monkeypatch.setattr(on_nodes, "BATCH_WIDTH", 20)
     monkeypatch.setattr(separately, "TARGETS_BYTES", 4 * 700 * separately.BYTES_A_ROW)
     X, y = problem(700)
     with routes.forced(routes.Route.CELLS):

@@ -7,19 +7,20 @@ and E_g that of e, a U-centred kernel A on the nodes has
 
 So each row costs only additions, which serve every bandwidth of the column. They are in float32,
 which halves the memory that bounds their speed, and errs by a millionth of the sums.
+
+A few columns are held, and meet each line of targets (see lines.pxd) in turn while it is in the
+cache. No column's sums depend on which others are held with it.
 """
 
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.arena cimport Arena, Scratch, take_bytes, take_doubles
 from fasthsic._native.cells.bins cimport Binned, bin_column, carve_binned
-from fasthsic._native.cells.column cimport (
-    CATEGORICAL, NO_GROUP, SortedColumn, gaps_of, has_gaps,
-)
+from fasthsic._native.cells.column cimport CATEGORICAL, SortedColumn, has_gaps
+from fasthsic._native.cells.lines cimport WIDTH, apply_form, sum_line
 from fasthsic._native.cells.nodes cimport (
     Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, find_leading, most_nodes, node_shape,
     u_centre,
@@ -28,24 +29,17 @@ from fasthsic._native.cells.observed cimport (
     Observed, OnObserved, Strata, count_strata, describe_observed, view_strata,
 )
 from fasthsic._native.cells.tables cimport table_count
-from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
+from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_runs
 from fasthsic._native.reading.column_scale cimport is_tame
-from fasthsic._native.simd cimport (
-    LANES, STEP, add_scaled, dot, exp_minus, load, splat, store, vec,
-)
-
-cdef extern from "simd_floats.h" nogil:
-    ctypedef float float_vec  # 2 * LANES of them
-    float_vec load_floats(const float* address)
-    void store_floats(float* address, float_vec value)
-    float_vec zero_floats()
+from fasthsic._native.simd cimport STEP, dot, exp_minus
 
 cdef enum:
-    WIDTH = 16  # floats in a cache line
-    VECTORS = WIDTH // LANES
-    RUN = 256  # rows that are added in float32, before their sum goes on in float64
     MOST_RUNGS = 3
     LEAST_ROWS = 4  # of the unbiased statistic
+    CACHED_BYTES = 1 << 18  # lines this small all stay in the second-level cache, with none held
+    MOST_HELD = 32  # then under a tenth of a line's reads miss that cache
+    HELD_ROWS = 1 << 18  # in all the held columns, which bounds a thread's scratch
+    USUAL_NODES = 24  # the bins of a normal column; fewer columns are held if they have more
 
 LINE = WIDTH
 
@@ -76,32 +70,55 @@ cdef struct Job:
     PairSums* pairs  # out: (selected columns, count), likewise
     OnObserved* on_observed  # out: the same, with strata
 
-cdef struct Buffers:
+cdef struct Held:  # a column that waits for its turn with each line
+    Py_ssize_t index, forms
     Binned binned
-    Nodes nodes
-    ShapeBuffers shape
     # A form is a matrix M on the nodes and a vector m. Each column of the lines gives S'MS and m'S.
-    double* matrices  # (MOST_RUNGS, nodes, nodes)
+    double* matrices  # (forms, nodes, nodes), in the pool
     double* vectors  # (MOST_RUNGS, nodes)
     double* quadratic  # (MOST_RUNGS, line_count * WIDTH)
     double* linear  # the same
-    double* sums  # (nodes, WIDTH): S, for the line in hand
     double* gap_sums  # (line_count * WIDTH,)
+
+cdef struct Buffers:
+    Held* held  # (most_held(job),)
+    Py_ssize_t held_count, pool_used
+    double* pool  # has room for any column's matrices, past the first `shared_pool(job)` entries
+    Nodes nodes
+    ShapeBuffers shape
+    double* sums  # (nodes, WIDTH): S, for the line in hand
+
+
+cdef inline Py_ssize_t most_held(const Job* job) noexcept nogil:
+    if job.line_count * job.limits.n * WIDTH * sizeof(float) <= CACHED_BYTES:
+        return 1
+    return max(1, min(<Py_ssize_t>MOST_HELD, HELD_ROWS // job.limits.n))
+
+
+cdef inline Py_ssize_t shared_pool(const Job* job) noexcept nogil:
+    return (most_held(job) - 1) * MOST_RUNGS * USUAL_NODES * USUAL_NODES
 
 
 cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
     cdef const Job* job = <const Job*>data
     cdef Buffers* buffers = <Buffers*>out
-    cdef Py_ssize_t most = most_nodes(job.limits.n), width = job.line_count * WIDTH
-    carve_binned(arena, job.limits, &buffers.binned)
+    cdef Py_ssize_t most = most_nodes(job.limits.n), width = job.line_count * WIDTH, k
+    cdef Held held
+    buffers.held = <Held*>take_bytes(arena, most_held(job) * sizeof(Held))
+    for k in range(most_held(job)):
+        carve_binned(arena, job.limits, &held.binned)
+        held.vectors = take_doubles(arena, MOST_RUNGS * most)
+        held.quadratic = take_doubles(arena, MOST_RUNGS * width)
+        held.linear = take_doubles(arena, MOST_RUNGS * width)
+        held.gap_sums = take_doubles(arena, width)
+        if buffers.held:  # NULL while the arena is only being measured
+            buffers.held[k] = held
+    buffers.held_count = buffers.pool_used = 0
+    # `exp_minus` rounds up to a STEP.
+    buffers.pool = take_doubles(arena, shared_pool(job) + MOST_RUNGS * most * most + STEP)
     carve_nodes(arena, job.limits.n, &buffers.nodes)
     carve_shape(arena, job.limits.n, &buffers.shape)
-    buffers.matrices = take_doubles(arena, MOST_RUNGS * most * most + STEP)  # `exp_minus` rounds up
-    buffers.vectors = take_doubles(arena, MOST_RUNGS * most)
-    buffers.quadratic = take_doubles(arena, MOST_RUNGS * width)
-    buffers.linear = take_doubles(arena, MOST_RUNGS * width)
     buffers.sums = take_doubles(arena, most * WIDTH)
-    buffers.gap_sums = take_doubles(arena, width)
 
 
 cdef double fill_kernel(const Binned* binned, double bandwidth, double* matrix) noexcept nogil:
@@ -140,143 +157,81 @@ cdef void centre(const Binned* binned, double* matrix, double* means) noexcept n
         matrix[g] *= scale
 
 
-cdef void set_statistic(Py_ssize_t form, Buffers* buffers) noexcept nogil:
+cdef inline void set_weights(const Binned* binned, Nodes* nodes) noexcept nogil:
+    nodes.count = binned.count
+    memcpy(nodes.weights, binned.sizes, binned.count * sizeof(double))
+
+
+cdef void set_statistic(Py_ssize_t form, Held* held, Nodes* nodes) noexcept nogil:
     """U-centre the kernel that is a form's matrix, and let its vector be the diagonal.
 
-    The buffers' `nodes` then stand for it.
+    The `nodes` then stand for it.
     """
-    cdef const Binned* binned = &buffers.binned
-    cdef Nodes* nodes = &buffers.nodes
+    cdef const Binned* binned = &held.binned
     cdef Py_ssize_t count = binned.count, g
-    nodes.count = count
-    memcpy(nodes.weights, binned.sizes, count * sizeof(double))
-    memcpy(nodes.matrix, buffers.matrices + form * count * count, count * count * sizeof(double))
+    set_weights(binned, nodes)
+    memcpy(nodes.matrix, held.matrices + form * count * count, count * count * sizeof(double))
     u_centre(nodes, binned.column.observed, 1)
-    memcpy(buffers.matrices + form * count * count, nodes.matrix, count * count * sizeof(double))
+    memcpy(held.matrices + form * count * count, nodes.matrix, count * count * sizeof(double))
     for g in range(count):
-        buffers.vectors[form * count + g] = nodes.matrix[g * count + g]
+        held.vectors[form * count + g] = nodes.matrix[g * count + g]
 
 
-cdef Py_ssize_t set_ladder(const Job* job, Buffers* buffers, ColumnSums* out) noexcept nogil:
+cdef Py_ssize_t set_ladder(const Job* job, Held* held, Buffers* buffers,
+                           ColumnSums* out) noexcept nogil:
     """Make a form of each rung; return how many."""
-    cdef const Binned* binned = &buffers.binned
+    cdef const Binned* binned = &held.binned
     cdef Py_ssize_t forms = 1 if binned.column.form == CATEGORICAL else job.rung_count, k
     for k in range(forms):
         out.rungs[k].closeness = fill_kernel(binned, job.rungs[k],
-                                             buffers.matrices + k * binned.count * binned.count)
-        set_statistic(k, buffers)
+                                             held.matrices + k * binned.count * binned.count)
+        set_statistic(k, held, &buffers.nodes)
         node_shape(&buffers.nodes, &buffers.shape, &out.rungs[k].shape)
         find_leading(&buffers.nodes, &buffers.shape, &out.rungs[k].shape)
     return forms
 
 
-cdef Py_ssize_t set_values(Buffers* buffers, ColumnSums* out) noexcept nogil:
+cdef Py_ssize_t set_values(Held* held, Buffers* buffers, ColumnSums* out) noexcept nogil:
     """Make a form of the statistic, and one of NHSIC whose vector gives the trend; return 2."""
-    cdef const Binned* binned = &buffers.binned
+    cdef const Binned* binned = &held.binned
     cdef const SortedColumn* column = &binned.column
     cdef Py_ssize_t count = binned.count, g
-    fill_kernel(binned, 1, buffers.matrices)
-    centre(binned, buffers.matrices, buffers.vectors)
-    memcpy(buffers.matrices + count * count, buffers.matrices, count * count * sizeof(double))
-    set_statistic(0, buffers)
+    fill_kernel(binned, 1, held.matrices)
+    centre(binned, held.matrices, held.vectors)
+    memcpy(held.matrices + count * count, held.matrices, count * count * sizeof(double))
+    set_statistic(0, held, &buffers.nodes)
     node_shape(&buffers.nodes, &buffers.shape, &out.rungs[0].shape)
     for g in range(count):
-        buffers.vectors[count + g] = 0
+        held.vectors[count + g] = 0
         if column.form != CATEGORICAL and is_tame(&column.scale, column.groups[g].value):
-            buffers.vectors[count + g] = binned.places[g]
+            held.vectors[count + g] = binned.places[g]
     return 2
 
 
-cdef inline void add_rows(const float* line, const int32_t* rows, Py_ssize_t count,
-                          double* out) noexcept nogil:
-    """out (WIDTH,) += the sum of some rows of a line, in four chains so that no addition waits."""
-    cdef float_vec[2 * VECTORS] sums  # (4, VECTORS / 2)
-    cdef float[WIDTH] total
-    cdef Py_ssize_t parts = VECTORS // 2, first, stop, i, u, k
-    for first from 0 <= first < count by RUN:
-        stop = min(first + RUN, count)
-        for k in range(4 * parts):
-            sums[k] = zero_floats()
-        for i in range(first, stop - stop % 4, 4):
-            for u in range(4):
-                for k in range(parts):
-                    sums[u * parts + k] += load_floats(line + <Py_ssize_t>rows[i + u] * WIDTH
-                                                       + 2 * LANES * k)
-        for i in range(stop - stop % 4, stop):
-            for k in range(parts):
-                sums[k] += load_floats(line + <Py_ssize_t>rows[i] * WIDTH + 2 * LANES * k)
-        for k in range(parts):
-            store_floats(total + 2 * LANES * k, (sums[k] + sums[parts + k])
-                         + (sums[2 * parts + k] + sums[3 * parts + k]))
-        for k in range(WIDTH):
-            out[k] += total[k]
-
-
-cdef void sum_line(const Binned* binned, const float* line, const double* totals, double* sums,
-                   double* gap_sums) noexcept nogil:
-    """Fill `sums` (count, WIDTH) for the nodes, and `gap_sums` (WIDTH,)."""
-    cdef const SortedColumn* column = &binned.column
-    cdef double[WIDTH] rest
-    cdef Py_ssize_t g
-    memset(sums, 0, binned.count * WIDTH * sizeof(double))
-    memset(gap_sums, 0, WIDTH * sizeof(double))
-    add_rows(line, column.order + gaps_of(column).first, gaps_of(column).count, gap_sums)
-    for g in range(column.group_count):
-        if g != column.unlisted:
-            add_rows(line, column.order + column.groups[g].first, column.groups[g].count,
-                     sums + binned.node_of_group[g] * WIDTH)
-    if column.unlisted != NO_GROUP:
-        memcpy(rest, totals, sizeof(rest))
-        add_scaled(rest, gap_sums, -1, WIDTH)
-        for g in range(binned.count):
-            add_scaled(rest, sums + g * WIDTH, -1, WIDTH)
-        add_scaled(sums + binned.node_of_group[column.unlisted] * WIDTH, rest, 1, WIDTH)
-
-
-cdef void apply_form(const double* matrix, const double* vector, const double* sums,
-                     Py_ssize_t count, double* quadratic, double* linear) noexcept nogil:
-    """Fill S'MS and m'S, (WIDTH,) each, for a symmetric M."""
-    cdef vec[VECTORS] inner, squares, plain
-    cdef Py_ssize_t g, h, k
-    for k in range(VECTORS):
-        squares[k] = plain[k] = splat(0)
-    for g in range(count):
-        for k in range(VECTORS):
-            inner[k] = load(sums + g * WIDTH + k * LANES) * (matrix[g * count + g] / 2)
-        for h in range(g):
-            for k in range(VECTORS):
-                inner[k] += load(sums + h * WIDTH + k * LANES) * matrix[g * count + h]
-        for k in range(VECTORS):
-            squares[k] += load(sums + g * WIDTH + k * LANES) * inner[k]
-            plain[k] += load(sums + g * WIDTH + k * LANES) * vector[g]
-    for k in range(VECTORS):
-        store(quadratic + k * LANES, squares[k] * 2.0)
-        store(linear + k * LANES, plain[k])
-
-
-cdef void finish_pair(const Job* job, Py_ssize_t target, Py_ssize_t forms, const Buffers* buffers,
+cdef void finish_pair(const Job* job, Py_ssize_t target, const Held* held, const Nodes* nodes,
                       PairSums* out) noexcept nogil:
     cdef Py_ssize_t width = job.line_count * WIDTH, diagonal = job.starts[target + 1] - 2, k, j
     cdef Observed observed
     cdef Py_ssize_t marked = job.marked[target]
-    for k in range(forms):
+    for k in range(held.forms):
         for j in range(job.starts[target], diagonal):
-            out.products[k] += buffers.quadratic[k * width + j]
+            out.products[k] += held.quadratic[k * width + j]
         if job.rungs or k == 0:
-            out.products[k] -= buffers.linear[k * width + diagonal]
+            out.products[k] -= held.linear[k * width + diagonal]
     if job.rungs:
         return
-    out.products[2] = buffers.linear[width + diagonal + 1]
-    if marked and has_gaps(&buffers.binned.column):  # the classes are the strata
-        count_strata(&buffers.binned.column, job.strata + target, &observed)
+    out.products[2] = held.linear[width + diagonal + 1]
+    if marked and has_gaps(&held.binned.column):  # the classes are the strata
+        count_strata(&held.binned.column, job.strata + target, &observed)
         marked = <Py_ssize_t>min(observed.sizes[0], observed.sizes[1])
-    out.tables = table_count(&buffers.nodes, marked) if job.marked[target] else INFINITY
+    out.tables = table_count(nodes, marked) if job.marked[target] else INFINITY
 
 
-cdef void describe_gaps(const Job* job, Py_ssize_t target, const ColumnSums* own,
-                        const PairSums* pair, Buffers* buffers, OnObserved* out) noexcept nogil:
-    cdef const SortedColumn* column = &buffers.binned.column
-    cdef const double* sums = buffers.gap_sums + job.starts[target]
+cdef void describe_gaps(const Job* job, Py_ssize_t target, const Held* held, const PairSums* pair,
+                        Buffers* buffers, OnObserved* out) noexcept nogil:
+    cdef const ColumnSums* own = job.columns + held.index
+    cdef const SortedColumn* column = &held.binned.column
+    cdef const double* sums = held.gap_sums + job.starts[target]
     cdef Observed observed
     cdef Py_ssize_t k
     count_strata(column, job.strata + target, &observed)
@@ -290,30 +245,53 @@ cdef void describe_gaps(const Job* job, Py_ssize_t target, const ColumnSums* own
                       &buffers.shape, out)
 
 
-cdef void sum_column(void* data, Py_ssize_t index, Entries* entries, void* scratch) noexcept nogil:
+cdef void meet_line(const Job* job, Py_ssize_t line, Held* held, double* sums) noexcept nogil:
+    cdef Py_ssize_t count = held.binned.count, width = job.line_count * WIDTH, at = line * WIDTH, k
+    sum_line(&held.binned, job.lines + at * job.limits.n, job.totals + at, sums, held.gap_sums + at)
+    for k in range(held.forms):
+        apply_form(held.matrices + k * count * count, held.vectors + k * count, sums, count,
+                   held.quadratic + k * width + at, held.linear + k * width + at)
+
+
+cdef void finish_column(const Job* job, const Held* held, Buffers* buffers) noexcept nogil:
+    cdef Py_ssize_t first = held.index * job.count, target
+    set_weights(&held.binned, &buffers.nodes)
+    for target in range(job.count):
+        finish_pair(job, target, held, &buffers.nodes, job.pairs + first + target)
+    if has_gaps(&held.binned.column):
+        for target in range(job.count):
+            describe_gaps(job, target, held, job.pairs + first + target, buffers,
+                          job.on_observed + first + target)
+
+
+cdef void sum_held(void* data, void* scratch) noexcept nogil:
     cdef const Job* job = <const Job*>data
     cdef Buffers* buffers = <Buffers*>scratch
-    cdef Binned* binned = &buffers.binned
+    cdef Py_ssize_t line, k
+    for line in range(job.line_count):
+        for k in range(buffers.held_count):
+            meet_line(job, line, buffers.held + k, buffers.sums)
+    for k in range(buffers.held_count):
+        finish_column(job, buffers.held + k, buffers)
+    buffers.held_count = buffers.pool_used = 0
+
+
+cdef void hold_column(void* data, Py_ssize_t index, Entries* entries, void* scratch) noexcept nogil:
+    cdef const Job* job = <const Job*>data
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef Held* held = buffers.held + buffers.held_count
+    cdef Binned* binned = &held.binned
     cdef ColumnSums* out = job.columns + index
     if not bin_column(entries, job.rungs == NULL, binned) or binned.column.observed < LEAST_ROWS:
         return
-    cdef Py_ssize_t count = binned.count, width = job.line_count * WIDTH, line, k, target
-    cdef Py_ssize_t forms = (set_ladder(job, buffers, out) if job.rungs
-                             else set_values(buffers, out))
-    out.nodes, out.observed = count, binned.column.observed
-    for line in range(job.line_count):
-        sum_line(binned, job.lines + line * entries.n * WIDTH, job.totals + line * WIDTH,
-                 buffers.sums, buffers.gap_sums + line * WIDTH)
-        for k in range(forms):
-            apply_form(buffers.matrices + k * count * count, buffers.vectors + k * count,
-                       buffers.sums, count, buffers.quadratic + k * width + line * WIDTH,
-                       buffers.linear + k * width + line * WIDTH)
-    for target in range(job.count):
-        finish_pair(job, target, forms, buffers, job.pairs + index * job.count + target)
-    if has_gaps(&binned.column):
-        for target in range(job.count):
-            k = index * job.count + target
-            describe_gaps(job, target, out, job.pairs + k, buffers, job.on_observed + k)
+    held.index, held.matrices = index, buffers.pool + buffers.pool_used
+    held.forms = (set_ladder(job, held, buffers, out) if job.rungs
+                  else set_values(held, buffers, out))
+    out.nodes, out.observed = binned.count, binned.column.observed
+    buffers.held_count += 1
+    buffers.pool_used += held.forms * binned.count * binned.count
+    if buffers.held_count == most_held(job) or buffers.pool_used > shared_pool(job):
+        sum_held(data, scratch)
 
 
 cdef class NodeTargets:
@@ -356,9 +334,9 @@ cdef class NodeTargets:
         job.limits, job.columns = chunk.limits, <ColumnSums*><size_t>columns.ctypes.data
         job.pairs = <PairSums*><size_t>pairs.ctypes.data
         job.on_observed = <OnObserved*><size_t>on_observed.ctypes.data
-        visit_columns(sum_column, &job, chunk, selection, 3 + job.line_count,  # rough times
-                      1000 * job.rung_count + 300 * job.line_count,
-                      Scratch(sizeof(Buffers), carve, &job))
+        visit_runs(hold_column, sum_held, most_held(&job), &job, chunk, selection,
+                   3 + job.line_count, 1000 * job.rung_count + 300 * job.line_count,  # rough times
+                   Scratch(sizeof(Buffers), carve, &job))
         return columns, pairs, on_observed
 
     def on_ladder(self, Chunk chunk, selection, const double[::1] rungs):

@@ -1,0 +1,86 @@
+# A binned column against a *line*: WIDTH columns of targets in float32, a cache line to a row.
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from fasthsic._native.cells.bins cimport Binned
+from fasthsic._native.cells.column cimport NO_GROUP, SortedColumn, gaps_of
+from fasthsic._native.simd cimport LANES, add_scaled, load, splat, store, vec
+
+cdef extern from "simd_floats.h" nogil:
+    ctypedef float float_vec  # 2 * LANES of them
+    float_vec load_floats(const float* address)
+    void store_floats(float* address, float_vec value)
+    float_vec zero_floats()
+
+cdef enum:
+    WIDTH = 16  # floats in a cache line
+    VECTORS = WIDTH // LANES
+    RUN = 256  # rows that are added in float32, before their sum goes on in float64
+
+
+cdef inline void add_rows(const float* line, const int32_t* rows, Py_ssize_t count,
+                          double* out) noexcept nogil:
+    """out (WIDTH,) += the sum of some rows of a line, in four chains so that no addition waits."""
+    cdef float_vec[2 * VECTORS] sums  # (4, VECTORS / 2)
+    cdef float[WIDTH] total
+    cdef Py_ssize_t parts = VECTORS // 2, first, stop, i, u, k
+    for first from 0 <= first < count by RUN:
+        stop = min(first + RUN, count)
+        for k in range(4 * parts):
+            sums[k] = zero_floats()
+        for i in range(first, stop - stop % 4, 4):
+            for u in range(4):
+                for k in range(parts):
+                    sums[u * parts + k] += load_floats(line + <Py_ssize_t>rows[i + u] * WIDTH
+                                                       + 2 * LANES * k)
+        for i in range(stop - stop % 4, stop):
+            for k in range(parts):
+                sums[k] += load_floats(line + <Py_ssize_t>rows[i] * WIDTH + 2 * LANES * k)
+        for k in range(parts):
+            store_floats(total + 2 * LANES * k, (sums[k] + sums[parts + k])
+                         + (sums[2 * parts + k] + sums[3 * parts + k]))
+        for k in range(WIDTH):
+            out[k] += total[k]
+
+
+cdef inline void sum_line(const Binned* binned, const float* line, const double* totals,
+                          double* sums, double* gap_sums) noexcept nogil:
+    """Fill `sums` (count, WIDTH) for the nodes, and `gap_sums` (WIDTH,)."""
+    cdef const SortedColumn* column = &binned.column
+    cdef double[WIDTH] rest
+    cdef Py_ssize_t g
+    memset(sums, 0, binned.count * WIDTH * sizeof(double))
+    memset(gap_sums, 0, WIDTH * sizeof(double))
+    add_rows(line, column.order + gaps_of(column).first, gaps_of(column).count, gap_sums)
+    for g in range(column.group_count):
+        if g != column.unlisted:
+            add_rows(line, column.order + column.groups[g].first, column.groups[g].count,
+                     sums + binned.node_of_group[g] * WIDTH)
+    if column.unlisted != NO_GROUP:
+        memcpy(rest, totals, sizeof(rest))
+        add_scaled(rest, gap_sums, -1, WIDTH)
+        for g in range(binned.count):
+            add_scaled(rest, sums + g * WIDTH, -1, WIDTH)
+        add_scaled(sums + binned.node_of_group[column.unlisted] * WIDTH, rest, 1, WIDTH)
+
+
+cdef inline void apply_form(const double* matrix, const double* vector, const double* sums,
+                            Py_ssize_t count, double* quadratic, double* linear) noexcept nogil:
+    """Fill S'MS and m'S, (WIDTH,) each, for a symmetric M."""
+    cdef vec[VECTORS] inner, squares, plain
+    cdef Py_ssize_t g, h, k
+    for k in range(VECTORS):
+        squares[k] = plain[k] = splat(0)
+    for g in range(count):
+        for k in range(VECTORS):
+            inner[k] = load(sums + g * WIDTH + k * LANES) * (matrix[g * count + g] / 2)
+        for h in range(g):
+            for k in range(VECTORS):
+                inner[k] += load(sums + h * WIDTH + k * LANES) * matrix[g * count + h]
+        for k in range(VECTORS):
+            squares[k] += load(sums + g * WIDTH + k * LANES) * inner[k]
+            plain[k] += load(sums + g * WIDTH + k * LANES) * vector[g]
+    for k in range(VECTORS):
+        store(quadratic + k * LANES, squares[k] * 2.0)
+        store(linear + k * LANES, plain[k])
