@@ -1,4 +1,4 @@
-"""Every column against a target, beside a loop over lingam's test."""
+"""Every column against a target, beside a loop over lingam's test; and against many targets."""
 
 from functools import partial
 
@@ -29,4 +29,24 @@ def job(d, **options):
     )
 
 
-JOBS = [job(500), job(10_000, group="screening")]  # the second loop takes minutes
+def genotypes_and_traits():
+    rng = np.random.default_rng(0)
+    calls = rng.binomial(2, rng.uniform(0.05, 0.5, 10_000), (2_000, 10_000)).astype(np.int8)
+    return calls, rng.standard_normal((2_000, 100)) + 0.2 * calls[:, :100]
+
+
+def one_by_one(module, X, traits):
+    return [module.hsic_screen(X, y, multiscale=False) for y in traits.T]
+
+
+JOBS = [
+    job(500),
+    job(10_000, group="screening"),  # this loop takes minutes
+    Job(
+        "hsic_screen, 100 traits separately, n = 2,000, 10,000 genotypes, one scale",
+        data=genotypes_and_traits,
+        ours=partial(fasthsic.hsic_screen, separately=True, multiscale=False),
+        peers=[Peer("a loop over hsic_screen", "fasthsic", one_by_one)],
+        target=5,
+    ),
+]

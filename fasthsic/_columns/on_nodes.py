@@ -25,6 +25,11 @@ def _width(nulls: TargetSide) -> int:
     return nulls.factor.shape[1] + 2
 
 
+def places_of(mask: np.ndarray) -> np.ndarray | slice:
+    """An index for a mask, which copies nothing if all are chosen."""
+    return slice(None) if mask.all() else np.flatnonzero(mask)
+
+
 def batches(groups: Sequence[Sequence[TargetSide]]) -> Iterator[slice]:
     """Runs of groups of targets, each to be visited together."""
     start = width = 0
@@ -82,7 +87,7 @@ class OnNodes:
         self, observed: np.ndarray, fields: np.ndarray
     ) -> list[tuple[Side, np.ndarray]]:
         rows = np.where(observed > 0, observed, self.targets[0].n)
-        return [nulls.on_observed_rows(rows, fields[:, k]) for k, nulls in enumerate(self.targets)]
+        return [nulls.on_observed_rows(rows, fields[k]) for k, nulls in enumerate(self.targets)]
 
     def on_ladder(self, chunk: Chunk, columns: np.ndarray) -> LadderSums:
         """At each rung of each column's kernel on its bins."""
@@ -94,7 +99,7 @@ class OnNodes:
         useful[1:] &= nodes > 2  # on two, the kernels are multiples of each other once centred
         useful[2] &= base - narrow > LEAST_CHANGE * np.minimum(base, 1 - base)
         sides = [Side(np.column_stack([shape, nodes])) for shape in shapes]
-        products = pairs[:, :, : len(COLUMN_RUNGS)].transpose(1, 2, 0)
+        products = pairs[:, :, : len(COLUMN_RUNGS)].transpose(0, 2, 1)
         return LadderSums(useful, sides, rows, products, self._target_sides(rows, on_rows))
 
     def on_values(
@@ -106,20 +111,19 @@ class OnNodes:
         """
         own, pairs, on_rows = self._native.on_values(chunk, columns)
         few = own[:, 0] > 0
-        at, sums = np.flatnonzero(few), []
+        at, sums = places_of(few), []
         side, sigma, rows, trace = (
             known.side.take(at),
             known.sigma[at],
             known.rows[at],
             known.category_trace[at],
         )
-        pairs, sides = pairs[at].transpose(1, 2, 0), self._target_sides(rows, on_rows[at])
+        pairs, sides = pairs[:, at].transpose(0, 2, 1), self._target_sides(rows, on_rows[:, at])
+        same_nodes = side.values == own[at, 0]  # as those from which tables are listed
         for nulls, (product, nhsic, trend, tables), (y, doubtful) in zip(
             self.targets, pairs, sides, strict=True
         ):
-            tables = np.where(
-                side.values == own[at, 0], tables, np.inf
-            )  # listed from the same nodes
+            tables = np.where(same_nodes, tables, np.inf)
             relevance = nulls.relevance(nhsic, trace)
             sums.append(
                 ColumnSums(relevance, product, tables, side, sigma, rows, y, trace, trend, doubtful)

@@ -58,7 +58,7 @@ class Side:
     def values(self) -> np.ndarray:
         return self.table[..., -1]
 
-    def take(self, columns: np.ndarray) -> "Side":
+    def take(self, columns: np.ndarray | slice) -> "Side":
         """Those of some columns. One that all columns share stays as it is."""
         return self if self.table.ndim == 1 else Side(self.table[columns])
 

@@ -56,6 +56,23 @@ def test_several_batches_and_lots_and_long_targets(monkeypatch):
         assert_same_as_a_loop(X, y, [y[name] for name in y])
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("multiscale", [False, True])
+def test_a_column_does_not_depend_on_those_held_with_it(multiscale, order):
+    rng = np.random.default_rng(1)
+    X = rng.binomial(2, rng.uniform(0.02, 0.5, 600), (1000, 600)).astype(float)
+    X[:, 5:400:9], X[:, 40:400:50] = rng.normal(size=(1000, 44)), 1
+    X[:, 100:110], X[::7, ::11] = rng.integers(100, size=(1000, 10)), np.nan  # these fill the pool
+    X, y = np.asarray(X, order=order), rng.normal(size=(1000, 7)) + 0.2 * X[:, 1:4].sum(1)[:, None]
+    labels = np.arange(600) // 10 == 10
+    options = {"multiscale": multiscale, "nan_policy": "omit"}
+    found = assert_same_as_a_loop(X, y, y.T, categorical=labels, **options)
+    for some in slice(None, None, -1), slice(99, 102):
+        again = hsic_screen(X[:, some], y, separately=True, categorical=labels[some], **options)
+        np.testing.assert_array_equal(again.statistic, found.statistic[some])
+        np.testing.assert_array_equal(again.log_pvalue, found.log_pvalue[some])
+
+
 def test_each_trait_keeps_its_own_rows_with_covariates():
     X, y = problem(missing=0.05)
     age, y = np.random.default_rng(1).normal(size=300), y[["height", "hdl", "alp"]].to_numpy()

@@ -205,7 +205,8 @@ def hsic_screen(
         labels, lots = None, [Lot([0], [target], [task], given)]
     count = len(labels or [None])
     require_memory(BYTES_A_TEST * source.d * count, f"a result of {source.d:,} x {count:,}")
-    numbers, tasks, parts = [], set(), []
+    numbers, tasks = [], set()
+    parts: list[tuple[np.ndarray, ...]] = []
     for lot in lots:
         conditions = conditions_of(lot.covariates)
         ladders = [
@@ -215,10 +216,10 @@ def hsic_screen(
         parts.append(significance_of(source, ladders, progress)[:5])
         numbers += lot.numbers
         tasks.update(lot.tasks)
-    order = np.argsort(numbers) if separately else 0
-    relevance, log_pvalue, null, sigma, sign = (
-        np.concatenate(field)[order].T for field in zip(*parts, strict=True)
-    )
+    if len(parts) > 1:
+        order = np.argsort(numbers)
+        parts = [tuple(np.concatenate(field)[order] for field in zip(*parts, strict=True))]
+    relevance, log_pvalue, null, sigma, sign = (f.T if separately else f[0] for f in parts[0])
     task, names = (
         "mixed" if len(tasks) > 1 else tasks.pop(),
         None if source.labels is None else list(source.labels),

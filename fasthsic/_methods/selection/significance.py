@@ -8,7 +8,7 @@ import numpy as np
 
 from fasthsic._columns.comparisons import Chunk
 from fasthsic._columns.null_sums import ColumnSums
-from fasthsic._columns.on_nodes import OnNodes, batches
+from fasthsic._columns.on_nodes import OnNodes, batches, places_of
 from fasthsic._input.sources import CHUNK_BYTES, Source
 from fasthsic._methods.selection.ladder import Ladder, Ladders
 from fasthsic._methods.selection.one_scale import log_pvalues
@@ -43,19 +43,19 @@ class _Tests:
 
     def _base_sums(
         self, chunk: Chunk, columns: np.ndarray
-    ) -> Iterator[tuple[int, np.ndarray, ColumnSums]]:
+    ) -> Iterator[tuple[int, np.ndarray | slice, ColumnSums]]:
         """In pieces: a target's number, some places in `columns`, and their sums."""
-        places, first = np.arange(len(columns)), self.bases[0].sums(chunk, columns)
-        yield 0, places, first
+        first = self.bases[0].sums(chunk, columns)
+        yield 0, slice(None), first
         for number in self._alone:
-            yield number, places, self.bases[number].sums(chunk, columns)
+            yield number, slice(None), self.bases[number].sums(chunk, columns)
         for numbers, batch in self._batches:
             few, sums = batch.on_values(chunk, columns, first)
             for number, own in zip(numbers, sums, strict=True):
                 if few.any():
-                    yield number, places[few], own
+                    yield number, places_of(few), own
                 if not few.all():
-                    yield number, places[~few], self.bases[number].sums(chunk, columns[~few])
+                    yield number, places_of(~few), self.bases[number].sums(chunk, columns[~few])
 
     def __call__(self, chunk: Chunk, columns: np.ndarray) -> Significance:
         shape = len(self.bases), len(columns)

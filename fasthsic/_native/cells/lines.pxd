@@ -17,6 +17,7 @@ cdef enum:
     WIDTH = 16  # floats in a cache line
     VECTORS = WIDTH // LANES
     RUN = 256  # rows that are added in float32, before their sum goes on in float64
+    LEAST_PART = 24  # rows: with fewer, starting on a part costs more than the cache saves
 
 
 cdef inline void add_rows(const float* line, const int32_t* rows, Py_ssize_t count,
@@ -44,19 +45,35 @@ cdef inline void add_rows(const float* line, const int32_t* rows, Py_ssize_t cou
             out[k] += total[k]
 
 
-cdef inline void sum_line(const Binned* binned, const float* line, const double* totals,
-                          double* sums, double* gap_sums) noexcept nogil:
-    """Fill `sums` (count, WIDTH) for the nodes, and `gap_sums` (WIDTH,)."""
+cdef inline void add_stretch(const Binned* binned, const float* line, Py_ssize_t stretch,
+                             Py_ssize_t stretches, double* sums) noexcept nogil:
+    """Add to `sums` (count, WIDTH) one of so many equal parts of each listed group's rows.
+
+    Those rise, so the same part of any group of any column lies in about the same rows.
+    """
+    cdef const SortedColumn* column = &binned.column
+    cdef Py_ssize_t g, size, first, stop
+    for g in range(column.group_count):
+        size = column.groups[g].count
+        if size >= LEAST_PART * stretches:
+            size = size // stretches // 4 * 4
+            first = stretch * size
+            stop = first + size if stretch + 1 < stretches else column.groups[g].count
+        else:
+            first, stop = 0, size * (stretch + 1 == stretches)
+        if g != column.unlisted and first < stop:
+            add_rows(line, column.order + column.groups[g].first + first, stop - first,
+                     sums + binned.node_of_group[g] * WIDTH)
+
+
+cdef inline void add_unlisted(const Binned* binned, const float* line, const double* totals,
+                              double* sums, double* gap_sums) noexcept nogil:
+    """Fill `gap_sums` (WIDTH,), and add to `sums` what is then left of the line's `totals`."""
     cdef const SortedColumn* column = &binned.column
     cdef double[WIDTH] rest
     cdef Py_ssize_t g
-    memset(sums, 0, binned.count * WIDTH * sizeof(double))
     memset(gap_sums, 0, WIDTH * sizeof(double))
     add_rows(line, column.order + gaps_of(column).first, gaps_of(column).count, gap_sums)
-    for g in range(column.group_count):
-        if g != column.unlisted:
-            add_rows(line, column.order + column.groups[g].first, column.groups[g].count,
-                     sums + binned.node_of_group[g] * WIDTH)
     if column.unlisted != NO_GROUP:
         memcpy(rest, totals, sizeof(rest))
         add_scaled(rest, gap_sums, -1, WIDTH)

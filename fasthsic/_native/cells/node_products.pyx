@@ -20,7 +20,7 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.arena cimport Arena, Scratch, take_bytes, take_doubles
 from fasthsic._native.cells.bins cimport Binned, bin_column, carve_binned
 from fasthsic._native.cells.column cimport CATEGORICAL, SortedColumn, has_gaps
-from fasthsic._native.cells.lines cimport WIDTH, apply_form, sum_line
+from fasthsic._native.cells.lines cimport WIDTH, add_stretch, add_unlisted, apply_form
 from fasthsic._native.cells.nodes cimport (
     Nodes, Shape, ShapeBuffers, carve_nodes, carve_shape, find_leading, most_nodes, node_shape,
     u_centre,
@@ -39,6 +39,7 @@ cdef enum:
     CACHED_BYTES = 1 << 18  # lines this small all stay in the second-level cache, with none held
     MOST_HELD = 32  # then under a tenth of a line's reads miss that cache
     HELD_ROWS = 1 << 18  # in all the held columns, which bounds a thread's scratch
+    STRETCH_ROWS = 448  # of a line, which nearly fill a first-level cache
     USUAL_NODES = 24  # the bins of a normal column; fewer columns are held if they have more
 
 LINE = WIDTH
@@ -66,8 +67,9 @@ cdef struct Job:
     const Strata* strata  # (count,), or NULL if no column may have gaps
     const double* rungs  # bandwidths in deviations; NULL for the column's own values, and 1
     Py_ssize_t rung_count
-    ColumnSums* columns  # out: (selected columns,), 0 on entry
-    PairSums* pairs  # out: (selected columns, count), likewise
+    Py_ssize_t selected  # columns
+    ColumnSums* columns  # out: (selected,), 0 on entry
+    PairSums* pairs  # out: (count, selected), likewise
     OnObserved* on_observed  # out: the same, with strata
 
 cdef struct Held:  # a column that waits for its turn with each line
@@ -78,6 +80,7 @@ cdef struct Held:  # a column that waits for its turn with each line
     double* vectors  # (MOST_RUNGS, nodes)
     double* quadratic  # (MOST_RUNGS, line_count * WIDTH)
     double* linear  # the same
+    double* sums  # (nodes, WIDTH): S, for the line in hand
     double* gap_sums  # (line_count * WIDTH,)
 
 cdef struct Buffers:
@@ -86,7 +89,6 @@ cdef struct Buffers:
     double* pool  # has room for any column's matrices, past the first `shared_pool(job)` entries
     Nodes nodes
     ShapeBuffers shape
-    double* sums  # (nodes, WIDTH): S, for the line in hand
 
 
 cdef inline Py_ssize_t most_held(const Job* job) noexcept nogil:
@@ -110,6 +112,7 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
         held.vectors = take_doubles(arena, MOST_RUNGS * most)
         held.quadratic = take_doubles(arena, MOST_RUNGS * width)
         held.linear = take_doubles(arena, MOST_RUNGS * width)
+        held.sums = take_doubles(arena, most * WIDTH)
         held.gap_sums = take_doubles(arena, width)
         if buffers.held:  # NULL while the arena is only being measured
             buffers.held[k] = held
@@ -118,7 +121,6 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
     buffers.pool = take_doubles(arena, shared_pool(job) + MOST_RUNGS * most * most + STEP)
     carve_nodes(arena, job.limits.n, &buffers.nodes)
     carve_shape(arena, job.limits.n, &buffers.shape)
-    buffers.sums = take_doubles(arena, most * WIDTH)
 
 
 cdef double fill_kernel(const Binned* binned, double bandwidth, double* matrix) noexcept nogil:
@@ -213,11 +215,12 @@ cdef void finish_pair(const Job* job, Py_ssize_t target, const Held* held, const
     cdef Py_ssize_t width = job.line_count * WIDTH, diagonal = job.starts[target + 1] - 2, k, j
     cdef Observed observed
     cdef Py_ssize_t marked = job.marked[target]
+    cdef double total
     for k in range(held.forms):
+        total = -held.linear[k * width + diagonal] if job.rungs or k == 0 else 0
         for j in range(job.starts[target], diagonal):
-            out.products[k] += held.quadratic[k * width + j]
-        if job.rungs or k == 0:
-            out.products[k] -= held.linear[k * width + diagonal]
+            total += held.quadratic[k * width + j]
+        out.products[k] = total
     if job.rungs:
         return
     out.products[2] = held.linear[width + diagonal + 1]
@@ -245,23 +248,35 @@ cdef void describe_gaps(const Job* job, Py_ssize_t target, const Held* held, con
                       &buffers.shape, out)
 
 
-cdef void meet_line(const Job* job, Py_ssize_t line, Held* held, double* sums) noexcept nogil:
-    cdef Py_ssize_t count = held.binned.count, width = job.line_count * WIDTH, at = line * WIDTH, k
-    sum_line(&held.binned, job.lines + at * job.limits.n, job.totals + at, sums, held.gap_sums + at)
-    for k in range(held.forms):
-        apply_form(held.matrices + k * count * count, held.vectors + k * count, sums, count,
-                   held.quadratic + k * width + at, held.linear + k * width + at)
+cdef void meet_line(const Job* job, Py_ssize_t number, Held* columns,
+                    Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at = number * WIDTH, width = job.line_count * WIDTH, stretch, nodes, c, k
+    cdef Py_ssize_t stretches = 1 + job.limits.n // STRETCH_ROWS * (most_held(job) > 1)
+    cdef const float* line = job.lines + at * job.limits.n
+    cdef Held* held
+    for c in range(count):
+        memset(columns[c].sums, 0, columns[c].binned.count * WIDTH * sizeof(double))
+    for stretch in range(stretches):
+        for c in range(count):
+            add_stretch(&columns[c].binned, line, stretch, stretches, columns[c].sums)
+    for c in range(count):
+        held, nodes = columns + c, columns[c].binned.count
+        add_unlisted(&held.binned, line, job.totals + at, held.sums, held.gap_sums + at)
+        for k in range(held.forms):
+            apply_form(held.matrices + k * nodes * nodes, held.vectors + k * nodes, held.sums,
+                       nodes, held.quadratic + k * width + at, held.linear + k * width + at)
 
 
 cdef void finish_column(const Job* job, const Held* held, Buffers* buffers) noexcept nogil:
-    cdef Py_ssize_t first = held.index * job.count, target
+    cdef Py_ssize_t target, at
     set_weights(&held.binned, &buffers.nodes)
     for target in range(job.count):
-        finish_pair(job, target, held, &buffers.nodes, job.pairs + first + target)
+        at = target * job.selected + held.index
+        finish_pair(job, target, held, &buffers.nodes, job.pairs + at)
     if has_gaps(&held.binned.column):
         for target in range(job.count):
-            describe_gaps(job, target, held, job.pairs + first + target, buffers,
-                          job.on_observed + first + target)
+            at = target * job.selected + held.index
+            describe_gaps(job, target, held, job.pairs + at, buffers, job.on_observed + at)
 
 
 cdef void sum_held(void* data, void* scratch) noexcept nogil:
@@ -269,8 +284,7 @@ cdef void sum_held(void* data, void* scratch) noexcept nogil:
     cdef Buffers* buffers = <Buffers*>scratch
     cdef Py_ssize_t line, k
     for line in range(job.line_count):
-        for k in range(buffers.held_count):
-            meet_line(job, line, buffers.held + k, buffers.sums)
+        meet_line(job, line, buffers.held, buffers.held_count)
     for k in range(buffers.held_count):
         finish_column(job, buffers.held + k, buffers)
     buffers.held_count = buffers.pool_used = 0
@@ -317,7 +331,7 @@ cdef class NodeTargets:
             views += (<char*>&one)[:sizeof(Strata)]
         self.owners = view, totals, starts, marked, strata, views
         self.job = Job(ColumnLimits(view.shape[1], False), &view[0, 0, 0], &totals[0, 0],
-                       view.shape[0], count, &starts[0], &marked[0], NULL, NULL, 0, NULL, NULL,
+                       view.shape[0], count, &starts[0], &marked[0], NULL, NULL, 0, 0, NULL, NULL,
                        NULL)
         if len(strata) == count:
             self.job.strata = <const Strata*><const char*>views
@@ -329,9 +343,10 @@ cdef class NodeTargets:
             raise ValueError("columns that may have gaps need the targets' strata")
         cdef Py_ssize_t count = selection.shape[0]
         columns = np.zeros((count, sizeof(ColumnSums) // 8))
-        pairs = np.zeros((count, job.count, sizeof(PairSums) // 8))
-        on_observed = np.zeros((count, job.count, sizeof(OnObserved) // 8 if job.strata else 0))
-        job.limits, job.columns = chunk.limits, <ColumnSums*><size_t>columns.ctypes.data
+        pairs = np.zeros((job.count, count, sizeof(PairSums) // 8))
+        on_observed = np.zeros((job.count, count, sizeof(OnObserved) // 8 if job.strata else 0))
+        job.limits, job.selected = chunk.limits, count
+        job.columns = <ColumnSums*><size_t>columns.ctypes.data
         job.pairs = <PairSums*><size_t>pairs.ctypes.data
         job.on_observed = <OnObserved*><size_t>on_observed.ctypes.data
         visit_runs(hold_column, sum_held, most_held(&job), &job, chunk, selection,
