@@ -30,6 +30,14 @@ def places_of(mask: np.ndarray) -> np.ndarray | slice:
     return slice(None) if mask.all() else np.flatnonzero(mask)
 
 
+def _write_columns(lines: np.ndarray, start: int, columns: np.ndarray) -> None:
+    """Put `columns` (n, count) side by side in `lines` (lines, n, LINE), from place `start` on."""
+    while columns.shape[1]:
+        room = lines[start // LINE, :, start % LINE :][:, : columns.shape[1]]
+        room[:] = columns[:, : room.shape[1]]
+        start, columns = start + room.shape[1], columns[:, room.shape[1] :]
+
+
 def batches(groups: Sequence[Sequence[TargetSide]]) -> Iterator[slice]:
     """Runs of groups of targets, each to be visited together."""
     start = width = 0
@@ -65,17 +73,16 @@ class OnNodes:
     @cached_property
     def _native(self) -> NodeTargets:
         n, starts = self.targets[0].n, np.cumsum([0, *map(_width, self.targets)])
-        count = -(-starts[-1] // LINE)
-        table = np.zeros((n, count * LINE), np.float32)
+        size = -(-starts[-1] // LINE) * n * LINE
+        memory = np.zeros(size + LINE, np.float32)  # so that a row of a line is a cache line
+        lines = memory[-memory.ctypes.data // 4 % LINE :][:size].reshape(-1, n, LINE)
         for target, start, stop in zip(self.targets, starts, starts[1:], strict=False):
-            factor = table[:, start : stop - 2]
-            factor[:] = target.factor
-            table[:, stop - 2] = np.einsum("ij,ij->i", factor, factor)
+            assert target.factor is not None
+            factor = target.factor.astype(np.float32)
+            _write_columns(lines, start, factor)
+            _write_columns(lines, stop - 2, np.einsum("ij,ij->i", factor, factor)[:, None])
             if target.trend is not None:
-                table[:, stop - 1] = target.trend
-        memory = np.empty(table.size + LINE, np.float32)  # so that a row of a line is a cache line
-        lines = memory[-memory.ctypes.data // 4 % LINE :][: table.size].reshape(count, n, LINE)
-        lines[:] = table.reshape(n, count, LINE).transpose(1, 0, 2)
+                _write_columns(lines, stop - 1, target.trend[:, None])
         return NodeTargets(
             lines,
             starts,

@@ -63,7 +63,7 @@ def test_a_column_does_not_depend_on_those_held_with_it(multiscale, order):
     X = rng.binomial(2, rng.uniform(0.02, 0.5, 600), (1000, 600)).astype(float)
     X[:, 5:400:9], X[:, 40:400:50] = rng.normal(size=(1000, 44)), 1
     X[:, 100:110], X[::7, ::11] = rng.integers(100, size=(1000, 10)), np.nan  # these fill the pool
-    X, y = np.asarray(X, order=order), rng.normal(size=(1000, 7)) + 0.2 * X[:, 1:4].sum(1)[:, None]
+    X, y = np.asarray(X, order=order), rng.normal(size=(1000, 8)) + 0.2 * X[:, 1:4].sum(1)[:, None]
     labels = np.arange(600) // 10 == 10
     options = {"multiscale": multiscale, "nan_policy": "omit"}
     found = assert_same_as_a_loop(X, y, y.T, categorical=labels, **options)

@@ -1,11 +1,10 @@
 # A binned column against a *line*: WIDTH columns of targets in float32, a cache line to a row.
 
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
 
 from fasthsic._native.cells.bins cimport Binned
 from fasthsic._native.cells.column cimport NO_GROUP, SortedColumn, gaps_of
-from fasthsic._native.simd cimport LANES, add_scaled, load, splat, store, vec
+from fasthsic._native.simd cimport LANES, load, splat, store, vec
 
 cdef extern from "simd_floats.h" nogil:
     ctypedef float float_vec  # 2 * LANES of them
@@ -54,6 +53,8 @@ cdef inline void add_stretch(const Binned* binned, const float* line, Py_ssize_t
     cdef const SortedColumn* column = &binned.column
     cdef Py_ssize_t g, size, first, stop
     for g in range(column.group_count):
+        if g == column.unlisted:
+            continue
         size = column.groups[g].count
         if size >= LEAST_PART * stretches:
             size = size // stretches // 4 * 4
@@ -61,7 +62,7 @@ cdef inline void add_stretch(const Binned* binned, const float* line, Py_ssize_t
             stop = first + size if stretch + 1 < stretches else column.groups[g].count
         else:
             first, stop = 0, size * (stretch + 1 == stretches)
-        if g != column.unlisted and first < stop:
+        if first < stop:
             add_rows(line, column.order + column.groups[g].first + first, stop - first,
                      sums + binned.node_of_group[g] * WIDTH)
 
@@ -70,16 +71,20 @@ cdef inline void add_unlisted(const Binned* binned, const float* line, const dou
                               double* sums, double* gap_sums) noexcept nogil:
     """Fill `gap_sums` (WIDTH,), and add to `sums` what is then left of the line's `totals`."""
     cdef const SortedColumn* column = &binned.column
-    cdef double[WIDTH] rest
-    cdef Py_ssize_t g
-    memset(gap_sums, 0, WIDTH * sizeof(double))
+    cdef double* unlisted
+    cdef vec rest
+    cdef Py_ssize_t g, k
+    for k in range(VECTORS):
+        store(gap_sums + k * LANES, splat(0))
     add_rows(line, column.order + gaps_of(column).first, gaps_of(column).count, gap_sums)
-    if column.unlisted != NO_GROUP:
-        memcpy(rest, totals, sizeof(rest))
-        add_scaled(rest, gap_sums, -1, WIDTH)
+    if column.unlisted == NO_GROUP:
+        return
+    for k in range(VECTORS):
+        rest = load(totals + k * LANES) - load(gap_sums + k * LANES)
         for g in range(binned.count):
-            add_scaled(rest, sums + g * WIDTH, -1, WIDTH)
-        add_scaled(sums + binned.node_of_group[column.unlisted] * WIDTH, rest, 1, WIDTH)
+            rest -= load(sums + g * WIDTH + k * LANES)
+        unlisted = sums + binned.node_of_group[column.unlisted] * WIDTH + k * LANES
+        store(unlisted, load(unlisted) + rest)
 
 
 cdef inline void apply_form(const double* matrix, const double* vector, const double* sums,

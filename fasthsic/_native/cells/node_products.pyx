@@ -37,6 +37,7 @@ cdef enum:
     MOST_RUNGS = 3
     LEAST_ROWS = 4  # of the unbiased statistic
     CACHED_BYTES = 1 << 18  # lines this small all stay in the second-level cache, with none held
+    FEW_LINES = 5  # one target's ladder; with so few, a column is better kept in the cache
     MOST_HELD = 32  # then under a tenth of a line's reads miss that cache
     HELD_ROWS = 1 << 18  # in all the held columns, which bounds a thread's scratch
     STRETCH_ROWS = 448  # of a line, which nearly fill a first-level cache
@@ -92,7 +93,8 @@ cdef struct Buffers:
 
 
 cdef inline Py_ssize_t most_held(const Job* job) noexcept nogil:
-    if job.line_count * job.limits.n * WIDTH * sizeof(float) <= CACHED_BYTES:
+    cdef Py_ssize_t size = job.line_count * job.limits.n * WIDTH * sizeof(float)
+    if job.line_count <= FEW_LINES or size <= CACHED_BYTES:
         return 1
     return max(1, min(<Py_ssize_t>MOST_HELD, HELD_ROWS // job.limits.n))
 
