@@ -12,24 +12,12 @@ cimport cython
 from fasthsic._native.arena cimport Scratch
 from fasthsic._native.factors.banded cimport Banded
 from fasthsic._native.runtime cimport Workspace, allocate
+from fasthsic._native.search cimport first_from
 
 cdef enum:
     MOST_HEIGHT = 256  # eight bands of a grid: few rows lie on a cut, and a part can be as wide
     FREE_ENTRIES = 1024  # zeroing and centring this many costs what starting a strip does
     TRIED_CUTS = 8  # enough to miss the one peak of a heavy-tailed column
-
-
-cdef inline Py_ssize_t first_from(const Py_ssize_t* starts, Py_ssize_t first, Py_ssize_t stop,
-                                  Py_ssize_t least) noexcept nogil:
-    """The first index in [first, stop) at which sorted `starts` is `least` or more, else stop."""
-    cdef Py_ssize_t middle
-    while first < stop:
-        middle = (first + stop) // 2
-        if starts[middle] < least:
-            first = middle + 1
-        else:
-            stop = middle
-    return first
 
 
 cdef Halves halve(Range whole, const Py_ssize_t* starts, Py_ssize_t width) noexcept nogil:

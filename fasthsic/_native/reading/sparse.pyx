@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 from fasthsic._native.arena cimport no_scratch
 from fasthsic._native.runtime cimport max_threads, run_tasks
 from fasthsic._native.simd cimport prefetch
+from fasthsic._native.search cimport first_from
 
 cdef extern from * nogil:
     void prefetch_to_write "__builtin_prefetch"(const void* address, int writes)
@@ -29,18 +30,6 @@ cdef struct Job:
     int64_t total  # unwanted columns all write to a place past this, which saves a branch
     int32_t* out_rows  # NULL when counting
     char* out_data
-
-
-cdef inline int64_t first_from(const index* indices, int64_t start, int64_t stop,
-                               Py_ssize_t column) noexcept nogil:
-    cdef int64_t middle
-    while start < stop:
-        middle = (start + stop) // 2
-        if indices[middle] < column:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
 
 
 cdef inline void count_stripe(Job* job, Py_ssize_t stripe, const index* indices) noexcept nogil:
