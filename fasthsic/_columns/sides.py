@@ -126,15 +126,14 @@ class TargetSide:
         """From the core's OnObserved: the target's side for each column, and whether in doubt."""
         if self.strata is None or (rows == self.n).all():
             return self.side, np.zeros(len(rows), bool)
-        drift, scatter, count = fields.T[:3]
-        whole = self.side.shape
-        left_out = (whole - shape_on_nodes(self.strata.kernel, self.strata.sizes)) * np.vander(
-            scatter, 4, True
-        )[:, SHAPE_ORDERS]
-        shape = np.where((rows < self.n)[:, None], fields[:, 3:] + left_out, whole)
+        fields = fields.T.copy()  # NumPy is slow along rows as short as a shape
+        (drift, scatter, count), whole = fields[:3], self.side.shape
+        left_out = np.array([scatter, scatter**2, scatter**2 * scatter])[SHAPE_ORDERS - 1]
+        left_out *= (whole - shape_on_nodes(self.strata.kernel, self.strata.sizes))[:, None]
+        shape = np.where(rows < self.n, fields[3:] + left_out, whole[:, None]).T
         values = self.side.values - (rows < self.n) * (len(self.strata.sizes) - count)
         side = side_like(shape[:, 0] * (shape[:, 0] > LEAST_SQUARES), shape, np.maximum(values, 2))
         # The part left out is right for rows that go at random within strata. It errs by about as
         # much as the target's mean features move beyond chance, in the variances of the first.
-        error = np.abs(left_out[:, 0] * (self.n * drift - self.drift_by_chance(rows)))
+        error = np.abs(left_out[0] * (self.n * drift - self.drift_by_chance(rows)))
         return side, error > MOST_STRATA_ERROR * shape[:, 0] * self.side.leading[0]

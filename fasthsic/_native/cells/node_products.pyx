@@ -233,20 +233,21 @@ cdef void finish_pair(const Job* job, Py_ssize_t target, const Held* held, const
 
 
 cdef void describe_gaps(const Job* job, Py_ssize_t target, const Held* held, const PairSums* pair,
-                        Buffers* buffers, OnObserved* out) noexcept nogil:
+                        Observed* observed, Buffers* buffers, OnObserved* out) noexcept nogil:
+    """`observed` comes as the target before left it: the rungs of one have the same strata."""
     cdef const ColumnSums* own = job.columns + held.index
     cdef const SortedColumn* column = &held.binned.column
     cdef const double* sums = held.gap_sums + job.starts[target]
-    cdef Observed observed
     cdef Py_ssize_t k
-    count_strata(column, job.strata + target, &observed)
+    if target == 0 or job.strata[target].codes != job.strata[target - 1].codes:
+        count_strata(column, job.strata + target, observed)
     observed.drift = (dot(sums, sums, job.starts[target + 1] - 2 - job.starts[target])
                       / (<double>column.observed * column.observed))
     cdef double strongest = 0
     for k in range(MOST_RUNGS):
         if own.rungs[k].shape.squares > 0:
             strongest = max(strongest, pair.products[k] / sqrt(own.rungs[k].shape.squares))
-    describe_observed(job.strata + target, &observed, strongest * column.observed, &buffers.nodes,
+    describe_observed(job.strata + target, observed, strongest * column.observed, &buffers.nodes,
                       &buffers.shape, out)
 
 
@@ -271,6 +272,7 @@ cdef void meet_line(const Job* job, Py_ssize_t number, Held* columns,
 
 cdef void finish_column(const Job* job, const Held* held, Buffers* buffers) noexcept nogil:
     cdef Py_ssize_t target, at
+    cdef Observed observed
     set_weights(&held.binned, &buffers.nodes)
     for target in range(job.count):
         at = target * job.selected + held.index
@@ -278,7 +280,8 @@ cdef void finish_column(const Job* job, const Held* held, Buffers* buffers) noex
     if has_gaps(&held.binned.column):
         for target in range(job.count):
             at = target * job.selected + held.index
-            describe_gaps(job, target, held, job.pairs + at, buffers, job.on_observed + at)
+            describe_gaps(job, target, held, job.pairs + at, &observed, buffers,
+                          job.on_observed + at)
 
 
 cdef void sum_held(void* data, void* scratch) noexcept nogil:

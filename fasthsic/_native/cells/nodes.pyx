@@ -221,6 +221,25 @@ cdef inline void multiply(const double* matrix, const double* vector, Py_ssize_t
         store(out + h, even + odd)
 
 
+cdef inline void square_symmetric(const double* matrix, Py_ssize_t width,
+                                  double* out) noexcept nogil:
+    """out = matrix @ matrix, by blocks on and below the diagonal. `width` is whole vectors."""
+    cdef Py_ssize_t g, h, k, u
+    cdef vec[LANES] block
+    for g from 0 <= g < width by LANES:
+        for h from 0 <= h <= g by LANES:
+            for u in range(LANES):
+                block[u] = splat(0)
+            for k in range(width):
+                for u in range(LANES):
+                    block[u] += load(matrix + k * width + h) * matrix[k * width + g + u]
+            for u in range(LANES):
+                store(out + (g + u) * width + h, block[u])
+        for h in range(g):
+            for u in range(LANES):
+                out[h * width + g + u] = out[(g + u) * width + h]
+
+
 cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, double least,
                               double* out) noexcept nogil:
     """Those of `acting`, by power steps on its `square`, which deflation destroys.
@@ -286,8 +305,7 @@ cdef void node_shape(const Nodes* nodes, const ShapeBuffers* buffers, Shape* sha
         shape.triangles -= (weight - 1) * own * own * own
     shape.squares, shape.cubes = lane_sum(squares), lane_sum(cubes)
     shape.fourths = lane_sum(fourths)
-    for g in range(width):
-        multiply(acting, acting + g * width, width, buffers.square + g * width)
+    square_symmetric(acting, width, buffers.square)
     shape.triangles += dot(buffers.square, acting, width * width)
 
 

@@ -67,6 +67,8 @@ cdef double freedom(double n, double values, const Sums* sums) noexcept nogil:
 cdef double rough_formula(const double* arguments, const void* shared) noexcept nogil:
     cdef const Pair* pair = <const Pair*>arguments
     cdef double rows = rows_formula(arguments, NULL)
+    if rows >= max(pair.least_rows, pair.least_rows_two_by_two):  # each freedom is at least 1
+        return 0
     cdef double both = (freedom(pair.n, pair.values_x, &pair.x)
                         * freedom(pair.n, pair.values_y, &pair.y))
     return rows < pair.least_rows or rows * both * both < pair.least_rows_two_by_two
