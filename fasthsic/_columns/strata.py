@@ -72,4 +72,6 @@ def describe_strata(codes: np.ndarray, features: np.ndarray, diagonal: np.ndarra
     kernel = (sums.T @ sums - own) / pairs
     scatter = np.bincount(codes, diagonal) / sizes - kernel.diagonal()
     scatter *= scatter > ROUNDING * diagonal.mean()
-    return Strata(codes.astype(np.int32, copy=False), sizes, kernel, scatter / (scatter @ sizes or 1))
+    return Strata(
+        codes.astype(np.int32, copy=False), sizes, kernel, scatter / (scatter @ sizes or 1)
+    )
