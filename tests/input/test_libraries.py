@@ -132,7 +132,8 @@ def test_packed_and_masked_netcdf(tmp_path):
         packed[7, 211] = np.ma.masked
         series = file.createVariable("series", "f4", ("time",))
         series[:] = np.ma.array(y, mask=np.arange(150) == 7)
-        for masked in (packed, series, da.from_array(packed, chunks=(40, 70))):
+        # Without the lock, Dask's threads would read at once, which crashes netCDF.
+        for masked in (packed, series, da.from_array(packed, chunks=(40, 70), lock=True)):
             assert_gap_in_row_7(masked, y)
 
 
