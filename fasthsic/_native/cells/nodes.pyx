@@ -251,7 +251,7 @@ cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, dou
     cdef double* image = buffers.image
     cdef Py_ssize_t k, g, best, _
     cdef double length
-    for k in range(min(count - 1, <Py_ssize_t>LEADING)):
+    for k in range(min(count, <Py_ssize_t>LEADING)):
         best = 0
         for g in range(count):
             if square[g * count + g] > square[best * count + best] * (1 + TIE):
