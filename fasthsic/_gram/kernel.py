@@ -322,7 +322,6 @@ def make_kernel_pair(
     sigmas: tuple[float | None, float | None],
     names: tuple[str, str],
     *,
-    fitting: bool = False,
     least_rows: int = 2,
     nan_policy: str | None = None,
 ) -> tuple[Kernel, Kernel]:
@@ -330,6 +329,6 @@ def make_kernel_pair(
     arguments, kernels = {"X": X, "Y": Y}, {"X": names[0], "Y": names[1]}
     (x, y), _ = read_for_kernels(arguments, kernels, least_rows, nan_policy)
     return (
-        make_kernel(x, sigmas[0], names[0], fitting=fitting, suffix="_x"),
-        make_kernel(y, sigmas[1], names[1], fitting=fitting, suffix="_y"),
+        make_kernel(x, sigmas[0], names[0], suffix="_x"),
+        make_kernel(y, sigmas[1], names[1], suffix="_y"),
     )

@@ -105,10 +105,7 @@ class FarTail:
     bulk_is_safe: Flags
 
     def log_tail(self, statistic: Numbers) -> Numbers:
-        return self.beyond(self.pearson3.log_tail(statistic), statistic)
-
-    def beyond(self, bulk: Numbers, statistic: Numbers) -> Numbers:
-        """`log_tail`, given that of Pearson III."""
+        bulk = self.pearson3.log_tail(statistic)
         spectral, cap = self.spectral.log_tail(statistic), LOG_FAR * self.bulk_is_safe
         return tails.log_far_tail(bulk, spectral, self.effective_rows, TRUSTED_DEPTH, cap)
 
