@@ -5,6 +5,7 @@ FASTHSIC_BOUNDSCHECK=1 makes a debugging build, with Cython's index checks on.
 """
 
 import os
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -26,9 +27,17 @@ BOUNDSCHECK = os.environ.get("FASTHSIC_BOUNDSCHECK") == "1"
 GENERATED = Path("build/cython-checked" if BOUNDSCHECK else "build/cython")
 # No -ffast-math: linking with it switches denormals off for the whole process.
 FLAGS = ["-fno-wrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"]
+FLAGS += ["-fsigned-char"]  # as on x86, so that Arm runs what was tested there
 FLAGS += ["-O1", "-g1"] if BOUNDSCHECK else ["-O3", "-g0"]
+PLATFORM = sysconfig.get_platform()
+WINDOWS = PLATFORM.startswith("win")
+if WINDOWS:
+    # Python's headers define MS_WIN64 only for MSVC, and GCC cannot align the stack for AVX there.
+    FLAGS += ["-DMS_WIN64=", "-Wa,-muse-unaligned-vector-move"]
+# Python does not look along PATH for DLLs, so GCC's own libraries go inside the modules.
+LINK_FLAGS = ["-static"] if WINDOWS else []
 LEVELS = {"baseline": []}
-if sysconfig.get_platform().endswith("x86_64"):
+if PLATFORM.endswith(("x86_64", "amd64")):
     LEVELS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]  # the last is a no-op where it is missing
     LEVELS["avx512"] = [*LEVELS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 if chosen := os.environ.get("FASTHSIC_BUILD_LEVELS"):
@@ -45,6 +54,7 @@ def extensions():
                 depends=[*map(str, NATIVE.glob("*.h"))],
                 include_dirs=[str(NATIVE)],
                 extra_compile_args=FLAGS + flags,
+                extra_link_args=[*LINK_FLAGS],
             )
 
 
@@ -71,6 +81,16 @@ def translate(workers):
 
 
 class BuildNative(build_ext):
+    def initialize_options(self):
+        super().initialize_options()
+        if WINDOWS:
+            self.compiler = "mingw32"  # MSVC has no arithmetic on vector types
+
+    def run(self):
+        if WINDOWS and "CC" not in os.environ and not shutil.which("gcc"):
+            sys.exit("fasthsic needs MinGW-w64's gcc on the PATH: see docs/installing.md")
+        super().run()
+
     def links(self, call, compile_args, link_args):
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
@@ -90,11 +110,13 @@ class BuildNative(build_ext):
             runtime = self.ext_map[f"{PACKAGE}.runtime"]
             runtime.extra_compile_args += openmp[0]
             runtime.extra_link_args += openmp[1]
-            if self.links("omp_pause_resource_all(omp_pause_soft)", *openmp):
-                runtime.define_macros.append(("HAVE_OMP_PAUSE", "1"))
+            if WINDOWS:  # for threadpoolctl
+                runtime.export_symbols += ["omp_get_max_threads", "omp_set_num_threads"]
+            else:
+                runtime.libraries.append("dl")
 
     def build_extensions(self):
-        self.parallel = self.parallel or os.cpu_count()
+        self.parallel = self.parallel or min(os.cpu_count(), 61)  # Windows's largest pool
         translated = translate(self.parallel)
         for extension in self.extensions:
             parts = extension.name.removeprefix(f"{PACKAGE}.").split(".")
@@ -103,7 +125,8 @@ class BuildNative(build_ext):
             alias = GENERATED.joinpath("levels", *parts).with_suffix(".c")
             if not alias.exists():
                 alias.parent.mkdir(parents=True, exist_ok=True)
-                alias.write_text(f'#include "{os.path.relpath(source, alias.parent)}"\n')
+                relative = Path(os.path.relpath(source, alias.parent))
+                alias.write_text(f'#include "{relative.as_posix()}"\n')
             extension.sources = [str(alias)]
             extension.depends.append(source)
         self.add_openmp()

@@ -1,18 +1,35 @@
-/* What differs by platform: OpenMP, memory limits, the CPU's features and its floating-point mode. */
+/* What differs by platform: memory limits, OpenMP, the CPU's features and its floating-point mode. */
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+static size_t physical_bytes(void) {
+    MEMORYSTATUSEX status = {.dwLength = sizeof status};
+    return GlobalMemoryStatusEx(&status) ? status.ullTotalPhys : SIZE_MAX;
+}
+#define address_space_bytes() SIZE_MAX
+#define can_map(size) 1
+
+#else
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
-static int is_limited(int resource) {
+static size_t limit_of(int resource) {
     struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY ? limit.rlim_cur : SIZE_MAX;
 }
+#define physical_bytes() ((size_t)sysconf(_SC_PAGESIZE) * sysconf(_SC_PHYS_PAGES))
+#define address_space_bytes() limit_of(RLIMIT_AS)
 
 static int can_map(size_t size) {
-    if (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA)) return 1;
+    if (limit_of(RLIMIT_AS) == SIZE_MAX && limit_of(RLIMIT_DATA) == SIZE_MAX) return 1;
     int flags = MAP_PRIVATE | MAP_ANON | MAP_NORESERVE;
     void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
     return room != MAP_FAILED && munmap(room, size) == 0;
 }
+#endif
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -20,13 +37,27 @@ static int can_map(size_t size) {
 #else
 #define HAS_OPENMP 0
 #define omp_get_max_threads() 1
-#define omp_set_num_threads(count) ((void)(count))
 #endif
 
-#ifdef HAVE_OMP_PAUSE
-#define stop_workers() omp_pause_resource_all(omp_pause_soft)
+static _Thread_local int own_limit; /* 0 to follow OpenMP's */
+
+#if defined(_OPENMP) && !defined(_WIN32)
+/* Which library serves our OpenMP calls is known only at run time, as another may have come first. */
+static int ready_openmp_for_fork(void) {
+    enum { SOFT_PAUSE = 1 };
+    Dl_info found;
+    if (!dladdr((void *)omp_get_max_threads, &found)) return 0;
+    void *library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return 0;
+    /* LLVM's and Intel's see to a fork themselves, and crash in the child if they were paused.
+       GNU's waits there for workers that are gone, unless a pause has ended them. */
+    int (*pause_all)(int) = (int (*)(int))dlsym(library, "omp_pause_resource_all");
+    int ready = dlsym(library, "kmp_get_blocktime") || (pause_all && pause_all(SOFT_PAUSE) == 0);
+    dlclose(library);
+    return ready;
+}
 #else
-#define stop_workers() ((void)0)
+#define ready_openmp_for_fork() 1
 #endif
 
 #ifdef __x86_64__

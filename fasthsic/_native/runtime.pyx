@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport parallel, threadid
 
 from fasthsic._native.arena cimport (
     CACHE_LINE, MOST_STRUCT_WORDS, Arena, Scratch, allow_access, forbid_access, scratch_bytes,
@@ -16,13 +16,19 @@ cdef extern from "runtime.h" nogil:
     bint HAS_OPENMP
     unsigned int FLUSH_DENORMALS
     int omp_get_max_threads()
-    void omp_set_num_threads(int count)
-    void stop_workers()
+    int own_limit
+    bint ready_openmp_for_fork()
+    size_t physical_bytes()
+    size_t address_space_bytes()
     bint can_map(size_t size)
     bint has_avx2()
     bint has_avx512()
     unsigned int get_float_mode()
     void set_float_mode(unsigned int mode)
+    int RELAXED "__ATOMIC_RELAXED"
+    Py_ssize_t fetch_add "__atomic_fetch_add"(Py_ssize_t* address, Py_ssize_t step, int order)
+
+ctypedef void (*SetLimit)(int count) noexcept nogil
 
 cdef double WORTH_THREADS_NS = 30e3  # waking the workers takes about a third of this
 cdef double GRAIN_NS = 10e3  # a worker claims this much at once, so claiming costs about 1%
@@ -33,6 +39,7 @@ cdef double PARTIAL_BYTES = 32 << 20  # of all of them, so that they stay in the
 cdef double PARTIAL_NS_AN_ENTRY = 16  # eight times the cost of zeroing an entry and adding it up
 cdef int thread_cap = 64  # OpenBLAS wheels serve at most 64 callers at once
 cdef size_t WORKER_BYTES = 256 << 20  # a stack, a malloc arena and a BLAS buffer
+cdef SetLimit set_blas_limit = NULL
 
 OPENMP = HAS_OPENMP
 BLAS_BUFFER = 128 << 20  # the most that a usual build of OpenBLAS maps for one caller
@@ -45,7 +52,7 @@ def cpu_levels():
 
 cpdef int max_threads() noexcept:
     """How many threads a call from this Python thread may use."""
-    return min(omp_get_max_threads(), thread_cap)
+    return min(own_limit or omp_get_max_threads(), thread_cap)
 
 
 def cap_threads(int count):
@@ -55,10 +62,26 @@ def cap_threads(int count):
 
 
 def swap_thread_limit(int count):
-    """Set the calling thread's OpenMP limit and return the one before."""
-    before = omp_get_max_threads()
-    omp_set_num_threads(count)
+    """Set the calling thread's limit, or with 0 leave it to OpenMP, and return the one before."""
+    global own_limit
+    before = own_limit
+    own_limit = count
     return before
+
+
+def limit_blas_in_workers(size_t address):
+    """Have each worker call this C function with 1: it sets BLAS's limit for the calling thread."""
+    global set_blas_limit
+    set_blas_limit = <SetLimit>address
+
+
+def physical_memory():
+    return physical_bytes()
+
+
+def address_space():
+    """The bytes that the process's own limit lets it map."""
+    return address_space_bytes()
 
 
 def has_room(size_t size):
@@ -66,9 +89,9 @@ def has_room(size_t size):
     return can_map(size)
 
 
-def release_threads():
-    """End the idle workers; libgomp hangs in a forked child that believes it still has them."""
-    stop_workers()
+def prepare_for_fork():
+    """Whether a child that is forked now can start threads."""
+    return ready_openmp_for_fork()
 
 
 @cython.final
@@ -103,14 +126,24 @@ cdef Workspace allocate(Scratch scratch, int copies):
     return workspace
 
 
-cdef void run_range(Task task, void* job, Py_ssize_t start, Py_ssize_t stop, int thread,
-                    void* scratch) noexcept nogil:
+cdef struct Batch:
+    Task task
+    void* job
+    Py_ssize_t unclaimed, stop, grain
+
+
+cdef void work(Batch* batch, int thread, void* scratch) noexcept nogil:
+    # Threads claim tasks themselves: OpenMP's dynamic schedule calls what an old libgomp lacks.
+    cdef Py_ssize_t first = fetch_add(&batch.unclaimed, batch.grain, RELAXED), index
+    if thread and set_blas_limit:
+        set_blas_limit(1)
     # Far tails of a Gaussian are denormal, which costs some CPUs a hundred cycles an operation.
     cdef unsigned int mode = get_float_mode()
-    cdef Py_ssize_t index
     set_float_mode(mode | FLUSH_DENORMALS)
-    for index in range(start, stop):
-        task(job, index, thread, scratch)
+    while first < batch.stop:
+        for index in range(first, min(batch.stop, first + batch.grain)):
+            batch.task(batch.job, index, thread, scratch)
+        first = fetch_add(&batch.unclaimed, batch.grain, RELAXED)
     set_float_mode(mode)
 
 
@@ -121,22 +154,18 @@ cdef int run_tasks(Task task, void* job, Py_ssize_t count, double task_ns,
     # OpenMP exits, and OpenBLAS hangs, if a worker finds no memory. Fewer give the same result.
     while threads > 1 and not can_map(threads * (WORKER_BYTES + scratch_bytes(scratch))):
         threads //= 2
-    cdef Py_ssize_t batch = threads * <Py_ssize_t>(1 + BETWEEN_INTERRUPTS_NS / (task_ns + 1))
+    cdef Py_ssize_t at_once = threads * <Py_ssize_t>(1 + BETWEEN_INTERRUPTS_NS / (task_ns + 1))
     cdef Py_ssize_t grain = <Py_ssize_t>(1 + GRAIN_NS / (task_ns + 1))
-    cdef Py_ssize_t start = 0, stop, first, piece
+    cdef Batch batch = Batch(task, job, 0, 0, grain)
     cdef Workspace workspace = allocate(scratch, threads)
-    while start < count:
-        stop = min(count, start + batch)
+    while batch.stop < count:
+        batch.unclaimed, batch.stop = batch.stop, min(count, batch.stop + at_once)
         if threads == 1:
             with nogil:
-                run_range(task, job, start, stop, 0, workspace.of(0))
+                work(&batch, 0, workspace.of(0))
         else:
-            for piece in prange((stop - start + grain - 1) // grain, nogil=True,
-                                schedule="dynamic", num_threads=threads):
-                first = start + piece * grain
-                run_range(task, job, first, min(stop, first + grain), threadid(),
-                          workspace.of(threadid()))
-        start = stop
+            with nogil, parallel(num_threads=threads):
+                work(&batch, threadid(), workspace.of(threadid()))
         PyErr_CheckSignals()
     return 0
 

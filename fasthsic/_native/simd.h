@@ -3,6 +3,8 @@
 #pragma once
 #if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 /* Defining VECTOR_BYTES runs another level's lane count on this CPU, slowly, for testing. */
@@ -48,6 +50,13 @@ static inline unsigned long long or_lanes(vec bits) {
 #define vector_sqrt INTRINSIC(sqrt)
 #define less_bits LESS_BITS
 #define keep_in_register(value) __asm__("" : "+v"(value)) /* or GCC loads it again for each use */
+#elif defined(__aarch64__) && VECTOR_BYTES == 16
+/* As on x86, a comparison with NaN gives b; Arm's own maximum and minimum would give NaN. */
+static inline vec vector_max(vec a, vec b) { return vbslq_f64(vcgtq_f64(a, b), a, b); }
+static inline vec vector_min(vec a, vec b) { return vbslq_f64(vcltq_f64(a, b), a, b); }
+static inline vec vector_sqrt(vec a) { return vsqrtq_f64(a); }
+static inline int less_bits(vec a, vec b) { return vaddvq_u64(vcltq_f64(a, b) & (uint64x2_t){1, 2}); }
+#define keep_in_register(value) __asm__("" : "+w"(value))
 #else
 #define keep_in_register(value) ((void)0)
 #define EACH_LANE(statement) for (int i = 0; i < LANES; i++) statement

@@ -14,6 +14,12 @@ def _read(path: Path) -> str:
         return ""
 
 
+def _mount_of(controller: str) -> Path:
+    """In version 1. A folder may name several controllers, in another order than MEMBERSHIP's."""
+    folders = (path for path in CGROUP.glob("*") if controller in path.name.split(","))
+    return next(folders, CGROUP / controller)
+
+
 def control_limits(controller: str, *names: str) -> Iterator[list[int]]:
     """The numbers in these files, for each control group around this process that sets a limit.
 
@@ -23,8 +29,9 @@ def control_limits(controller: str, *names: str) -> Iterator[list[int]]:
         _, controllers, group = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue
+        mount = _mount_of(controller) if controllers else CGROUP
         innermost = Path(group.lstrip("/"))
         for folder in (innermost, *innermost.parents):
-            words = " ".join(_read(CGROUP / controllers / folder / name) for name in names).split()
+            words = " ".join(_read(mount / folder / name) for name in names).split()
             if words and all(word.isdigit() for word in words):  # no limit is "max" or -1
                 yield [int(word) for word in words]

@@ -13,7 +13,7 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"this needs {module}: install fasthsic with its extra, fasthsic[{extra}]"
+            f'this needs {module}: in a clone of fasthsic, run pip install ".[{extra}]"'
         ) from error
 
 

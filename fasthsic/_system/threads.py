@@ -1,7 +1,9 @@
 """How many threads this process may use, and leaving its settings as they were."""
 
+import ctypes
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,13 +13,15 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import LibController, OpenMPController, ThreadpoolController, register
 
 from fasthsic._native import runtime
 from fasthsic._system.control_groups import control_limits
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Limit = tuple[Callable[[], int], Callable[[int], object]]  # its getter and its setter
+OPENMP_SETTER = "omp_set_num_threads"
 
 
 def cpu_quota() -> int | None:
@@ -36,7 +40,19 @@ def _reserve_blas_buffers() -> None:
         multiply()
 
 
-def _limit_functions(library: LibController) -> tuple[Callable[[], int], Callable[[int], object]]:
+def _thread_setter(library: LibController) -> str | None:
+    """The C function that sets this BLAS's limit, if that limit is the calling thread's own."""
+    if library.internal_api == "mkl":
+        return "MKL_Set_Num_Threads_Local"
+    on_openmp = getattr(library, "threading_layer", None) == "openmp"
+    if library.internal_api == "openblas" and on_openmp and hasattr(library.dynlib, OPENMP_SETTER):
+        return OPENMP_SETTER
+    return None
+
+
+def _limit_functions(library: LibController) -> Limit:
+    if _thread_setter(library) == OPENMP_SETTER:
+        return library.dynlib.omp_get_max_threads, library.dynlib.omp_set_num_threads
     # From 3.8, threadpoolctl lets one Python thread set OpenBLAS's limit and ignores the others.
     for prefix, suffix in product(("", "scipy_"), ("", "64_", "_64")):
         names = [f"{prefix}openblas_{verb}_num_threads{suffix}" for verb in ("get", "set")]
@@ -46,20 +62,20 @@ def _limit_functions(library: LibController) -> tuple[Callable[[], int], Callabl
 
 
 @cache
-def _blas_limits(per_thread: bool) -> list[tuple[Callable[[], int], Callable[[int], object]]]:
-    """Functions that get and set each BLAS's limit. MKL's is per thread, the others' are shared."""
-    # An OpenBLAS built on OpenMP shares our thread limit, and is serial in a parallel loop anyway.
-    return [
-        _limit_functions(library)
-        for library in _blas_libraries()
-        if (library.internal_api, library.info().get("threading_layer")) != ("openblas", "openmp")
-        and (library.internal_api == "mkl") == per_thread
-    ]
+def _blas_limits(per_thread: bool) -> list[Limit]:
+    """Functions that get and set the limits that are each thread's own, or else the process's."""
+    libraries = [each for each in _blas_libraries() if bool(_thread_setter(each)) == per_thread]
+    return [_limit_functions(library) for library in libraries]
 
 
 @cache
 def _blas_libraries() -> list[LibController]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    for library in libraries:
+        if name := _thread_setter(library):  # or each of our workers would start a team of its own
+            address = ctypes.cast(library.dynlib[name], ctypes.c_void_p).value
+            runtime.limit_blas_in_workers(address or 0)
+    return libraries
 
 
 class _Hold:
@@ -90,6 +106,16 @@ class _Hold:
 
 class _ThreadsHold(_Hold, threading.local):
     """The same, with a state of its own in each Python thread."""
+
+    def enter(self) -> None:
+        if not self.callers:  # BLAS's limit may be OpenMP's, which the core would follow down to 1
+            self._own_limit = runtime.swap_thread_limit(runtime.max_threads())
+        super().enter()
+
+    def leave(self) -> None:
+        super().leave()
+        if not self.callers:
+            runtime.swap_thread_limit(self._own_limit)
 
 
 class _SerialBlas:
@@ -146,6 +172,28 @@ def thread_limit(count: int) -> Iterator[None]:
         runtime.swap_thread_limit(before)
 
 
+class _Fork:
+    """Leaves a forked child with threads that work, or else with one."""
+
+    def before(self) -> None:
+        self._threads_work = runtime.prepare_for_fork()
+
+    def in_child(self) -> None:
+        serial_blas.forget_other_threads()
+        if not self._threads_work:
+            runtime.cap_threads(1)
+
+
+class _LinkedOpenMP(OpenMPController):
+    """Shows threadpoolctl the OpenMP that is linked into the core on Windows."""
+
+    filename_prefixes = (os.path.basename(runtime.__file__).lower(),)
+
+
 if quota := cpu_quota():
     runtime.cap_threads(quota)
-os.register_at_fork(before=runtime.release_threads, after_in_child=serial_blas.forget_other_threads)
+if sys.platform == "win32":
+    register(_LinkedOpenMP)
+else:
+    _fork = _Fork()
+    os.register_at_fork(before=_fork.before, after_in_child=_fork.in_child)

@@ -141,6 +141,12 @@ def test_a_containers_cpu_quota_is_obeyed():
         ("0::/job", {"other/cpu.max": "100000 100000"}, None),
         ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
         ("1:cpu:/unseen", {"cpu/cpu.cfs_quota_us": "4000", "cpu/cpu.cfs_period_us": "1000"}, 4),
+        (
+            "1:cpuacct,cpu:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "3000", "cpu,cpuacct/cpu.cfs_period_us": "1000"},
+            3,
+        ),
+        ("1:cpuset:/", {"cpuset/cpu.max": "1000 1000"}, None),
         ("", {}, None),
     ],
 )

@@ -17,6 +17,7 @@ from fasthsic._native.arena cimport Arena, Scratch, one_buffer, take_doubles
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.sums cimport Sum, accumulate, value_of
 from fasthsic._native.tiles.centre cimport central_point
 from fasthsic._native.tiles.gram cimport (
     GAUSSIAN, TILE, TILE_SIZE, Gram, Points, entry_ns, first_column, packed_index, pair_tile,
@@ -146,13 +147,13 @@ cdef inline double whole_row_sum(const Variable* variable, Py_ssize_t i) noexcep
 cdef void find_offsets(Variable* variable) noexcept nogil:
     """a = row mean - grand mean / 2."""
     cdef Py_ssize_t n = variable.points.n, i
-    cdef long double total = 0
+    cdef Sum total = Sum(0, 0)
     if variable.centred:
         return
     for i in range(n):
-        total += whole_row_sum(variable, i)
+        accumulate(&total, whole_row_sum(variable, i))
     for i in range(n):
-        variable.offsets[i] = (whole_row_sum(variable, i) - <double>(total / (2 * n))) / n
+        variable.offsets[i] = (whole_row_sum(variable, i) - value_of(total) / (2 * n)) / n
     variable.centred = True
 
 
@@ -271,7 +272,7 @@ def from_tiles(Centring x, Centring y, bint move_x, bint move_y):
     cdef Pass early = Pass([x.variable, y.variable], [False, False], [NULL, NULL], NULL)
     cdef Pass main = early, late = early
     cdef const Points* moving
-    cdef long double trace = 0
+    cdef Sum trace = Sum(0, 0)
     cdef int side
     main.tiled, main.products = [True, True], <double*>products.of(0)
     main.motions[0] = <Motion*>x_motion.of(0) if move_x else NULL
@@ -292,12 +293,12 @@ def from_tiles(Centring x, Centring y, bint move_x, bint move_y):
     run_pass(&late)
     # tr(KHLH) = sum(K * L) - 2 a'(L1)
     for i in range(tile_count(n)):
-        trace += 2 * main.products[i]
+        accumulate(&trace, 2 * main.products[i])
     for i in range(n):
-        trace += (x.variable.diagonal[i] * y.variable.diagonal[i]
-                  - 2 * x.variable.offsets[i] * whole_row_sum(y.variable, i))
-    trace /= (n - 1) * (n - 1)
-    return (trace, gradient(x.variable.points, main.motions[0]) if move_x else None,
+        accumulate(&trace, x.variable.diagonal[i] * y.variable.diagonal[i]
+                   - 2 * x.variable.offsets[i] * whole_row_sum(y.variable, i))
+    return (value_of(trace) / ((n - 1) * (n - 1)),
+            gradient(x.variable.points, main.motions[0]) if move_x else None,
             gradient(y.variable.points, main.motions[1]) if move_y else None)
 
 

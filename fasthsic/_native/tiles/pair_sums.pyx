@@ -4,6 +4,7 @@ import numpy as np
 
 from fasthsic._native.arena cimport Arena, Scratch
 from fasthsic._native.runtime cimport Workspace, allocate
+from fasthsic._native.sums cimport Sum, accumulate, value_of
 from fasthsic._native.tiles.gram cimport (
     Gram, Points, diagonal_entry, entry_ns, pair_tile, take_zeros, tile_count,
 )
@@ -52,30 +53,32 @@ def off_diagonal_sums(Gram x, Gram y):
     cdef Workspace workspace = allocate(Scratch(sizeof(Sums), carve_sums, &x.points), 1)
     cdef Sums* sums = <Sums*>workspace.of(0)
     cdef Job job = Job(&x.points, &y.points, sums)
-    cdef long double xy = 0, xx = 0, yy = 0
+    cdef Sum xy = Sum(0, 0), xx = xy, yy = xy
     visit_tiles(add_tile, &job, n, entry_ns(job.x) + entry_ns(job.y), two_tiles())
     row_sums = np.empty((2, n))
     cdef double[:, ::1] rows = row_sums
     for i in range(n):
         rows[0, i], rows[1, i] = row_sum(&sums.x, i), row_sum(&sums.y, i)
     for i in range(tile_count(n)):
-        xy += 2 * sums.xy[i]
-        xx += 2 * sums.xx[i]
-        yy += 2 * sums.yy[i]
-    return xy, xx, yy, row_sums
+        accumulate(&xy, 2 * sums.xy[i])
+        accumulate(&xx, 2 * sums.xx[i])
+        accumulate(&yy, 2 * sums.yy[i])
+    return value_of(xy), value_of(xx), value_of(yy), row_sums
 
 
 def centred_product(double product, const double[::1] left_rows, const double[::1] right_rows,
                     Gram left, Gram right):
     """tr(KHLH), from the off-diagonal sum of K * L and the two off-diagonal row sums."""
     cdef Py_ssize_t n = left.points.n, i
-    cdef long double diagonal = 0, rows = 0, left_total = 0, right_total = 0, a, b
+    cdef Sum entries = Sum(product, 0), rows = Sum(0, 0), left_total = rows, right_total = rows
+    cdef double a, b
     # tr(KHLH) = sum(K * L) - 2 (K1)'(L1) / n + sum(K) sum(L) / n^2
     for i in range(n):
         a, b = diagonal_entry(&left.points, i), diagonal_entry(&right.points, i)
-        diagonal += a * b
+        accumulate(&entries, a * b)
         a, b = a + left_rows[i], b + right_rows[i]
-        rows += a * b
-        left_total += a
-        right_total += b
-    return product + diagonal - 2 * rows / n + left_total / n * right_total / n
+        accumulate(&rows, a * b)
+        accumulate(&left_total, a)
+        accumulate(&right_total, b)
+    return (value_of(entries) - 2 * value_of(rows) / n
+            + value_of(left_total) / n * value_of(right_total) / n)
