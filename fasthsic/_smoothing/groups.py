@@ -10,6 +10,7 @@ import numpy as np
 from fasthsic._input.tables import class_codes
 
 MOST_COMBINATIONS = 128  # each costs a few passes over the rows
+MOST_CONTRASTS = 32  # further classes share features, each with weights of its own
 LEAST_PENALTY = 1e-6  # keeps apart partitions that span the same
 
 
@@ -82,6 +83,22 @@ class Groups:
 
     def penalised(self, penalty: float) -> "Groups":
         return replace(self, penalty=penalty)
+
+
+def contrasts(classes: Groups) -> np.ndarray:
+    """Features of the delta kernel: every class weighs the same, however rare, once it has a few
+    rows. Their variances add up to about 1.
+    """
+    count, n = len(classes), len(classes.codes)
+    if count <= MOST_CONTRASTS:
+        weights = np.eye(count)[int(count == 2) :]
+    else:  # by size, so that the names of the classes matter as little as they can
+        ranks = np.argsort(np.argsort(classes.counts, kind="stable"))
+        weights = np.random.default_rng(0).normal(size=(count, MOST_CONTRASTS))[ranks].T
+        weights /= np.linalg.norm(weights, axis=0)
+    weights = weights / np.sqrt(classes.counts + 2)
+    variance = (weights**2 @ classes.counts / n - (weights @ classes.counts / n) ** 2).sum()
+    return (weights / math.sqrt(variance)).take(classes.codes, axis=1)
 
 
 def joint(columns: Sequence[Groups]) -> Groups:

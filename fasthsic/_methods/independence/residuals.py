@@ -16,7 +16,7 @@ from fasthsic._smoothing.coordinates import (
     wild_indicators,
 )
 from fasthsic._smoothing.determined import ROUNDING, determined
-from fasthsic._smoothing.groups import Groups
+from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
 from fasthsic._smoothing.regression import undersmoothed
 from fasthsic._smoothing.terms import gaussian_factor
 
@@ -25,7 +25,6 @@ LEAST_SPARE_ROWS = 4  # within the classes of a label: with fewer, no p-value co
 BANDWIDTH = 1.5  # per root of the number of coordinates: about their median distance
 REACH = 0.3  # of landmarks, in bandwidths: what they leave of a kernel is under a thousandth
 MOST_FEATURES = 12  # of a kernel: later ones are in too few of the products that are kept
-MOST_CONTRASTS = 32  # further classes share features, each with weights of its own
 LEAST_FREEDOM = 1e-3  # what a free label leaves to a row that is alone in it
 
 
@@ -80,27 +79,11 @@ def _kernel_factor(rows: np.ndarray, most: int) -> np.ndarray:
     return gaussian_factor(points, sample_order(points), most, REACH)
 
 
-def _contrasts(classes: Groups) -> np.ndarray:
-    """Features of the delta kernel: every class weighs the same, however rare, once it has a few
-    rows. Their variances add up to about 1.
-    """
-    count, n = len(classes), len(classes.codes)
-    if count <= MOST_CONTRASTS:
-        weights = np.eye(count)[int(count == 2) :]
-    else:  # by size, so that the names of the classes matter as little as they can
-        ranks = np.argsort(np.argsort(classes.counts, kind="stable"))
-        weights = np.random.default_rng(0).normal(size=(count, MOST_CONTRASTS))[ranks].T
-        weights /= np.linalg.norm(weights, axis=0)
-    weights = weights / np.sqrt(classes.counts + 2)
-    variance = (weights**2 @ classes.counts / n - (weights @ classes.counts / n) ** 2).sum()
-    return (weights / math.sqrt(variance)).take(classes.codes, axis=1)
-
-
 def residuals_of(table: Table, given: Given) -> Residuals:
     conditions, n = given.conditions, len(table)
     tame, wild = split_wild(conditions.less_line(varying_rows(table)))
     variable, numeric = Coordinates.of(tame), len(tame)
-    labels = [_contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
+    labels = [contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
     rows = np.concatenate([variable.regular(), *labels, *wild_indicators(wild)])
     if not rows.any():
         return Residuals(rows[:0], np.ones(n), BANDWIDTH)

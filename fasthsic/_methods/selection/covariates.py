@@ -75,7 +75,7 @@ def _check_left(left: np.ndarray, whole: float) -> None:
         raise ValueError("the covariates determine y, so nothing is left for a feature to explain")
 
 
-def _as_targets(
+def as_targets(
     lefts: list[np.ndarray], conditions: Conditions, model: Projection
 ) -> list[Adjusted]:
     """For the residuals of some sets of features. The first says what else predicts their sizes."""
@@ -144,7 +144,7 @@ def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> A
     groups = model.groups
     if whole or count <= max(2 * (len(model.basis) + len(groups)), MOST_CONTRASTS):
         _check_left(left := model.residuals(contrasts(np.eye(count)[1:])), count - 1)
-        return _as_targets([left], conditions, model)[0]
+        return as_targets([left], conditions, model)[0]
     table = np.bincount(groups.codes * count + codes, minlength=len(groups) * count)
     known = contrasts(np.vstack([classes.sums(model.basis), table.reshape(-1, count)]) / roots)
     left = model.residuals(known)
@@ -186,7 +186,7 @@ def adjust_rungs(
         rungs = wide + [rung for rung in find_rungs(target.values, n_basis) if rung.place > BASE]
     features = {BASE: base} | {rung.place: rung.factor().T for rung in rungs if rung.place != BASE}
     lefts = [model.residuals(G) for G in features.values()]
-    return dict(zip(features, _as_targets(lefts, conditions, model), strict=True))
+    return dict(zip(features, as_targets(lefts, conditions, model), strict=True))
 
 
 def adjust(
