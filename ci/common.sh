@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PYTHON=${PYTHON:-python3}
 DIST=build/dist
 # shellcheck disable=SC2034
-OWN_TESTS=(--ignore tests/with_peers --ignore tests/with_torch)
+OWN_TESTS=(--ignore tests/with_peers --ignore tests/with_torch --ignore tests/with_hosts)
 
 # The checkout's fasthsic/ folder must not shadow the installed package, in subprocesses either.
 unset PYTHONPATH
@@ -22,6 +22,12 @@ step() {
 finish() {
     if (($1)); then step FAILED; else step Passed; fi
     exit "$1"
+}
+
+# quietly COMMAND...: shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { echo "$output"; return 1; }
 }
 
 best_level() {
@@ -41,6 +47,15 @@ test_side_by_side() {
 install() {
     [[ -x $1/bin/pip ]] || "$PYTHON" -m venv "$1"
     "$1/bin/python" -m pip install --quiet --no-compile "${@:2}"
+}
+
+# conda_environment FOLDER MICROMAMBA_ARGUMENTS...: from conda-forge; kept until the arguments change.
+conda_environment() {
+    [[ $(cat "$1/arguments" 2>/dev/null) == "${*:2}" ]] && return
+    command -v micromamba >/dev/null || { echo "$0 needs micromamba on the PATH"; return 1; }
+    rm -rf "$1"
+    quietly micromamba create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+    echo "${*:2}" >"$1/arguments"
 }
 
 # requirements GROUP...: those of pyproject.toml, where a group is build, run or an extra's name.
@@ -63,8 +78,7 @@ build_wheel() {
     rm -rf "$DIST" fasthsic.egg-info
     mkdir -p "$DIST"
     install .venvs/build build -r <(requirements build)
-    .venvs/build/bin/python -m build --no-isolation --outdir "$DIST" >"$DIST/log" 2>&1 ||
-        { cat "$DIST/log"; return 1; }
+    quietly .venvs/build/bin/python -m build --no-isolation --outdir "$DIST"
     echo "$key" >"$DIST/key"
 }
 

@@ -1,11 +1,13 @@
 """The columns of a Dask array. Functions go to the workers, and only their results come back."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fasthsic._input.chunks import ReadOptions, as_chunk
+from fasthsic._input.dask_tasks import compute
 from fasthsic._input.sources import (
     CHUNK_BYTES,
     CHUNK_COLUMNS,
@@ -16,12 +18,10 @@ from fasthsic._input.sources import (
     take_dense,
 )
 from fasthsic._native.reading.chunks import Chunk
-from fasthsic._system.extras import is_instance, require
 from fasthsic._system.threads import serial_blas, thread_limit
 
 if TYPE_CHECKING:
     from dask.array import Array
-    from dask.delayed import Delayed
     from scipy.sparse import sparray
 
 WORKING_SHARE = 0.004  # of the columns, so that little of the data travels
@@ -29,9 +29,9 @@ WORKING_SHARE = 0.004  # of the columns, so that little of the data travels
 
 def _apply(
     function: ChunkFunction[Result],
+    options: ReadOptions,
     part: "np.ndarray | sparray",
     categorical: np.ndarray,
-    options: ReadOptions,
     *arguments: np.ndarray,
 ) -> Result:
     # The scheduler already runs a task on each of its threads.
@@ -39,13 +39,8 @@ def _apply(
         return function(as_chunk(part, categorical, options), *arguments)
 
 
-def _shared(value: object) -> "Delayed":
-    """Under one key, so that it travels once to each worker."""
-    return require("dask", "dask").delayed([value], traverse=False)[0]
-
-
 class DaskSource(Source):
-    """Runs on the active `distributed.Client`, or on Dask's local scheduler without one."""
+    """Each chunk is read where Dask runs its task."""
 
     cheap_fetches = 0
 
@@ -74,49 +69,22 @@ class DaskSource(Source):
         *extras: np.ndarray,
         advance: Advance = lambda count: None,
     ) -> list[Result]:
-        delayed = require("dask", "dask").delayed
-        shared, options = _shared(function), _shared(self.options)
-        tasks, sizes = [], []
+        calls, sizes = [], []
         for number, span, part in self.chunks_of(columns):
             shares = [columns[part] - span.start, *(extra[part] for extra in extras)]
-            chunk, categorical = self._chunks[number], self.categorical[span]
-            tasks.append(delayed(_apply)(shared, chunk, categorical, options, *shares))
+            calls.append((self._chunks[number], self.categorical[span], *shares))
             sizes.append(part.stop - part.start)
-        return _compute(tasks, sizes, advance)
+        apply = partial(_apply, function, self.options)
+        return compute(apply, calls, self.data, lambda index: advance(sizes[index]))
 
     def fetch(self, columns: np.ndarray) -> Chunk:
-        delayed, listed = require("dask", "dask").delayed, columns.tolist()
+        listed = columns.tolist()
         new = np.array(sorted(set(listed) - self._held.keys()), np.intp)
-        options = _shared(self.options)
-        tasks = [
-            delayed(take_dense)(
-                self._chunks[number], new[part] - span.start, self.categorical[span], options
-            )
+        calls = [
+            (self._chunks[number], new[part] - span.start, self.categorical[span])
             for number, span, part in self.chunks_of(new)
         ]
-        parts = _compute(tasks, [0] * len(tasks), lambda count: None)
+        parts = compute(partial(take_dense, options=self.options), calls, self.data)
         self._held.update(zip(new.tolist(), (c for part in parts for c in part.T), strict=True))
         self._held = {column: self._held[column] for column in listed}
         return self.options.chunk(np.array(list(self._held.values())).T, self.categorical[columns])
-
-
-def _compute(tasks: list["Delayed"], sizes: list[int], advance: Advance) -> list[Any]:
-    """Run delayed tasks, and call `advance` with each one's size as it ends."""
-    import dask
-    from dask.callbacks import Callback
-
-    size_of = {task.key: size for task, size in zip(tasks, sizes, strict=True)}
-    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
-    if not is_instance(client, "distributed", "Client"):
-        report = Callback(posttask=lambda key, *_: advance(size_of.get(key, 0)))
-        return list(dask.compute(*tasks, callbacks=[report._callback]))
-    from distributed import as_completed
-
-    futures, results = client.compute(tasks), {}
-    try:
-        for future in as_completed(futures):
-            results[future.key] = future.result()
-            advance(size_of.get(future.key, 0))
-    finally:
-        client.cancel(futures)
-    return [results[future.key] for future in futures]

@@ -2,14 +2,16 @@
 
 import os
 import threading
+import warnings
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from distributed.comm import tcp
 
-from fasthsic import hsic_lasso
+from fasthsic import hsic_lasso, hsic_screen
 from fasthsic._input.opening import open_source
 from fasthsic._native import runtime
 
@@ -66,6 +68,27 @@ def test_workers_do_not_oversubscribe(client):
     source = open_source(da.ones((10, 40), chunks=10))
     threads = source.map(lambda block, places, count=runtime.max_threads: count(), np.arange(40))
     assert threads == [1] * 4
+
+
+def test_a_fit_inside_a_task_on_every_thread_of_the_cluster(client):
+    X = da.random.default_rng(1).standard_normal((N, 8), chunks=(N, 2))
+    local = X.compute()
+    y = local.sum(axis=1)
+    fits = client.map(lambda count: hsic_lasso(X, y, count), [1, 2, 3])
+    for count, fit in enumerate(fits, 1):
+        assert_same(fit.result(timeout=60), hsic_lasso(local, y, count))
+
+
+def test_a_long_targets_factor_does_not_travel_in_the_graph(client):
+    X = da.random.default_rng(0).standard_normal((20_000, 4), chunks=(20_000, 2))
+    local = X.compute()
+    y = local[:, 1] ** 2
+    with (
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 MiB"}),
+        warnings.catch_warnings(action="error", category=UserWarning),
+    ):
+        assert_same(hsic_lasso(X, y, 1), hsic_lasso(local, y, 1))
+        np.testing.assert_allclose(hsic_screen(X, y).statistic, hsic_screen(local, y).statistic)
 
 
 def test_a_worker_ends_in_mid_fit(client, tmp_path):
