@@ -83,7 +83,7 @@ def run_blocks(name, blocks, folder):
 
 def pages(suite):
     for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]:
-        blocks = list(page_blocks(path.read_text()))
+        blocks = list(page_blocks(path.read_text("utf-8")))
         if any(needed == suite for _, needed in blocks):
             yield path.name, [text for text, needed in blocks if needed in (None, suite)]
 
@@ -91,7 +91,7 @@ def pages(suite):
 def docstrings(suite):
     for path in sorted(PACKAGE.rglob("*.py")):
         module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
                 text = ast.get_docstring(node) or ""
                 if ">>>" in text and suite_for([module, *imported_modules(parse(text))]) == suite:

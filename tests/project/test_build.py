@@ -1,11 +1,12 @@
 """What an import says about the build."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from examples import PACKAGE
+from examples import CHECKOUT, PACKAGE
 from fresh import run_python
 
 from fasthsic import _native
@@ -42,3 +43,10 @@ def test_a_simd_level_can_be_forced(level):
 
 def test_an_unknown_simd_level_is_refused():
     assert "FASTHSIC_SIMD is 'mmx'" in run_python("import fasthsic", FASTHSIC_SIMD="mmx").stderr
+
+
+def test_nothing_tells_anyone_to_install_fasthsic_by_name():
+    """It is on no index, where the name could be anyone's."""
+    for path in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), *PACKAGE.rglob("*.py")]:
+        text = path.read_text("utf-8")
+        assert not re.search(r"(install|add)\s+(-\S+\s+)*[\"']?fasthsic|fasthsic\[", text), path

@@ -43,8 +43,8 @@ SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in sorted(PACKAGE.rg
 
 def imports(path):
     if path.suffix != ".py":
-        return re.findall(r"^\s*(?:from|c?import) ([\w.]+)", path.read_text(), re.MULTILINE)
-    tree = ast.parse(path.read_text())
+        return re.findall(r"^\s*(?:from|c?import) ([\w.]+)", path.read_text("utf-8"), re.MULTILINE)
+    tree = ast.parse(path.read_text("utf-8"))
     assert not any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(tree))
     return imported_modules(tree)
 
