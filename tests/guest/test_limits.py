@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import importlib
-import resource
+import mmap
 import signal
 import sys
 import time
@@ -23,7 +23,7 @@ SIZE, RESIDENT = 0, 1
 
 
 def process_bytes(field):
-    return int(Path("/proc/self/statm").read_text().split()[field]) * resource.getpagesize()
+    return int(Path("/proc/self/statm").read_text().split()[field]) * mmap.PAGESIZE
 
 
 def interrupt_each_call():
@@ -41,6 +41,7 @@ def interrupt_each_call():
         assert threadpool_info() == limits, name
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="has no timer of CPU time")
 def test_ctrl_c_stops_a_call_within_a_second():
     in_fresh_process(interrupt_each_call, OMP_NUM_THREADS="2")
 
@@ -73,6 +74,8 @@ def test_no_memory_growth_over_10_000_calls():
 
 
 def raise_the_cap_until_calls_fit(first_spare):
+    import resource
+
     # SciPy's parts load on first use, where a cap would give the loader's ImportError instead.
     importlib.import_module("scipy.stats")
     X, y = sample(1_500)

@@ -18,6 +18,7 @@ from fasthsic._native import runtime
 from fasthsic._system import control_groups, threads
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+with_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="cannot fork")
 with_openmp = pytest.mark.skipif(not runtime.OPENMP, reason="built without threads")
 
 
@@ -35,6 +36,13 @@ def blas_threads():
 def test_results_are_the_same_to_the_bit_at_any_thread_count(expected, count):
     with threadpool_limits(count):
         assert_equal([run(name) for name in CALLS], expected)
+
+
+@with_openmp
+def test_threadpoolctl_finds_the_cores_openmp():
+    for count in (1, 2):
+        with threadpool_limits(count, "openmp"):
+            assert runtime.max_threads() == min(count, threads.cpu_quota() or count)
 
 
 def test_many_python_threads_at_once(expected):
@@ -77,6 +85,7 @@ def fork_after_parallel_calls():
     assert_equal([run(name) for name in CALLS], before)
 
 
+@with_fork
 def test_a_forked_pool_after_parallel_calls():
     in_fresh_process(fork_after_parallel_calls, OMP_NUM_THREADS="2")
 
@@ -98,6 +107,7 @@ def fork_during_a_call():
     assert os.waitpid(child, 0)[1] == 0
 
 
+@with_fork
 def test_a_child_forked_during_another_threads_call_gets_its_blas_threads_back():
     in_fresh_process(fork_during_a_call)
 
@@ -118,6 +128,7 @@ def test_threadpool_limits_and_the_environment_are_obeyed():
     in_fresh_process(count_threads_under_limits, OMP_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1")
 
 
+@on_linux
 @with_openmp
 def test_a_containers_cpu_quota_is_obeyed():
     code = """
