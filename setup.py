@@ -5,6 +5,7 @@ FASTHSIC_BOUNDSCHECK=1 makes a debugging build, with Cython's index checks on.
 """
 
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -142,5 +143,16 @@ class BuildNative(build_ext):
         super().copy_extensions_to_source()
 
 
+def description():
+    """The README for an index, where its relative links and pictures would lead nowhere."""
+    text = re.sub(r"!\[[^]]*\]\([^):]*\)\n*", "", Path("README.md").read_text("utf-8"))
+    return re.sub(r"\[([^]]*)\]\(([^):#]+)[^):]*\)", r"\1 (`\2`)", text)
+
+
 if __name__ == "__main__":
-    setup(ext_modules=list(extensions()), cmdclass={"build_ext": BuildNative})
+    setup(
+        ext_modules=list(extensions()),
+        cmdclass={"build_ext": BuildNative},
+        long_description=description(),
+        long_description_content_type="text/markdown",
+    )

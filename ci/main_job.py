@@ -1,7 +1,9 @@
 """Check an installed fasthsic, with nothing beside it but its own requirements."""
 
+import re
 import runpy
 import sys
+from importlib.metadata import metadata
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,10 @@ from fasthsic._native import runtime
 
 assert Path(fasthsic.__file__).is_relative_to(sys.prefix), f"{fasthsic.__file__} is not installed"
 assert ("--without-openmp" in sys.argv) != runtime.OPENMP, f"OpenMP is {runtime.OPENMP}"
+description = metadata("fasthsic")["Description"]
+assert "HSIC" in description and not re.search(r"\]\((?!https://|#)", description), (
+    "a relative link"
+)
 fasthsic.show_config()
 
 x = np.linspace(0, 10, 200)

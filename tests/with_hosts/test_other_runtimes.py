@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from fresh import in_fresh_process
 from guest.calls import CALLS, contents, run
+from guest.test_threads import blas_threads, overlap_calls
 from numpy.testing import assert_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -43,6 +44,14 @@ def test_results_are_the_same_to_the_bit_at_any_thread_count():
         assert threadpool_info() == limits
     with ThreadPoolExecutor(2) as pool:
         assert_equal(list(pool.map(results, range(2))), [expected] * 2)
+
+
+def overlap_two_calls():
+    assert overlap_calls(blas_threads) == [{1}, {1}, {2}, {2}]
+
+
+def test_overlapping_calls_each_hold_their_own_limit_and_restore_it():
+    in_fresh_process(overlap_two_calls, OMP_NUM_THREADS="2")
 
 
 def run_four_threads():
