@@ -32,7 +32,6 @@ class Offer(NamedTuple):
     terms: Sequence[Term]
     least_gain: float
     least_rows: float = 0.0
-    first_gain: float = 0.0  # what the best must gain for any to be kept
 
 
 class Fit:
@@ -191,7 +190,7 @@ def _choose(
         gains = (cross**2 / np.maximum(losses, least_losses)[:, None]).max(axis=0) / squares
         gains *= n * gains * (1 - offer.least_rows / squares) >= offer.least_gain
         best = int((gains * priority).argmax())
-        if not gains[best] or (not chosen and n * gains[best] < offer.first_gain):
+        if not gains[best]:
             break
         column, moved = among[best] / squares[best], cross[:, best].copy()
         losses -= moved**2 / squares[best]

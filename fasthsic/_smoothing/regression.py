@@ -2,25 +2,25 @@
 
 A fit has smooth terms, whose kernel a `pilot` tunes, and rough ones: partitions by labels and
 repeated values, fine scales, and nodes of trees. A search adds rough terms while the residuals, or
-their spread, ask for them. It uses the pilot's small basis; a test's fit then takes a large one.
+their spread, ask for them. It uses the pilot's small basis; a test's fit then takes a large one,
+and the fits of small nets where all that falls short.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fasthsic._gram.kernel import evenly
 from fasthsic._native.smoothing.trees import boosted_nodes
-from fasthsic._smoothing import pilot, terms
-from fasthsic._smoothing.conditions import MOST_STEPS, Conditions
+from fasthsic._smoothing import nets, pilot, terms
+from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import sample_order, unit_variance
-from fasthsic._smoothing.edges import edges
 from fasthsic._smoothing.fine_scales import FineScales
 from fasthsic._smoothing.fit import Fit, Offer
 from fasthsic._smoothing.group_terms import GroupTerms
 from fasthsic._smoothing.index import quadratic_index
-from fasthsic._smoothing.peaks import PENALTY, extreme_rows, peaks
 from fasthsic._smoothing.terms import Term
 from fasthsic._smoothing.tuning import FOR_A_TEST, FOR_PREDICTION, Tuning
 
@@ -46,21 +46,32 @@ MOST_LANDMARKS = 500
 # Rows that agree in every column are compared with each other alone, which needs no model at all,
 # wherever that leaves this share of the degrees of freedom.
 LEAST_SHARE_WITHIN = 0.3
-# Peaks are offered to a test's fit, and noise offers the first gain about once in twenty fits. If
-# one is kept, or a plane or the nodes have evidence that noise gives as seldom, the smooth
-# basis falls short. Lesser gains are then real too, and a second fit is offered edges and peaks.
-FIRST_GAIN, LESSER_GAIN, PLANE_SCORE, SURPLUS = 17.0, 4.0, 4.0, 30.0
-LEAST_SIGNAL = 0.2  # over the noise: the extremes of a weaker fit are mostly its own error
+NET_PENALTY = 1e-3  # next to none: a net enters once it is seen to be needed
+# In a plane the scans and the trees miss nothing, so a net is tried only where a pair of columns or
+# the nodes had evidence that noise gives about once in twenty fits.
+PLANE_SCORE, SURPLUS = 4.0, 30.0
 
 
-def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
-    """The regression of a conditional test, tuned to `values` (count, n): it leaves little bias."""
+class Undersmoothed(NamedTuple):
+    fit: Fit
+    missed: np.ndarray  # (count, n), of any count: what nets see in the values and the fit does not
+
+
+def undersmoothed(conditions: Conditions, values: np.ndarray, with_nets: bool) -> Undersmoothed:
+    """The regression of a conditional test, tuned to `values` (count, n): it leaves little bias.
+
+    Nets leave less still, but take much of the noise with it, in which the evidence lies.
+    """
     n, exact = conditions.n, conditions.equal_rows
     if exact is not None and exact.spare_rows >= LEAST_SHARE_WITHIN * n:
-        return Fit(values, exact, [terms.lines(np.zeros((1, n)), 1.0)], [1.0])
-    search, first_fit = _Search(conditions, values, FOR_A_TEST), None
+        constant = [terms.lines(np.zeros((1, n)), 1.0)]
+        return Undersmoothed(Fit(values, exact, constant, [1.0]), values[:0])
+    search, scouts = _Search(conditions, values, FOR_A_TEST), values[:0]
     if n >= LEAST_ROWS_TO_SEARCH:
         search.tune_without_rough_terms(first_fit := search.run())
+        if search.may_need_nets(first_fit):
+            scouts = search.net_outputs(nets.SCOUT)
+        del first_fit
     points = search.pilot.metric @ search.inputs
     most = int(min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * n, MOST_LANDMARKS))
     landmarks = terms.cover(points, search.order, most, pilot.REACH)[0]
@@ -71,9 +82,12 @@ def undersmoothed(conditions: Conditions, values: np.ndarray) -> Fit:
     ]
     strength = search.pilot.strengths.min() / FOR_A_TEST.lightening
     strength /= max(strength * search.signal_to_noise() / GREATEST_STRENGTH, 1)
-    if first_fit is None or not search.has_peaks():
-        return search.fit(values, smooth, [strength])
-    return search.sharpened(values, smooth, strength, first_fit)
+    if with_nets and len(scouts):
+        search.add_nets(np.concatenate([scouts, search.net_outputs(nets.CLOSE)]))
+    fit = search.fit(values, smooth, [strength])
+    return Undersmoothed(
+        fit, fit.residuals(scouts) if len(scouts) and not with_nets else values[:0]
+    )
 
 
 def predictive(conditions: Conditions, values: np.ndarray) -> Fit:
@@ -105,7 +119,6 @@ class _Search:
         self.order = sample_order(np.concatenate([versions[0], targets]))
         self._rows = evenly(self.order, pilot.rows_for(n))
         self.inputs, self.pilot = self._tune(versions, self.numeric, targets)
-        self._columns = self.inputs[: self.numeric]
         self._add_index()
         self._grouped = GroupTerms(conditions, tuning)
         self._fine = FineScales(self.inputs[: self.numeric], tuning)
@@ -135,25 +148,16 @@ class _Search:
     def small_basis(self) -> list[Term]:
         return [self.line, *self.pilot.curved_terms(self.inputs)]
 
-    def has_peaks(self) -> bool:
-        """Whether there is a signal to sharpen, and its peaks would not be rare events."""
-        is_continuous = len(np.unique(self._targets[0])) > MOST_STEPS
-        return is_continuous and self.signal_to_noise() > LEAST_SIGNAL
+    def may_need_nets(self, fit: Fit) -> bool:
+        if len(self.inputs) == 2:
+            return self._fine.plane_score > PLANE_SCORE or fit.surplus > SURPLUS
+        return len(self.inputs) > 2
 
-    def sharpened(
-        self, values: np.ndarray, smooth: Sequence[Term], strength: float, earlier: Fit
-    ) -> Fit:
-        """A fit with peaks and edges, where an `earlier` one of the targets asks for them."""
-        columns, target, left = self._columns, self._targets[0], earlier.left[0]
-        offered = peaks(columns, extreme_rows(self.order, target - left), left)
-        fit = self.fit(values, smooth, [strength], Offer(offered, LESSER_GAIN, 0, FIRST_GAIN))
-        if not (fit.chosen or self._fine.plane_score > PLANE_SCORE or earlier.surplus > SURPLUS):
-            return fit
-        chosen, left = fit.chosen, _few(fit.left)[0]
-        del fit
-        steps = terms.lines(edges(columns, self.order, target), PENALTY)
-        offered = [steps, *chosen, *peaks(columns, self.order, left)]
-        return self.fit(values, smooth, [strength], Offer(offered, LESSER_GAIN))
+    def net_outputs(self, recipe: nets.Recipe) -> np.ndarray:
+        return nets.outputs(self.inputs, self.order, unit_variance(self._targets), recipe)
+
+    def add_nets(self, outputs: np.ndarray) -> None:
+        self._nodes.append(terms.lines(outputs, NET_PENALTY))
 
     def fit(
         self,

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fasthsic import conditional_hsic_test
+from fasthsic._methods.independence.conditional import ColumnTests
 
 
 def site_codes(rng):
@@ -44,6 +45,18 @@ def threshold_on_two_scores(rng):
     return (Z @ [[1, 0.5], [0.7, -1]] > 0.3) @ [3.0, 2.0], Z
 
 
+def mosaic(rng):
+    Z = rng.normal(size=(400, 3))
+    nearest = np.linalg.norm(Z[:, None] - rng.normal(size=(5, 3)), axis=2).argmin(axis=1)
+    return 3.0 * np.array([-1, 1, -0.5, 0.5, 0])[nearest], Z
+
+
+def spiral_in_a_hidden_plane(rng):
+    Z = rng.normal(size=(400, 5))
+    place = Z @ np.linalg.qr(rng.normal(size=(5, 2)))[0] @ [1, 1j]
+    return 3 * np.tanh(np.abs(place)) * np.cos(2 * np.angle(place) + np.abs(place)), Z
+
+
 def interacting_labels(rng):
     codes = rng.integers(5, size=(6, 400))
     return 2 * rng.normal(size=(5, 5))[codes[1], codes[4]], codes.T.astype(str)
@@ -59,6 +72,8 @@ def interacting_labels(rng):
         patches,
         peaks,
         threshold_on_two_scores,
+        mosaic,
+        spiral_in_a_hidden_plane,
         interacting_labels,
     ],
 )
@@ -69,6 +84,35 @@ def test_level(confounder):
         pvalues.append(conditional_hsic_test(*effect + rng.normal(size=(2, len(Z))), Z).pvalue)
     # Uniform p-values pass each with a chance of 0.997.
     assert np.less(pvalues, 0.05).sum() <= 3 and np.mean(pvalues) > 0.27
+
+
+def test_nets_enter_only_for_what_both_regressions_miss():
+    effect, Z = mosaic(rng := np.random.default_rng(0))
+    a, b = rng.normal(size=(2, 400))
+    tests = ColumnTests(np.c_[effect + a, effect + b, b, a + 0.3 * b, effect + a + 0.3 * b, Z])
+    for pair, fits in [((0, 2), 2), ((2, 3), 2), ((0, 4), 2), ((0, 1), 4)]:
+        tests.residuals.cache_clear()
+        tests.test(*pair, (5, 6, 7))
+        assert tests.residuals.cache_info().misses == fits
+
+
+def test_a_fit_with_nets_keeps_evidence_in_any_units_and_order():
+    effect, Z = mosaic(rng := np.random.default_rng(1))
+    a, b = rng.normal(size=(2, 400))
+    x, y, rows = effect + a, effect + b + 0.3 * a, rng.permutation(400)
+    tests = ColumnTests(np.c_[x, y, Z])
+    log_pvalue = tests.test(0, 1, (2, 3, 4)).log_pvalue
+    assert tests.residuals.cache_info().misses == 4 and log_pvalue < -4
+    moved = conditional_hsic_test(1e3 * y[rows], x[rows] + 5, Z[rows] * [0.1, 7, 1e4])
+    assert moved.log_pvalue == pytest.approx(log_pvalue, rel=1e-5)
+
+
+def test_an_effect_whose_sign_follows_one_of_five_columns_is_found():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(20):
+        x, noise, *Z = rng.normal(size=(7, 300))
+        found += conditional_hsic_test(x, 0.5 * x * Z[0] + noise, np.transpose(Z)).pvalue < 0.05
+    assert found >= 13
 
 
 def test_many_label_columns_leave_evidence():

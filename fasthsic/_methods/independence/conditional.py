@@ -10,7 +10,7 @@ from fasthsic._gram.kernel import linear_kernel
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import Table, check_shape, class_codes, read_argument
 from fasthsic._methods.independence import pairwise
-from fasthsic._methods.independence.residual_products import compare
+from fasthsic._methods.independence.residual_products import compare, settled
 from fasthsic._methods.independence.residuals import (
     LEAST_ROWS,
     Given,
@@ -31,7 +31,7 @@ from fasthsic._system.threads import serial_blas
 
 CACHE_BYTES = 256 << 20  # all that a search of a few dozen variables reuses, up to n = 10,000
 # The numbers that a row takes in a variable's residuals, and at most in a Given of a few columns.
-RESIDUAL_NUMBERS, GIVEN_NUMBERS = 5, 48
+RESIDUAL_NUMBERS, GIVEN_NUMBERS = 6, 48
 
 Columns = tuple[int, ...]
 
@@ -122,8 +122,9 @@ def conditional_hsic_test(
 
 
 def _test_given(tables: tuple[Table, Table], given: Given, rows: Rows) -> HSICTestResult:
-    x, y = (residuals_of(table, given) for table in tables)
-    result = compare(x, y, given, rows)
+    x, y, result = settled(lambda nets: [residuals_of(t, given, nets) for t in tables], given)
+    if rows.are_dependent:
+        return compare(x, y, given, rows)
     if rows.serial is None and result.pvalue <= LEVEL:
         kernels = (linear_kernel(np.ascontiguousarray(side.features.T)) for side in (x, y))
         if all(map(follows_order, kernels)):
@@ -165,10 +166,10 @@ class ColumnTests:
             return read_given(table(columns, gaps)) if columns else None
 
         @lru_cache(cache_bytes // (2 * 8 * RESIDUAL_NUMBERS * n))
-        def residuals(column: int, columns: Columns, gaps: Columns) -> Residuals:
+        def residuals(column: int, columns: Columns, gaps: Columns, with_nets: bool) -> Residuals:
             conditions = given(columns, gaps)
             assert conditions is not None
-            return residuals_of(table((column,), gaps), conditions)
+            return residuals_of(table((column,), gaps), conditions, with_nets)
 
         self._table, self.given, self.residuals = table, given, residuals
 
@@ -182,6 +183,6 @@ class ColumnTests:
             tables = self._table((x,), gaps), self._table((y,), gaps)
             check_shape((len(tables[0]),), "data", pairwise.LEAST_ROWS)
             return pairwise.pair_test(tables, Rows())
-        return compare(
-            self.residuals(x, columns, gaps), self.residuals(y, columns, gaps), given, Rows()
-        )
+        return settled(
+            lambda nets: [self.residuals(k, columns, gaps, nets) for k in (x, y)], given
+        )[2]

@@ -1,5 +1,8 @@
 """The statistic of the conditional test and its null: sums of products of features, row by row."""
 
+import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +10,7 @@ import numpy as np
 from fasthsic._methods.independence.residuals import Given, Residuals
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.independence.row_order import Rows, no_stronger_than, result_of_parts
+from fasthsic._nulls import ladder
 from fasthsic._nulls.dependent_rows import Spectra, shifted_parts
 from fasthsic._nulls.distributions import ChiSquareSum, Resampled
 from fasthsic._smoothing.ridge import eigenvalues
@@ -18,6 +22,14 @@ ROWS_AT_ONCE = 2048  # so that the products stay in the cache
 # Two rare events that never coincide leave no trace of their variance in the products. So it is
 # at least this share of what it would be if Z had no effect on the spreads.
 LEAST_VARIANCE_SHARE = 0.8
+# Of effects that are the same at every z, which are the commoner, and of those that vary with it.
+# In one sum, the few large products of the first kind would drown the many small ones of the other.
+WEIGHTS = np.array([6.0, 1.0])
+# Two independent p-values have so small a product about once in twenty.
+LOG_SUSPECT = math.log(0.01)
+# A net also fits noise, which dependent variables share. That explains about a tenth of their log
+# p-value, while a function of Z that both regressions missed explains all of it.
+LEAST_SHARE_EXPLAINED = 0.6
 
 
 class Products(NamedTuple):
@@ -104,13 +116,45 @@ def compare(x: Residuals, y: Residuals, given: Given, rows: Rows) -> HSICTestRes
     covariance *= scales[:, None] * scales
     floor = variances[chosen] * (LEAST_VARIANCE_SHARE * np.minimum(x.freedom, y.freedom).sum())
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), floor))
-    weights = np.maximum(eigenvalues(covariance), 0) / (n - 1) ** 2
-    null = ChiSquareSum(weights, np.ones(len(weights)))
-    statistic = float(sums @ sums) / (n - 1) ** 2
-    result = HSICTestResult.under(null, statistic, "spectral", sigmas, max(ranks))
-    if not rows.are_dependent:
-        return result
-    parts = _parts(x, y, given, chosen, rows, covariance.diagonal()) / (n - 1)
-    return no_stronger_than(
-        result, result_of_parts(sums / (n - 1), parts, sigmas, max(ranks)), rows
+    parts = None
+    if rows.are_dependent:
+        parts = _parts(x, y, given, chosen, rows, covariance.diagonal()) / (n - 1)
+    sums, covariance = sums / (n - 1), covariance / (n - 1) ** 2
+
+    def test(kind: np.ndarray) -> HSICTestResult:
+        weights = np.maximum(eigenvalues(covariance[np.ix_(kind, kind)]), 0)
+        null, statistic = ChiSquareSum(weights, np.ones(len(weights))), sums[kind] @ sums[kind]
+        result = HSICTestResult.under(null, statistic, "spectral", sigmas, max(ranks))
+        if parts is None:
+            return result
+        dependent = result_of_parts(sums[kind], parts[kind], sigmas, max(ranks))
+        return no_stronger_than(result, dependent, rows)
+
+    results = [test(kind) for kind in (chosen.k == 0, chosen.k > 0) if kind.any()]
+    if len(results) == 1:
+        return results[0]
+    log_pvalues = np.array([result.log_pvalue for result in results])
+    log_pvalue = float(ladder.join(log_pvalues, WEIGHTS))
+    strongest = results[int(np.argmin(log_pvalues - np.log(WEIGHTS)))]
+    return replace(strongest, pvalue=math.exp(log_pvalue), log_pvalue=log_pvalue)
+
+
+def settled(
+    residuals: Callable[[bool], list[Residuals]], given: Given
+) -> tuple[Residuals, Residuals, HSICTestResult]:
+    """The residuals to test, and their result for independent rows.
+
+    `residuals` makes them without nets or with. Only what both regressions miss can mislead, and
+    then a net that was fitted to one variable predicts the other's residual, which it never saw.
+    """
+    x, y = residuals(False)
+    result = compare(x, y, given, Rows())
+    suspicion = sum(
+        compare(one, other.missed, given, Rows()).log_pvalue
+        for one, other in ((x, y), (y, x))
+        if other.missed is not None
     )
+    if suspicion >= min(LOG_SUSPECT, LEAST_SHARE_EXPLAINED * result.log_pvalue):
+        return x, y, result
+    x, y = residuals(True)
+    return x, y, compare(x, y, given, Rows())

@@ -68,6 +68,7 @@ class Residuals:
     sigma: float
     # (rank, n): the regression of the squared features on Z, for a variable with few values.
     expected_squares: np.ndarray | None = None
+    missed: "Residuals | None" = None  # functions of Z that nets found, and the regression left
 
     @property
     def variances(self) -> np.ndarray:
@@ -79,7 +80,7 @@ def _kernel_factor(rows: np.ndarray, most: int) -> np.ndarray:
     return gaussian_factor(points, sample_order(points), most, REACH)
 
 
-def residuals_of(table: Table, given: Given) -> Residuals:
+def residuals_of(table: Table, given: Given, with_nets: bool) -> Residuals:
     conditions, n = given.conditions, len(table)
     tame, wild = split_wild(conditions.less_line(varying_rows(table)))
     variable, numeric = Coordinates.of(tame), len(tame)
@@ -87,7 +88,7 @@ def residuals_of(table: Table, given: Given) -> Residuals:
     rows = np.concatenate([variable.regular(), *labels, *wild_indicators(wild)])
     if not rows.any():
         return Residuals(rows[:0], np.ones(n), BANDWIDTH)
-    fit = undersmoothed(conditions, rows)
+    fit, missed = undersmoothed(conditions, rows, with_nets)
     left, freedom = fit.left, np.maximum(1 - fit.leverage, LEAST_FREEDOM)
     squares = np.einsum("ij,ij->i", left, left) / freedom.sum()
     kept = ~determined(rows, left, freedom, conditions)
@@ -108,4 +109,6 @@ def residuals_of(table: Table, given: Given) -> Residuals:
     result = Residuals(features, freedom, BANDWIDTH * math.sqrt(max(len(numbers), 1)))
     if len(features) and not len(continuous):
         result.expected_squares = features**2 - fit.residuals(features**2)
+    if len(features) and len(missed):
+        result.missed = Residuals(missed, freedom, BANDWIDTH)
     return result

@@ -1,0 +1,14 @@
+from numpy import ndarray
+
+BATCH: int
+INPUTS_AT_ONCE: int
+WIDTH: int
+
+def trained_outputs(
+    rows: ndarray,
+    targets: ndarray,
+    first_weights: ndarray,
+    ramps: ndarray,
+    rates: ndarray,
+    penalties: ndarray,
+) -> ndarray: ...

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from fasthsic._native.smoothing.nets import BATCH, WIDTH, trained_outputs
+from fasthsic._smoothing import nets
+
+
+def dense_net(weights, rows, ramps):
+    matrices = np.split(weights.reshape(-1, WIDTH), rows.shape[1] + WIDTH * np.arange(len(ramps)))
+    for matrix, is_ramp in zip(matrices, ramps, strict=False):
+        step = (a := rows @ matrix) / np.sqrt(1 + a * a)
+        rows = np.where(is_ramp, a * (1 + step) / 2, step)
+        rows[:, 0] = 1
+    return rows @ matrices[-1][0]
+
+
+@pytest.mark.parametrize(("inputs", "layers"), [(8, 1), (8, 3), (24, 2)])
+def test_a_first_step_moves_each_weight_against_its_slope(inputs, layers):
+    rng = np.random.default_rng(inputs + layers)
+    rows, target = rng.normal(size=(BATCH, inputs)), rng.normal(size=BATCH)
+    ramps = rng.random((layers, WIDTH)) < 0.5
+    weights = 0.3 * rng.normal(size=WIDTH * (inputs + WIDTH * (layers - 1) + 1))
+
+    def native(rate):
+        arrays = np.tile(rows, (2, 1)), [np.tile(target, 2)], weights, ramps, [rate], [0]
+        return trained_outputs(*(np.array(array, np.float32) for array in arrays))[0]
+
+    def loss(moved):
+        return np.square(dense_net(moved, rows, ramps) - target).sum()
+
+    np.testing.assert_allclose(native(0), dense_net(weights, rows, ramps), atol=1e-5)
+    moves = 1e-6 * np.eye(len(weights))
+    signs = np.sign([loss(weights + move) - loss(weights - move) for move in moves])
+    *hidden, _ = np.split(weights.reshape(-1, WIDTH), inputs + WIDTH * np.arange(layers))
+    growths = [np.tile(1 + 0.2 * np.linalg.norm(m[1:], axis=0), len(m)) for m in hidden]
+    moved = weights - 0.01 * signs * np.concatenate([*growths, np.ones(WIDTH)])
+    np.testing.assert_allclose(native(0.01), dense_net(moved, rows, ramps), atol=1e-3)
+
+
+@pytest.mark.parametrize(("n", "count"), [(30, 2), (333, 7), (333, 8)])
+def test_each_target_has_its_own_net(n, count):
+    inputs = np.random.default_rng(0).normal(size=(count, n))
+    targets = np.sign([inputs[0] + inputs[-1], inputs[0] - inputs[-1]])
+    fitted = nets.outputs(inputs, np.arange(n), targets, nets.CLOSE)
+    assert np.square(fitted - targets).mean() < 0.01
+    alone = nets.outputs(inputs, np.arange(n), targets[1:], nets.CLOSE)
+    np.testing.assert_array_equal(alone[0], fitted[1])
+
+
+def test_a_scout_fits_little_of_pure_noise():
+    noise, *inputs = np.random.default_rng(0).normal(size=(6, 400))
+    fitted = nets.outputs(np.array(inputs), np.arange(400), noise[None], nets.SCOUT)
+    assert np.square(noise - fitted).mean() > 0.85 * noise.var()
