@@ -102,14 +102,31 @@ def spirals(rng, n, d):
 
 
 def mosaics(rng, n, d):
-    """A level for the nearest of five centres: steps at many angles, which the test cannot fit."""
+    """A level for the nearest of five centres: steps at many angles."""
     Z = rng.normal(size=(n, d))
     nearest = np.linalg.norm(Z[:, None] - rng.normal(size=(5, d)), axis=2).argmin(axis=1)
     return Z, rng.normal(size=5)[nearest]
 
 
-# Mixtures and spirals were written, and first run, once the test's code was final.
+def tariffs(rng, n, d):
+    """A rate for each of three to six bands of one score, times another score up to a cap."""
+    Z = rng.uniform(-1, 1, (n, d)) * rng.uniform(1, 3, d)
+    score, amount = (Z @ _directions(rng, d, 2)).T
+    bands = np.searchsorted(np.quantile(score, np.sort(rng.random(rng.integers(2, 6)))), score)
+    return Z, rng.uniform(0.3, 1.5, 6)[bands] * (2 + np.minimum(amount, rng.normal()))
+
+
+def echoes(rng, n, d):
+    """Fading rings around two sources, among columns of which each bends with the one before."""
+    Z = rng.normal(size=(n, d))
+    for k in range(1, d):
+        Z[:, k] = 0.7 * Z[:, k] + np.sin(rng.uniform(0.5, 2) * Z[:, k - 1] + rng.uniform(0, 7))
+    distances = np.linalg.norm(Z[:, None] - Z[:2], axis=2)
+    return Z, (np.cos(rng.uniform(1.5, 3.5, 2) * distances) / (1 + distances)).sum(axis=1)
+
+
 FAMILIES = [waves, nets, quadrics, trees, seasons, codes, towns, rates, mixtures, spirals, mosaics]
+FAMILIES += [tariffs, echoes]  # written, and first run, once the test's code was final
 
 
 def confounded(family, rng, n, d):
