@@ -50,3 +50,9 @@ def test_nothing_tells_anyone_to_install_fasthsic_by_name():
     for path in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), *PACKAGE.rglob("*.py")]:
         text = path.read_text("utf-8")
         assert not re.search(r"(install|add)\s+(-\S+\s+)*[\"']?fasthsic|fasthsic\[", text), path
+
+
+def test_the_core_tests_exist():
+    for line in (CHECKOUT / "ci/core-tests.txt").read_text().split():
+        path, _, name = line.partition("::")
+        assert f"def {name}" + "(" * bool(name) in (CHECKOUT / path).read_text("utf-8"), line
