@@ -15,21 +15,28 @@ from fasthsic._methods.selection.lars import LassoPath
 from fasthsic._methods.selection.lasso import hsic_lasso
 from fasthsic._methods.selection.result import HSICLassoResult
 from fasthsic._methods.selection.screen import HSICScreenResult, hsic_screen
+from fasthsic._methods.stagewise.interactions import hsic_interactions
+from fasthsic._methods.stagewise.results import HSICInteractionsResult, HSICSelectResult
+from fasthsic._methods.stagewise.select import hsic_select
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CausalDirectionResult",
+    "HSICInteractionsResult",
     "HSICLassoResult",
     "HSICScreenResult",
+    "HSICSelectResult",
     "HSICTestResult",
     "LassoPath",
     "causal_direction",
     "conditional_hsic_test",
     "hsic",
+    "hsic_interactions",
     "hsic_lasso",
     "hsic_loss",
     "hsic_screen",
+    "hsic_select",
     "hsic_test",
     "joint_hsic_test",
     "median_sigma",

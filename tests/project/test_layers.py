@@ -37,6 +37,7 @@ NATIVE_MAY_IMPORT = {
     "smoothing": {"tiles"},
     "cells": {"reading"},
     "blocks": {"reading"},
+    "pairs": {"reading"},
 }
 SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in sorted(PACKAGE.rglob(f"*.{suffix}"))]
 

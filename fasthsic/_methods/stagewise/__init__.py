@@ -1,0 +1,1 @@
+"""Selection in stages, on residuals, and the search for pairs that act together."""

@@ -1,0 +1,113 @@
+"""Every pair of columns against a target, beyond their separate effects."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fasthsic._columns.pairs import count_pairs
+from fasthsic._input.opening import Categorical
+from fasthsic._input.options import check_count, check_flag
+from fasthsic._methods.independence.pairwise import LEAST_ROWS
+from fasthsic._methods.selection.arguments import Options, read_problem
+from fasthsic._methods.stagewise.pair_search import find_candidates
+from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
+from fasthsic._methods.stagewise.results import HSICInteractionsResult, name_of
+from fasthsic._methods.stagewise.search import Search
+from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._system.memory import require_memory
+from fasthsic._system.threads import serial_blas
+
+SEPARATE_ALPHA = 0.05  # effects too weak to pass it are taken out of each pair's own table
+# With covariates, a pair that noise would match this seldom is tested again, with its members
+# regressed on them. That takes two regressions, so the others are spared it.
+MOST_EXPECTED = 0.5
+BYTES_A_PAIR = 2000  # in the result, with the spare candidates, their copies and the threads' heaps
+
+
+def _unconfounded(search: Search, pairs: np.ndarray) -> np.ndarray:
+    """Log p-values that a column cannot owe to following a covariate with which y interacts."""
+    model, shortlist = search.model, Shortlist(search.source, np.unique(pairs))
+    trials = (model.try_term(shortlist.members(*pair), model.residual) for pair in pairs.tolist())
+    return np.array([trial.log_pvalue for trial in trials])
+
+
+@serial_blas
+def hsic_interactions(
+    X: object,
+    y: ArrayLike,
+    n_pairs: int = 100,
+    *,
+    task: str = "auto",
+    categorical: Categorical = None,
+    covariates: ArrayLike | None = None,
+    nan_policy: str = "raise",
+    missing_value: float | None = None,
+    progress: bool = False,
+) -> HSICInteractionsResult:
+    """Test every pair of columns for an effect on y beyond the sum of their separate effects.
+
+    The separate effects, of any shape, are selected and taken out first. A pair's statistic is then
+    the HSIC between what is left of y and the product of two kernels, each with a line and a
+    parabola in its column's rank, or with its categories. Its p-value holds on skewed, sparse and
+    rare columns, and against a rare class. Time grows as ``n * d**2``, but memory does not.
+
+    Parameters
+    ----------
+    X : (n, d) array, data frame, sparse matrix, memory map, h5py, Zarr or Dask array
+        At least four samples, one to a row. It is read in chunks, and never copied whole.
+    y : array_like of shape (n,) or (n, q)
+        Class labels, or one or several quantities.
+    n_pairs : int
+        How many of the strongest pairs to return. There are fewer only if fewer pairs vary.
+    task : {"auto", "regression", "classification"}
+        "auto" raises where whole numbers could be either.
+    categorical : bool, or a mask, indices or names of columns, optional
+        Columns to treat as categories, besides those of text or of a categorical dtype.
+    covariates : array_like of shape (n,) or (n, c), optional
+        Confounders, numeric or categorical, whose effect on y and on each column is removed first.
+    nan_policy : {"raise", "omit"}
+        "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
+        only its own column that row.
+    missing_value : number, optional
+        A code, such as -127, that counts as NaN in X.
+    progress : bool
+        Show a tqdm bar for each pass over X.
+
+    Returns
+    -------
+    HSICInteractionsResult
+        Prints as a table. A p-value under ``0.05 / n_tested`` is significant among all pairs.
+
+    Notes
+    -----
+    Effects add up on y's own scale, which for classes is that of their probabilities.
+
+    Examples
+    --------
+    >>> import numpy as np, fasthsic
+    >>> X = np.random.default_rng(0).normal(size=(300, 500))
+    >>> result = fasthsic.hsic_interactions(X, 3 * X[:, 1] + X[:, 42] * X[:, 99] + X[:, 2] ** 2)
+    >>> result.pairs[result.pvalue < 0.05 / result.n_tested].tolist()
+    [[42, 99]]
+    """
+    wanted = check_count(n_pairs, "n_pairs")
+    check_flag(progress, "progress")
+    options = Options(task, categorical, nan_policy, missing_value)
+    problem = read_problem(X, y, covariates, LEAST_ROWS, options)
+    source = problem.source
+    if not (n_tested := count_pairs(source.d, source.d)):
+        raise ValueError("X needs at least 2 columns to make a pair; it has 1")
+    wanted = min(wanted, n_tested)
+    require_memory(float(BYTES_A_PAIR * wanted), f"a result of n_pairs={wanted:,}")
+    search = Search(problem, SEPARATE_ALPHA / source.d, True, progress)
+    for _ in search.significant():
+        pass
+    pairs, levels = find_candidates(search, np.arange(source.d), wanted)
+    share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
+    notable = np.exp(logs) * n_tested < MOST_EXPECTED
+    if search.conditions is not None and notable.any():
+        logs[notable] = np.maximum(logs[notable], _unconfounded(search, pairs[notable]))
+    best = np.argsort(logs, kind="stable")[:wanted]
+    names = [(name_of(source, a), name_of(source, b)) for a, b in pairs[best].tolist()]
+    return HSICInteractionsResult(
+        pairs[best], names, share[best], np.exp(logs[best]), logs[best], n_tested, problem.task
+    )

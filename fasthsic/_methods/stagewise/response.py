@@ -1,0 +1,142 @@
+"""What is regressed on the selected features, and what the next ones are compared with.
+
+Arrays have one variable to a row.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fasthsic._columns.targets import Target
+from fasthsic._methods.stagewise.bases import midranks, unit_length
+from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
+from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
+from fasthsic._smoothing.projection import Projection
+
+# A quantity with this share of its rows at one value is counts, grades or mostly zeros. The ranks
+# of its residual would order those rows by the fit alone.
+LEAST_TIED_SHARE = 0.1
+# Huber's regression clips a residual at twice its 90% quantile, which is 3.3 normal deviations.
+CLIP, CLIP_QUANTILE = 2.0, 0.9
+ROBUST_STEPS = 3  # each cuts an outlier's pull by its leverage
+LEAST_LEFT = 1e-10  # of a row's typical size: a smaller residual is the rounding of an exact fit
+LEAST_SQUARE = 1e-12  # of a feature in a row: the same, for a feature that is explained
+# In the kernel of a residual, against its rank. A change of spread then needs half as much evidence
+# again as a shift, and costs a shift under a tenth more.
+SPREAD_WEIGHT = 0.8
+
+
+def _clip_at(rows: np.ndarray) -> np.ndarray:
+    place = int(CLIP_QUANTILE * (rows.shape[1] - 1))
+    return CLIP * np.partition(np.abs(rows), place, axis=1)[:, place, None]
+
+
+class Response:
+    """y as rows of numbers: the contrasts of classes, or quantities.
+
+    With `own_scale`, a skewed quantity is not put on a logarithmic scale, where a sum of effects
+    would be a sum no more.
+    """
+
+    def __init__(self, target: Target, own_scale: bool) -> None:
+        self.is_classes = target.kernel == "delta"
+        if self.is_classes:
+            self.rows = contrasts(Groups(target.values))
+            self._smooth = np.zeros(len(self.rows), bool)
+        else:
+            rows = np.ascontiguousarray(target.values.T)
+            rows = rows[(rows != rows[:, :1]).any(axis=1)]
+            if len(rows) > MOST_CONTRASTS:
+                rows = principal_components(rows - rows.mean(axis=1, keepdims=True), MOST_CONTRASTS)
+            ties = np.array([np.unique(row, return_counts=True)[1].max() for row in rows])
+            self._smooth = (ties == 1) | (ties < LEAST_TIED_SHARE * rows.shape[1])
+            coordinates = Coordinates.of(rows)
+            if not own_scale:
+                rows[coordinates.irregular] = coordinates.logarithmic
+            rows[~self._smooth] = coordinates.scaled[~self._smooth]
+            self.rows = rows - np.median(rows, axis=1, keepdims=True)
+        self._rounding = LEAST_LEFT * np.abs(self.rows).mean(axis=1, keepdims=True)
+
+    def residuals(self, model: Projection) -> tuple[np.ndarray, np.ndarray]:
+        """What the model leaves of the rows, and the same with outliers clipped."""
+        left = model.residuals(self.rows)
+        clipped = left.copy()
+        if self._smooth.any():
+            left[self._smooth] = rest = _huber(self.rows[self._smooth], left[self._smooth], model)
+            clipped[self._smooth] = rest.clip(-(bound := _clip_at(rest)), bound)
+        is_left = (np.abs(clipped) > self._rounding).any(axis=1, keepdims=True)
+        return left * is_left, clipped * is_left
+
+    def ranks(self, rows: np.ndarray) -> np.ndarray:
+        """Of residuals or of fits. The rounding of a fit follows y, so it must not break ties."""
+        return np.array(list(map(midranks, rows, self._rounding[:, 0])))
+
+    def features(self, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of residuals: their locations, in the form in which a shift shows best under any tails,
+        and their spreads. Classes have none of those, as their spread follows their means.
+        """
+        if self.is_classes:
+            return left, left[:0]
+        ranks = self.ranks(left)
+        squares = ranks * ranks
+        spreads = unit_length(squares) * (SPREAD_WEIGHT * math.sqrt(left.shape[1]))
+        return unit_variance(np.where(self._smooth[:, None], ranks, left)), spreads
+
+
+def _huber(rows: np.ndarray, plain: np.ndarray, model: Projection) -> np.ndarray:
+    """Residuals that outliers do not spoil, from those of least squares.
+
+    Far values may be the noise's or the signal's. So it starts from the better of two fits: that of
+    the rows as they are, and that of the rows clipped.
+    """
+
+    def refit(left: np.ndarray) -> np.ndarray:
+        bound = _clip_at(left)
+        clipped = left.clip(-bound, bound)
+        return left - clipped + model.residuals(clipped)
+
+    cautious = refit(rows)
+    left = np.where(_clip_at(cautious) < _clip_at(plain), cautious, plain)
+    for _ in range(ROBUST_STEPS):
+        left = refit(left)
+    return left
+
+
+def whitened(rows: np.ndarray) -> np.ndarray:
+    """Uncorrelated mixtures of centred rows, of variance 1. There may be fewer, or none."""
+    return unit_variance(principal_components(rows, len(rows), LEAST_SQUARE * rows.shape[1]))
+
+
+class Residual:
+    """What a projection leaves of y.
+
+    Attributes
+    ----------
+    left, clipped : the residuals, and the same with outliers clipped.
+    spreads : how far out each lies.
+    features : a factor of their kernel, orthogonal to the projection: locations, then spreads.
+    """
+
+    def __init__(self, response: Response, projection: Projection) -> None:
+        self._projection = projection
+        self.left, self.clipped = response.residuals(projection)
+        locations, self.spreads = response.features(self.left)
+        self.features = projection.residuals(np.concatenate([locations, self.spreads]))
+
+    @cached_property
+    def white(self) -> np.ndarray:
+        return whitened(self.features)
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """(1, n): of `white` in each row, as far as the other rows predict it."""
+        squares, model = np.square(self.white).mean(axis=0, keepdims=True), self._projection
+        return np.maximum(squares - model.residuals(squares) / model.freedom, 0)
+
+    @cached_property
+    def locations(self) -> np.ndarray:
+        """Those of which something is left, with a variance of 1; or one row of zeros."""
+        rows = self.features[: len(self.left)]
+        rows = rows[np.square(rows).mean(axis=1) > LEAST_SQUARE]
+        return unit_variance(rows) if len(rows) else np.zeros((1, rows.shape[1]))

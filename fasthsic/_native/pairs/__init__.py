@@ -1,0 +1,5 @@
+"""Pairs of columns against a target: each column in a few levels, and their blocked products."""
+
+from fasthsic._native import compiled_folder
+
+__path__.append(compiled_folder(__name__))

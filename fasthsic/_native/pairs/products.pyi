@@ -1,0 +1,16 @@
+from typing import Protocol
+
+from numpy import ndarray
+
+class _Levels(Protocol):
+    @property
+    def codes(self) -> ndarray: ...
+    @property
+    def features(self) -> ndarray: ...
+    @property
+    def starts(self) -> ndarray: ...
+
+def deepest_pairs(
+    left: _Levels, right: _Levels, target: ndarray, count: int, least_depth: float
+) -> ndarray: ...
+def pair_tables(codes: ndarray, pairs: ndarray, target: ndarray) -> ndarray: ...
