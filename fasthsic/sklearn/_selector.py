@@ -1,46 +1,84 @@
-"""Feature selection, as a scikit-learn selector and as a score function."""
+"""Feature selection, as scikit-learn selectors and as a score function."""
 
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fasthsic._input.arrays import in_memory, is_sparse, unwrap
-from fasthsic._input.tables import with_labels
+from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.selection.lasso import Seed, hsic_lasso
 from fasthsic._methods.selection.screen import hsic_screen
-from fasthsic._system.extras import is_instance
-
-# Only shapes are checked here. Values are checked as they are read, with their row and column.
-SHAPE_ONLY = {
-    "accept_sparse": True,
-    "dtype": None,
-    "ensure_all_finite": False,
-    "ensure_min_samples": 3,
-}
+from fasthsic._methods.stagewise.select import hsic_select
+from fasthsic.sklearn._base import ColumnSelector
 
 
-def _is_read_in_place(X: object) -> bool:
-    """A data frame, a masked array or one on disk, which scikit-learn's check would convert."""
-    plain = type(X) is np.ndarray or is_sparse(X)
-    return not plain and len(getattr(X, "shape", ())) == 2
+class HSICSelector(ColumnSelector):
+    """Keep the features that `fasthsic.hsic_select` selects, in their order in X.
+
+    Parameters
+    ----------
+    n_features : int, optional
+        How many to select. By default, all that are significant, which may be none.
+    alpha, interactions, task, categorical, nan_policy, missing_value
+        As for `fasthsic.hsic_select`.
+
+    Attributes
+    ----------
+    selected_ : ndarray of shape (m,)
+        Column indices, in their order of entry.
+    result_ : HSICSelectResult
+        With their p-values and their pairs. It prints as a table.
+    n_features_in_, feature_names_in_
+        As usual in scikit-learn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fasthsic.sklearn import HSICSelector
+    >>> X = np.random.default_rng(0).normal(size=(200, 50))
+    >>> selector = HSICSelector().fit(X, X[:, 3] * X[:, 8] > 0)
+    >>> selector.get_support(indices=True), selector.transform(X).shape
+    (array([3, 8]), (200, 2))
+    """
+
+    def __init__(
+        self,
+        n_features: int | None = None,
+        *,
+        alpha: float = 0.05,
+        interactions: bool = True,
+        task: str = "auto",
+        categorical: ArrayLike | None = None,
+        nan_policy: str = "raise",
+        missing_value: float | None = None,
+    ) -> None:
+        self.n_features = n_features
+        self.alpha = alpha
+        self.interactions = interactions
+        self.task = task
+        self.categorical = categorical
+        self.nan_policy = nan_policy
+        self.missing_value = missing_value
+
+    def fit(self, X: Any, y: ArrayLike, covariates: ArrayLike | None = None) -> Self:
+        """Select from X for y, after removing the effect of any covariates; see `hsic_select`."""
+        self.result_ = hsic_select(
+            self._checked(X, y, LEAST_ROWS),
+            y,
+            self.n_features,
+            alpha=self.alpha,
+            interactions=self.interactions,
+            task=self.task,
+            categorical=self.categorical,
+            covariates=covariates,
+            nan_policy=self.nan_policy,
+            missing_value=self.missing_value,
+        )
+        self.selected_ = self.result_.selected
+        return self
 
 
-def _collected(X: object) -> object:
-    """A lazy frame, which has columns but no shape, as a computed one; else X."""
-    return X if hasattr(X, "shape") else with_labels(X, "X")[0]
-
-
-def _with_names(X: Any) -> object:
-    """What shows scikit-learn the names of X's columns: for an AnnData, an empty frame."""
-    return X.var[[]].T if is_instance(X, "anndata", "AnnData") else X
-
-
-class HSICLassoSelector(SelectorMixin, BaseEstimator):
+class HSICLassoSelector(ColumnSelector):
     """Keep the features that `fasthsic.hsic_lasso` selects, in their order in X.
 
     Parameters
@@ -110,10 +148,7 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, covariates: ArrayLike | None = None) -> Self:
         """Select from X for y, after removing the effect of any covariates; see `hsic_lasso`."""
-        X = _collected(X)
-        if not _is_read_in_place(X):
-            X = check_array(X, estimator=self, input_name="X", **SHAPE_ONLY)
-        validate_data(self, _with_names(X), y, skip_check_array=True)
+        X = self._checked(X, y, 3)
         rng = self.random_state
         if isinstance(rng, np.random.RandomState):
             rng = rng.randint(2**31)
@@ -138,28 +173,6 @@ class HSICLassoSelector(SelectorMixin, BaseEstimator):
         self.coef_ = np.zeros(len(result.relevance))
         self.coef_[result.selected] = result.coef
         return self
-
-    def transform(self, X: Any) -> Any:
-        """The selected columns. Of an AnnData, a masked or a stored array, no others are read."""
-        X = _collected(X)
-        if hasattr(X, "columns") or not _is_read_in_place(X):
-            return super().transform(X)
-        selected = self.get_support(indices=True)
-        validate_data(self, _with_names(X), reset=False, skip_check_array=True)
-        columns = unwrap(X, "X")[0][:, selected]
-        return columns if is_sparse(columns) else in_memory(columns, "X")
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.coef_ > 0
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.string = True
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
-        tags.target_tags.required = tags.target_tags.multi_output = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def hsic_scores(X: Any, y: ArrayLike, **options: Any) -> tuple[np.ndarray, np.ndarray]:
