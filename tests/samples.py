@@ -15,3 +15,11 @@ DRAWS = {
 
 def draw(kind, n, columns=1, seed=0):
     return DRAWS[kind](np.random.default_rng(seed), (n, columns))
+
+
+def correlated_columns(rng, n, d, correlation):
+    """Standard normal, each with this correlation with the one before."""
+    X = rng.normal(size=(n, d))
+    for k in range(1, d):
+        X[:, k] = correlation * X[:, k - 1] + (1 - correlation**2) ** 0.5 * X[:, k]
+    return X

@@ -189,20 +189,6 @@ class Source:
         )
 
 
-class HeldSource(Source):
-    """Some columns of another source, fetched once."""
-
-    def __init__(self, source: Source, columns: np.ndarray) -> None:
-        self.chunk = source.fetch(columns)
-        super().__init__(np.broadcast_to(0.0, (source.n, len(columns))), source.name)
-
-    def boundaries(self) -> Sequence[int]:
-        return [0, self.d]
-
-    def read(self, span: slice) -> Chunk:
-        return self.chunk
-
-
 class StoredSource(Source):
     """An array that is read by slicing, such as an h5py, Zarr or netCDF array."""
 

@@ -1,4 +1,4 @@
-"""HSICLassoSelector and hsic_scores inside scikit-learn."""
+"""The selectors and hsic_scores inside scikit-learn."""
 
 import pickle
 import weakref
@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fasthsic
-from fasthsic.sklearn import HSICLassoSelector, hsic_scores
+from fasthsic.sklearn import HSICLassoSelector, HSICSelector, hsic_scores
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(240, 60))
@@ -26,7 +26,10 @@ LABELS = np.where(X[:, 7] ** 2 + X[:, 42] > 1, "high", "low")
 
 
 @pytest.mark.filterwarnings("ignore:.* features were asked for")
-@pytest.mark.parametrize("selector", [HSICLassoSelector(), HSICLassoSelector(2, block_size=5)])
+@pytest.mark.filterwarnings("ignore:No features were selected")
+@pytest.mark.parametrize(
+    "selector", [HSICLassoSelector(), HSICLassoSelector(2, block_size=5), HSICSelector()]
+)
 def test_scikit_learns_checks(selector):
     check_estimator(selector, on_skip=None)
 
@@ -66,6 +69,31 @@ def test_sparse_input_stays_sparse(container):
 def test_a_dask_array():
     selector = HSICLassoSelector(2).fit(dask.array.from_array(X, (240, 20)), Y)
     assert_allclose(selector.coef_, HSICLassoSelector(2).fit(X, Y).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("selector", [HSICLassoSelector(2), HSICSelector()])
+def test_transform_computes_only_the_chunks_that_hold_selected_columns(selector):
+    computed = set()
+
+    def note(block, block_id=None):
+        computed.add(block_id[1])
+        return block
+
+    lazy = dask.array.from_array(X, (120, 10)).map_blocks(note, meta=X[:0, :0])
+    assert_equal(selector.fit(X, Y).transform(lazy), X[:, [7, 42]])
+    assert computed == {0, 4}
+
+
+def test_the_selector_in_stages_is_hsic_select():
+    frame, options = pd.DataFrame(X).add_prefix("g"), {"alpha": 0.2, "interactions": False}
+    selector = HSICSelector(4, **options).set_output(transform="pandas")
+    selector = pickle.loads(pickle.dumps(selector.fit(frame, LABELS, covariates=X[:, 0])))
+    result = fasthsic.hsic_select(frame, LABELS, 4, covariates=X[:, 0], **options)
+    assert_equal(vars(selector.result_), vars(result))
+    assert_equal(selector.selected_, result.selected)
+    pd.testing.assert_frame_equal(
+        selector.transform(frame), frame.iloc[:, np.sort(result.selected)]
+    )
 
 
 def test_a_frame_keeps_its_names_and_its_categories():

@@ -31,15 +31,22 @@ def midranks(values: np.ndarray, rounding: float = 0.0) -> np.ndarray:
 
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
-    before = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows - rows.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.where(lengths > ROUNDING * before, lengths, np.inf)
+    """Centre and scale, in place, some rows."""
+    means = rows.mean(axis=1, keepdims=True)
+    rows -= means
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    rows *= 1 / np.where(lengths > ROUNDING * np.abs(means) * rows.shape[1] ** 0.5, lengths, np.inf)
+    return rows
 
 
 def polynomials(ranks: np.ndarray, count: int) -> np.ndarray:
-    """Legendre's, from the first degree on."""
-    return np.polynomial.legendre.legvander(ranks, count).T[1:]
+    """Chebyshev's, from the first degree on."""
+    rows, twice = np.empty((count, len(ranks))), 2 * ranks
+    rows[0] = ranks
+    for k in range(1, count):
+        np.multiply(twice, rows[k - 1], out=rows[k])
+        rows[k] -= rows[k - 2] if k > 1 else 1
+    return rows
 
 
 class Basis:
@@ -71,7 +78,15 @@ class Basis:
         halves -= np.median(halves)
         return halves / (np.abs(halves).max() or 1)
 
+    @cached_property
+    def _in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted values, and their rows."""
+        order = self._values.argsort()
+        return self._values[order], np.flatnonzero(self._observed)[order]
+
     def _on_all_rows(self, rows: np.ndarray) -> np.ndarray:
+        if rows.shape[1] == len(self._observed):
+            return unit_length(rows)
         whole = np.zeros((len(rows), len(self._observed)))
         whole[:, self._observed] = unit_length(rows)
         return whole
@@ -81,12 +96,13 @@ class Basis:
         count = min(count, self.size)
         if self.categorical:
             return self._on_all_rows(1.0 * (self._ranks == np.arange(count)[:, None]))
-        curves = list(polynomials(self._ranks, count))
+        rows = polynomials(self._ranks, count)
         if self.has_many_values or count < self.size:  # else those span every function
             for power, place in enumerate((LINE, SQUARE), 1):
                 if place < count:
-                    curves.insert(place, self._line**power)
-        return self._on_all_rows(np.array(curves[:count]))
+                    rows[place + 1 :] = rows[place:-1]
+                    rows[place] = self._line**power
+        return self._on_all_rows(rows)
 
     def factors(self) -> np.ndarray:
         """The functions that go into products."""
@@ -98,8 +114,8 @@ class Basis:
 
     def likeliest_cut(self, residuals: np.ndarray) -> float:
         """The value up to which some residuals have the largest sum: a curve misses a step so."""
-        order = self._values.argsort(kind="stable")
-        ordered, sums = self._values[order], residuals[:, self._observed][:, order].cumsum(axis=1)
+        ordered, rows = self._in_order
+        sums = residuals.take(rows, axis=1).cumsum(axis=1)
         squares = np.square(sums[:, :-1]).sum(axis=0) * (ordered[1:] > ordered[:-1])
         return float(ordered[squares.argmax()])
 

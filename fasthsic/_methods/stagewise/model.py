@@ -11,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._methods.stagewise import gains
-from fasthsic._methods.stagewise.bases import Basis, polynomials, products, unit_length
+from fasthsic._methods.stagewise.bases import (
+    MOST_CATEGORIES,
+    Basis,
+    polynomials,
+    products,
+    unit_length,
+)
 from fasthsic._methods.stagewise.response import LEAST_SQUARE, Residual, Response, whitened
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import unit_variance
@@ -129,7 +135,9 @@ class Model:
             self._unconfounded[column] = fit.left
         return self._unconfounded[column]
 
-    def try_term(self, members: dict[int, Basis], residual: Residual, most: int = 0) -> Trial:
+    def try_term(
+        self, members: dict[int, Basis], residual: Residual, most: int = MOST_CATEGORIES
+    ) -> Trial:
         """The evidence for a column or a pair in a recent `residual`, given all that has entered.
 
         Unlike a screen's, it allows for a column that the model nearly determines, and for one that
@@ -138,7 +146,8 @@ class Model:
         self._bases = members | {k: b for k, b in self._bases.items() if (k,) in self.sizes}
         self._unconfounded = {k: f for k, f in self._unconfounded.items() if k in self._bases}
         term = tuple(sorted(members))
-        most, new = most or self._most_functions(term), [k for k in term if (k,) not in self.sizes]
+        most = min(most, self._most_functions(term))
+        new = [column for column in term if (column,) not in self.sizes]
         sizes: dict[Term, int] = {(k,): min(LEAST_SIZE[1], self._bases[k].size) for k in new}
         if len(term) == 1:
             offer = self._sum.residuals(self._functions(term, most))
@@ -176,7 +185,7 @@ class Model:
 
     def _grow(self) -> bool:
         larger, room, features = {}, self.room_to_grow, self.residual.white
-        for term, size in self.sizes.items():
+        for term, size in self.sizes.items() if len(features) else ():
             offer = self._functions(term, min(self._most_functions(term), size + int(max(room, 0))))
             if (more := gains.better_size(offer, size, features) - size) > 0:
                 larger[term], room = size + more, room - more
@@ -202,8 +211,9 @@ class Model:
 
     def refine(self) -> None:
         """Give each term the steps and the curves that the residual now shows it to lack."""
-        while len(self.residual.white) and (self._add_steps() or self._grow()):
-            pass
+        has_changed = True
+        while has_changed and len(self.residual.white):
+            has_changed = self._add_steps() | self._grow()
 
     def _regression(self, basis: np.ndarray) -> gains.Regression:
         """In the `basis` that the terms add to the covariates' model."""

@@ -41,7 +41,7 @@ class PairSearch:
 
     Attributes
     ----------
-    n_tested : the pairs of the last scan.
+    n_tested : the pairs of the widest scan, which has as many as the budget allows.
     """
 
     def __init__(self, search: Search, alpha: float) -> None:
@@ -65,7 +65,7 @@ class PairSearch:
         share = SELECTED_SHARE if 0 < 2 * len(selected) < count else 0
         if share and self._scan(np.sort(selected), share):
             return True
-        logs = search.log_pvalues().copy()
+        self.n_tested, logs = count_pairs(count, search.source.d), search.log_pvalues().copy()
         logs[selected] = logs.min() - np.arange(len(selected), 0, -1)  # first, in their order
         return self._scan(np.sort(np.argsort(logs, kind="stable")[:count]), 1 - share)
 
@@ -77,8 +77,8 @@ class PairSearch:
 
     def _scan(self, anchors: np.ndarray, share: float) -> bool:
         model, selection, source = self._search.model, self._search.selection, self._search.source
-        self.n_tested, terms = count_pairs(len(anchors), source.d), len(model.sizes)
-        log_level = math.log(self._alpha * share / self.n_tested)
+        log_level = math.log(self._alpha * share / count_pairs(len(anchors), source.d))
+        terms = len(model.sizes)
         pairs, levels = find_candidates(
             self._search, anchors, len(selection.entries) + len(self._tried)
         )

@@ -16,7 +16,7 @@ def name_of(source: Source, column: int) -> Hashable:
 
 def _pvalue_text(log_pvalue: float) -> str:
     """Also where the p-value itself underflows."""
-    if log_pvalue > -700:
+    if not log_pvalue < -700:
         return f"{np.exp(log_pvalue):.2g}"
     return f"1e{log_pvalue / np.log(10):.0f}"
 
@@ -42,7 +42,8 @@ class HSICSelectResult:
         Their labels in a data frame, else "x0", "x1" and so on.
     pvalue, log_pvalue : ndarray of shape (m,)
         Of each feature or of its pair when it entered, not corrected for the number of tests. The
-        natural logarithm stays finite where `pvalue` underflows to 0.
+        natural logarithm stays finite where `pvalue` underflows to 0. Both are NaN for features
+        that `n_features` asked for after the rows had nothing more to tell.
     partners : list of length m
         For a feature that entered as one of a pair, the name of the other; else None.
     pairs : ndarray of shape (pairs, 2)
@@ -52,7 +53,7 @@ class HSICSelectResult:
     n_columns : int
         Of X.
     n_pairs_tested : int
-        In the last scan. It is 0 if there was none, as when single columns left nothing to explain.
+        It is 0 if pairs were not asked for, or if the selection ended before their turn.
     task : {"regression", "classification"}
     """
 

@@ -1,16 +1,19 @@
 """The stages of a selection among single columns.
 
-A pass tests every column against the residual. The best are held in memory, and enter a few at a
-time, each time against a new residual. The model is then refined and pruned, and there is another
-pass. Nothing here depends on how many features are wanted, except when it stops.
+A pass ranks every column against the residual. The best are held in memory, tested, and enter a few
+at a time, each time against a new residual. The model is then refined and pruned, and there is
+another pass. Nothing here depends on how many features are wanted, except when it stops.
 """
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from fasthsic._columns.comparisons import Chunk, validator
 from fasthsic._columns.null_sums import ColumnNulls
+from fasthsic._columns.on_nodes import OnNodes
 from fasthsic._columns.targets import Target
 from fasthsic._input.sources import WORKING_BYTES
 from fasthsic._methods.selection.arguments import Problem
@@ -22,8 +25,10 @@ from fasthsic._methods.stagewise.model import Model
 from fasthsic._methods.stagewise.response import Response
 from fasthsic._methods.stagewise.selection import LOOKAHEAD, Entry, Selection
 from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._nulls.moments import many_tails
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
+from fasthsic._system.extras import progress_bar
 
 # Columns that are held: so many, if they fit, and as many more as are selected. Testing them then
 # takes about as long as the rest of a step.
@@ -33,12 +38,22 @@ FIRST_STAGE = LOOKAHEAD + 10  # entries, after which the first five settle; late
 PASS_GROWTH = 1.4  # past significance, X is read again when the selection has grown by this factor
 
 
+def _rough_log_pvalues(target: OnNodes, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
+    """The least analytic one among each column's rungs, in half the time of a full test."""
+    sums, logs = target.on_ladder(chunk, columns), np.zeros(len(columns))
+    ((y, _),) = sums.target_sides
+    for useful, x, product in zip(sums.useful, sums.sides, sums.products[0], strict=True):
+        tails = many_tails(sums.rows, np.where(useful, product, np.nan), x.table, y.table)
+        logs = np.minimum(logs, tails.log_pvalue)
+    return logs
+
+
 class Search:
     """A column needs a p-value under `level`. An `additive` model is a sum on y's own scale.
 
     Attributes
     ----------
-    marginal : each column's log p-value before any was selected; infinity for a constant.
+    marginal : what `log_pvalues` gave before any column was selected.
     """
 
     def __init__(self, problem: Problem, level: float, additive: bool, progress: bool) -> None:
@@ -51,9 +66,9 @@ class Search:
             base = adjusted.covariates.model
         self.model = Model(Response(self._target, additive), base, self.conditions, not additive)
         self.selection = Selection(self.model, math.log(level))
-        found = significance_of(self.source, [self._ladder()], progress)
-        self.marginal = np.where(found.sigma[0] == 0, np.inf, found.log_pvalue[0])
-        self._tested, self._logs = self.model.residual, self.marginal
+        sigma = validator(n).stream(self.source).sigma
+        self._is_constant, self._tested = sigma == 0, self.model.residual
+        self._logs = self.marginal = self._pass()
 
     def _ladder(self) -> Ladder:
         left, gaps = self.model.residual.features, self.source.allows_missing
@@ -65,12 +80,23 @@ class Search:
         target = self._target if is_plain else Target("linear", left.T)
         return make_ladder(target, None, gaps, 0, True)
 
+    def _pass(self) -> np.ndarray:
+        ladder, d = self._ladder(), self.source.d
+        if ladder.on_nodes:
+            rank = partial(_rough_log_pvalues, OnNodes([ladder.base]))
+            with progress_bar(self.progress, d, "feature") as advance:
+                logs = np.concatenate(self.source.map(rank, np.arange(d), advance=advance))
+        else:
+            logs = significance_of(self.source, [ladder], self.progress).log_pvalue[0]
+        return np.where(self._is_constant, np.inf, logs)
+
     def log_pvalues(self) -> np.ndarray:
-        """Of every column against the residual, from a pass over X unless the last one serves."""
+        """Rough ones of every column against the residual, and infinity for a constant.
+
+        It takes a pass over X, unless the last one serves.
+        """
         if self._tested is not self.model.residual:
-            logs = significance_of(self.source, [self._ladder()], self.progress).log_pvalue[0]
-            self._tested = self.model.residual
-            self._logs = np.where(np.isinf(self.marginal), np.inf, logs)
+            self._tested, self._logs = self.model.residual, self._pass()
         return self._logs
 
     def _open(self, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -78,46 +104,48 @@ class Search:
         is_closed = np.isin(columns, [*self.selection.entries, *self.selection.refused])
         return np.where(is_closed, np.inf, logs)
 
-    def _shortlist(self, log_level: float) -> Shortlist | None:
-        """None unless some column passes the level, and can enter."""
+    def _shortlist(self) -> Shortlist | None:
+        """None if no column can enter."""
         if self.model.is_full:
             return None
         logs = self._open(self.log_pvalues(), np.arange(self.source.d))
-        if logs.min() >= log_level:
+        if np.isinf(logs.min()):
             return None
         count = int(np.clip(WORKING_BYTES // (8 * self.source.n), LEAST_SHORTLIST, SHORTLIST))
         best = np.argsort(logs, kind="stable")[: count + len(self.selection.entries)]
         unsettled = np.array(self.selection.unsettled, np.intp)
         return Shortlist(self.source, np.union1d(best[np.isfinite(logs[best])], unsettled))
 
-    def _steps(self, shortlist: Shortlist, log_level: float, enough: float) -> None:
-        """Let held columns enter until none passes the level, or `enough` are selected."""
+    def _steps(self, shortlist: Shortlist, log_level: float, enough: float) -> bool:
+        """Let held columns enter until none passes the level, or `enough` are selected. Return
+        whether any has entered.
+        """
         model, selection, columns = self.model, self.selection, shortlist.columns
-        tested, logs = self._tested, self._logs[columns]
+        before, tested, logs = len(selection.entries), None, np.zeros(len(columns))
         while len(selection.entries) < enough and not model.is_full:
             if tested is not model.residual:
                 found = significance_of(shortlist.source, [self._ladder()], False)
                 tested, logs = model.residual, found.log_pvalue[0]
             size = 1 + len(selection.entries) // BATCH_SHARE
             if not (batch := shortlist.batch(self._open(logs, columns), log_level, size)):
-                return
+                break
             for column, log_pvalue in batch.items():
                 if not selection.admit(shortlist.members(column), log_pvalue, log_level, tested):
                     selection.refused.add(column)
             if tested is not model.residual:
                 model.follow_covariates()
+        return len(selection.entries) > before
 
     def significant(self) -> Iterator[None]:
         """Select until no column is significant, with a pause whenever the selection settles."""
-        selection = self.selection
-        while shortlist := self._shortlist(selection.log_level):
-            while True:
-                before = len(selection.entries)
-                self._steps(shortlist, selection.log_level, 2 * before + FIRST_STAGE)
-                if len(selection.entries) == before:
-                    break
+        selection, level = self.selection, self.selection.log_level
+        while shortlist := self._shortlist():
+            residual, refused = self.model.residual, len(selection.refused)
+            while self._steps(shortlist, level, 2 * len(selection.entries) + FIRST_STAGE):
                 selection.settle(shortlist)
                 yield
+            if residual is self.model.residual and refused == len(selection.refused):
+                return
 
     def extend(self, count: int) -> None:
         """Go on to at least `count` features, significant or not.
@@ -126,8 +154,9 @@ class Search:
         """
         entries = self.selection.entries
         self.selection.refused = set()
-        while len(entries) < count and (shortlist := self._shortlist(0.0)):
-            self._steps(shortlist, 0.0, min(count, PASS_GROWTH * len(entries) or 1))
+        while len(entries) < count and (shortlist := self._shortlist()):
+            if not self._steps(shortlist, 0.0, min(count, PASS_GROWTH * len(entries) or 1)):
+                break
         rest = np.argsort(self.marginal, kind="stable")
         for column in rest[~np.isin(rest, list(entries))][: max(count - len(entries), 0)].tolist():
-            entries[column] = Entry(min(self.marginal[column], 0))
+            entries[column] = Entry(math.nan)

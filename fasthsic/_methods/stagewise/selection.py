@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from fasthsic._methods.stagewise.bases import Basis
-from fasthsic._methods.stagewise.model import Model
+from fasthsic._methods.stagewise.model import USUAL_SIZE, Model
 from fasthsic._methods.stagewise.response import Residual
 from fasthsic._methods.stagewise.shortlist import Shortlist
 
@@ -55,7 +55,9 @@ class Selection:
         """
         if log_level and not self._banned.isdisjoint(members):
             return False
-        trial = self.model.try_term(members, residual)
+        trial = self.model.try_term(members, residual, USUAL_SIZE)
+        if trial.log_pvalue >= log_level:
+            trial = self.model.try_term(members, residual)
         if trial.novelty < LEAST_NOVELTY and trial.log_pvalue < log_level < 0:
             self.model.refine()  # it may only offer a finer basis for what is there
             trial = self.model.try_term(members, self.model.residual)
@@ -85,7 +87,7 @@ class Selection:
             if (least := min(logs)) < self.log_level / 2:
                 best = logs.index(least)
                 size = max(model.sizes[column,], RIVAL_FUNCTIONS)
-                model.add({(others[best],): size}, members[best])
+                model.add({(column,): size, (others[best],): size}, members[best])  # on equal terms
                 rivals[column] = others[best], Entry(least)
         return rivals
 

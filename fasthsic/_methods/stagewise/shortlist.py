@@ -3,7 +3,8 @@
 import numpy as np
 
 from fasthsic._columns.comparisons import KernelComparison
-from fasthsic._input.sources import HeldSource, Source
+from fasthsic._input.held_source import HeldSource
+from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import Stop
 from fasthsic._methods.selection.working_set import solve
 from fasthsic._methods.stagewise.bases import Basis
