@@ -28,16 +28,19 @@ def measure_dependence(rng, n=100_000):
         print(f"{name:<12} {np.corrcoef(x, y)[0, 1]:>11.3f} {value:>8.4f} {1e3 * seconds:>6.0f} ms")
 
 
-def select_features(rng, n=1_000, columns=10_000):
+def select_features(rng, n=1_000, columns=5_000):
     X = rng.normal(size=(n, columns))
-    truth = [12, 345, 6789, 9000]
-    a, b, c, d = X[:, truth].T
-    y = 1.5 * np.sin(2 * a) + 0.8 * b**2 + 2 * np.abs(c) + d + 0.3 * rng.normal(size=n)
-    print(f"\nSelecting {len(truth)} of {columns:,} features on {n:,} rows")
-    print(f"y depends on columns {truth}, on two of them without any correlation\n")
-    result, seconds = timed(fasthsic.hsic_lasso, X, y, len(truth))
+    truth = [12, 345, 678, 2024, 3000, 4321]
+    a, b, c, d, e, f = X[:, truth].T
+    y = 2 * np.sin(2 * a) + b**2 + np.abs(c) + d / 2 + np.sign(e * f) + 0.3 * rng.normal(size=n)
+    print(f"\nSelecting among {columns:,} features on {n:,} rows, without being told how many")
+    print(f"y depends on columns {truth}; the last two matter only together\n")
+    result, seconds = timed(fasthsic.hsic_select, X, y)
     found = len(set(truth) & set(result.selected))
-    print(f"{result}\n\nFound {found} of the {len(truth)} in {1e3 * seconds:,.0f} ms.")
+    others = len(result.selected) - found
+    print(
+        f"{result}\n\nFound {found} of the {len(truth)}, and {others} others, in {seconds:.1f} s."
+    )
     return found == len(truth)
 
 

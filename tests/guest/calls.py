@@ -17,7 +17,7 @@ CALLS = {
     "hsic_lasso": lambda X, y: fasthsic.hsic_lasso(X, y, 2),
     "hsic_lasso of classes": lambda X, y: fasthsic.hsic_lasso(X, y > 0, 1, n_basis=10),
     "hsic_interactions": lambda X, y: fasthsic.hsic_interactions(X, y),
-    "hsic_select": lambda X, y: fasthsic.hsic_select(X, y, 2),
+    "hsic_select": lambda X, y: fasthsic.hsic_select(X, y),
     "hsic_test": lambda X, y: fasthsic.hsic_test(X, y),
     "hsic_test by permutation": lambda X, y: fasthsic.hsic_test(
         X, y, null="permutation", n_resamples=19, rng=0

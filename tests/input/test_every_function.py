@@ -14,7 +14,7 @@ from scipy import sparse
 
 import fasthsic as fh
 from fasthsic import compat
-from fasthsic.sklearn import HSICLassoSelector, HSICRegressor, HSICSelector, hsic_scores
+from fasthsic.sklearn import HSICLassoSelector, HSICRegressor, hsic_scores
 
 noise = np.random.default_rng(1).normal(size=(2, N))
 y, z = pd.Series(x + noise[0] / 2), pd.Series(noise[1])
@@ -52,13 +52,11 @@ CALLS = {
     "lasso y": lambda v: fh.hsic_lasso(y, v, 1).relevance,
     "lasso covariates": lambda v: fh.hsic_lasso(y, y + z, 1, covariates=v).relevance,
     "select X": lambda v: fh.hsic_select(v, y, 1).log_pvalue,
-    "select y": lambda v: fh.hsic_select(y, v, 1).log_pvalue,
     "interactions y": lambda v: fh.hsic_interactions(pd.concat([y, z], axis=1), v).log_pvalue,
     "loss X": lambda v: fh.hsic_loss(v, y)[1],
     "loss residual": lambda v: fh.hsic_loss(y, v)[1],
     "causal_direction": lambda v: fh.causal_direction(v, y).score,
     "selector": lambda v: HSICLassoSelector(1).fit_transform(matrix(v), y),
-    "selector in stages": lambda v: HSICSelector(1).fit_transform(matrix(v), y),
     "hsic_scores": lambda v: hsic_scores(v, y)[0],
     "regressor X": lambda v: HSICRegressor().fit(matrix(v), y).predict(matrix(v)),
     "regressor y": lambda v: HSICRegressor().fit(matrix(y), v).coef_,

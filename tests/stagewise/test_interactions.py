@@ -89,9 +89,10 @@ def counts(rng):
 )
 def test_the_level_holds(model):
     results = [hsic_interactions(*model(np.random.default_rng(seed)), 10) for seed in range(6)]
-    expected = np.array([result.pvalue * result.n_tested for result in results])
-    assert (expected < 1).sum() <= 11  # 6 on average, and 12 once in fifty
-    assert expected.min() > 0.003
+    least = np.sort([result.pvalue[0] * result.n_tested for result in results])
+    # Each is under t with a chance of at most t, however the pairs depend on each other.
+    assert least[0] > 0.003
+    assert least[3] > 0.15
 
 
 def test_nothing_to_find():
@@ -116,7 +117,7 @@ def test_bad_arguments():
         hsic_interactions(X[:, 0], X[:, 1])
     with pytest.raises(ValueError, match="n_pairs must be at least 1"):
         hsic_interactions(X, X[:, 1], 0)
-    with pytest.raises(ValueError, match="NaN at row 4, column 2"):
+    with pytest.raises(ValueError, match=r"NaN .* at row 4, column 2"):
         hsic_interactions(np.where(np.arange(60).reshape(20, 3) == 14, np.nan, X), X[:, 0])
     with pytest.raises(MemoryError, match=r"n_pairs=1,000,000,000,000 needs .* the limit is"):
         hsic_interactions(np.broadcast_to(X[:, :1], (20, 2_000_000)), X[:, 1], 10**12)

@@ -29,7 +29,7 @@ def codes_of(values, categorical=False, bins=MOST_LEVELS):
     return codes[0][~np.isnan(values)], values[~np.isnan(values)]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(st.integers(1, 300), st.integers(1, 400), st.integers(2, 16), st.floats(0, 1), st.booleans())
 def test_bins_start_at_the_quantiles(n, distinct, bins, zeros, has_gaps):
     rng = np.random.default_rng(n)

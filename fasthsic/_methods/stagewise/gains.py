@@ -22,6 +22,14 @@ def _log_tail(squares: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return np.asarray(Gamma(np.maximum(degrees, 1) / 2, 2.0).log_tail(squares))
 
 
+def evidence_needed(log_level: float, novelty: float) -> float:
+    """The log p-value that a regression must give a column that a screen has passed at a level.
+
+    For one that is all new, the regression has the less power of the two, and half will do.
+    """
+    return log_level * (1 - novelty / 2)
+
+
 def _sizes(least: int, most: int) -> np.ndarray:
     """The sizes of basis that are tried: doubling from `least`, and then `most`."""
     return np.append(least * 2 ** np.arange(max(math.ceil(math.log2(most / least)), 0)), most)
@@ -77,9 +85,15 @@ class Regression(NamedTuple):
         kept = (self.owners != column).all(axis=1)
         return self._replace(functions=self.functions[kept], owners=self.owners[kept])
 
-    def log_pvalues(self, columns: list[int]) -> np.ndarray:
-        """Of Wald's test of each, with the larger of the plain and the robust variance."""
-        functions, gains = self.functions, np.zeros((2, len(columns)))
+    def log_pvalues(self, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Of Wald's test of each, with the larger of the plain and the robust variance; and the
+        share of each one's first function that lies outside the others'.
+        """
+        functions, gains, novelty = (
+            self.functions,
+            np.zeros((2, len(columns))),
+            np.zeros(len(columns)),
+        )
         inverse = _ridge(functions @ functions.T).weights(np.eye(len(functions)))
         duals = inverse @ functions
         for place, column in enumerate(columns):
@@ -89,19 +103,19 @@ class Regression(NamedTuple):
             covariances = unique @ unique.T, unique @ self.robust @ unique.T
             both = (_gains(self.rows @ unique.T, each)[:, -1] for each in covariances)
             gains[:, place], first = np.minimum(*both), functions[own.argmax()]
-            if np.square(unique @ first).sum() < NEAR_COPY * (first @ first):
+            novelty[place] = np.square(unique @ first).sum() / (first @ first + RIDGE)
+            if novelty[place] < NEAR_COPY:
                 gains[0, place] *= np.square(self.response @ unique.T).sum() > LEAST_EXPLAINED
-        return _log_tail(*gains)
+        return _log_tail(*gains), novelty
 
 
-def redundant(regression: Regression, log_levels: dict[int, float]) -> list[int]:
-    """Backward elimination among the columns that have levels: of those that miss theirs, the
-    weakest goes first, and of equals the later.
-    """
-    columns, dropped = list(log_levels), []
+def redundant(regression: Regression, columns: list[int], log_level: float) -> list[int]:
+    """Backward elimination among some columns: the weakest goes first, and of equals the later."""
+    columns, dropped = list(columns), []
     while columns:
-        logs = regression.log_pvalues(columns)
-        if not len(failing := np.flatnonzero(logs >= [log_levels[k] for k in columns])[::-1]):
+        logs, novelty = regression.log_pvalues(columns)
+        needed = [evidence_needed(log_level, own) for own in novelty]
+        if not len(failing := np.flatnonzero(logs >= needed)[::-1]):
             break
         dropped.append(columns.pop(failing[logs[failing].argmax()]))
         regression = regression.without(dropped[-1])

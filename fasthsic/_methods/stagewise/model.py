@@ -238,13 +238,13 @@ class Model:
             functions, np.array(owners), response, mixing @ rows @ basis.T, robust
         )
 
-    def prune(self, log_levels: dict[int, float]) -> list[int]:
-        """Of some columns, drop those that miss their levels beside the others."""
-        if not log_levels or len(self.sizes) < 2:
+    def prune(self, columns: list[int], log_level: float) -> list[int]:
+        """Of some columns, drop those that miss a level beside the others."""
+        if not columns or len(self.sizes) < 2:
             return []
         basis = self._sum.basis[len(self.base.basis) :]
         regression = self._regression(basis)
-        if not (dropped := gains.redundant(regression, log_levels)):
+        if not (dropped := gains.redundant(regression, columns, log_level)):
             return []
         self.sizes = {t: size for t, size in self.sizes.items() if set(t).isdisjoint(dropped)}
         self._steps = [step for step in self._steps if step[0] not in dropped]

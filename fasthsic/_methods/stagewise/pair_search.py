@@ -92,8 +92,12 @@ class PairSearch:
                 break
             pairs, logs = pairs[passes], logs[passes]
             shortlist = shortlist or Shortlist(source, np.unique(pairs))
-            (a, b), before = pairs[logs.argmin()].tolist(), len(selection.entries)
+            # A pair that needs fewer new columns goes first, as the others may be its stand-ins.
+            before = list(selection.entries)
+            best = np.lexsort((logs, -np.isin(pairs, before).sum(axis=1)))[0]
+            a, b = pairs[best].tolist()
             self._tried.add((a, b))
-            if selection.admit(shortlist.members(a, b), float(logs.min()), log_level, tested):
-                self._inner += len(selection.entries) == before
+            if selection.admit(shortlist.members(a, b), float(logs[best]), log_level, tested):
+                self._inner += len(selection.entries) == len(before)
+                model.refine()
         return len(model.sizes) > terms

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from fasthsic._methods.stagewise.bases import Basis
+from fasthsic._methods.stagewise.gains import evidence_needed
 from fasthsic._methods.stagewise.model import USUAL_SIZE, Model
 from fasthsic._methods.stagewise.response import Residual
 from fasthsic._methods.stagewise.shortlist import Shortlist
@@ -23,7 +24,7 @@ class Entry(NamedTuple):
 
 
 class Selection:
-    """Alone, a column needs a log p-value under `log_level` to enter, and under half of it to stay.
+    """Alone, a column needs a log p-value under `log_level` to enter.
 
     Attributes
     ----------
@@ -61,9 +62,8 @@ class Selection:
         if trial.novelty < LEAST_NOVELTY and trial.log_pvalue < log_level < 0:
             self.model.refine()  # it may only offer a finer basis for what is there
             trial = self.model.try_term(members, self.model.residual)
-        # For a column that is all new, this look has the less power of the two, and asks for half
-        # of the evidence. It asks for more after each refusal, lest one of many get in by luck.
-        needed = log_level * (1 - trial.novelty / 2) - 2 * math.log1p(self._refusals)
+        # Each refusal raises the bar, lest one of many stand-ins get in by luck.
+        needed = evidence_needed(log_level, trial.novelty) - 2 * math.log1p(self._refusals)
         if log_level and trial.log_pvalue >= max(needed, log_level):
             self._refusals += 1
             return False
@@ -96,15 +96,15 @@ class Selection:
         model = self.model
         model.refine()
         rivals = self._add_rivals(shortlist) if shortlist and not model.is_full else {}
-        levels = dict.fromkeys(self.unsettled, self.log_level / 2)
-        dropped = model.prune(levels | {rival: self.log_level for rival, _ in rivals.values()})
+        columns = [*self.unsettled, *(rival for rival, _ in rivals.values())]
+        dropped = model.prune(columns, self.log_level)
         # A rival that has displaced no column needed the evidence of any other newcomer.
         weak = [
             rival
             for column, (rival, entry) in rivals.items()
             if column not in dropped and rival not in dropped and entry.log_pvalue >= self.log_level
         ]
-        dropped += model.prune(dict.fromkeys(weak, -math.inf))
+        dropped += model.prune(weak, -math.inf)
         if dropped or rivals:
             self._drops.update(dropped)
             self.refused, listed = self._banned, []

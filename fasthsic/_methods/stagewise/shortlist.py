@@ -6,12 +6,14 @@ from fasthsic._columns.comparisons import KernelComparison
 from fasthsic._input.held_source import HeldSource
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import Stop
-from fasthsic._methods.selection.working_set import solve
+from fasthsic._methods.selection.working_set import TOLERANCE, solve
 from fasthsic._methods.stagewise.bases import Basis
 
 LEAST_WEIGHT = 0.3  # of the largest in a batch: a column with less may be standing in for another
 # A near-copy has this NHSIC with a column, as two normals have at a correlation of 0.8.
 LEAST_LIKENESS, LIKENESS_TOLERANCE = 0.5, 1e-3
+# Bins are not symmetric, so the log p-values of a column and its mirror image differ by a share.
+MIRROR_ERROR, SAME_KERNEL = 0.1, 1 - 1e-6
 MOST_COPIES = 8  # of one column: each costs a trial
 
 
@@ -39,7 +41,19 @@ class Shortlist:
             path = solve(self.source, relevance, KernelComparison(), Stop(size)).path
             places = path.features[path.coef[-1] >= LEAST_WEIGHT * path.coef[-1].max()]
             places = places[np.lexsort((places, logs[places]))]
-        return dict(zip(self.columns[places].tolist(), logs[places].tolist(), strict=True))
+        return {
+            int(self.columns[self._first_alike(k, logs)]): float(logs[k]) for k in places.tolist()
+        }
+
+    def _first_alike(self, place: int, logs: np.ndarray) -> int:
+        """The place of the first held column with the same kernel, such as its mirror image."""
+        close = np.flatnonzero(np.abs(logs[:place] / logs[place] - 1) < MIRROR_ERROR)
+        if not len(close):
+            return place
+        comparison = KernelComparison()
+        comparison.add_column(self.source.chunk, place, TOLERANCE)
+        is_same = comparison(self.source.chunk, close)[:, 0] > SAME_KERNEL
+        return int(close[is_same.argmax()]) if is_same.any() else place
 
     def near_copies(self, originals: list[int], excluded: list[int]) -> dict[int, list[int]]:
         """For those of the `originals` that are held, the other columns that are most like each."""
