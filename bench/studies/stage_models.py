@@ -46,7 +46,7 @@ def products(rng):
 
 
 def switch(rng):
-    """One column chooses between two formulas. The noise has heavy tails, and grows with another."""
+    """One column chooses between two formulas. The heavy-tailed noise grows with another."""
     X = rng.uniform(-2, 2, (1_200, 3_000))
     either = np.where(X[:, 0] > 0, X[:, 1] + np.cos(2 * X[:, 2]), X[:, 3] * X[:, 4])
     noise = np.exp(X[:, 7] / 3) * rng.standard_t(3, 1_200) / 3
@@ -54,7 +54,7 @@ def switch(rng):
 
 
 def cell_types(rng):
-    """Four classes, each favoured by three of some sparse counts, which all follow a cell's depth."""
+    """Four classes, each favoured by three sparse counts. All counts follow a cell's depth."""
     depth = rng.lognormal(sigma=0.4, size=(2_000, 1))
     counts = rng.poisson(depth * rng.gamma(0.5, 0.8, (2_000, 1_500)))
     scores = 2.5 * np.log1p(counts[:, :12]).reshape(2_000, 4, 3).sum(axis=2)

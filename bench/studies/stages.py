@@ -139,7 +139,7 @@ def forests(*files):
 
 
 def planted(runs, mice, share=0.05):
-    """The pair explains this share of y. A marker is as good as another that it predicts closely."""
+    """The pair explains this share of y. A closely linked marker is as good as the true one."""
     X, counts = np.load(mice)["genotypes"], np.zeros(4, int)
     common = np.flatnonzero(np.abs(X.mean(axis=0) - 1) < 0.7)
     for seed in range(int(runs)):
