@@ -154,13 +154,12 @@ def planted(runs, mice, share=0.05):
         links = np.corrcoef(X.T[true], X.T[selection.selected])[:2, 2:] ** 2
         counts += [
             (significant == true).all(axis=1).any(),
-            (significant[:1] == true).all(axis=1).any(),
+            (np.corrcoef(X.T[true], X.T[scan.pairs[0]])[[0, 1], [2, 3]] ** 2 > 0.8).all(),
             (links.max(axis=1, initial=0) > 0.8).all(),
             (links.max(axis=0) <= 0.8).sum(),
         ]
-    print(
-        f"Of {runs} pairs, hsic_interactions finds {counts[0]} significant, {counts[1]} as first."
-    )
+    print(f"Of {runs} pairs, {counts[0]} are significant in hsic_interactions.")
+    print(f"For {counts[1]}, its first pair is within r^2 > 0.8.")
     print(
         f"hsic_select selects {counts[2]} within r^2 > 0.8, and {counts[3]} other markers in all."
     )

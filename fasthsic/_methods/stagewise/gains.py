@@ -89,11 +89,8 @@ class Regression(NamedTuple):
         """Of Wald's test of each, with the larger of the plain and the robust variance; and the
         share of each one's first function that lies outside the others'.
         """
-        functions, gains, novelty = (
-            self.functions,
-            np.zeros((2, len(columns))),
-            np.zeros(len(columns)),
-        )
+        functions, gains = self.functions, np.zeros((2, len(columns)))
+        novelty = np.zeros(len(columns))
         inverse = _ridge(functions @ functions.T).weights(np.eye(len(functions)))
         duals = inverse @ functions
         for place, column in enumerate(columns):

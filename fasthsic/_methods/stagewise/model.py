@@ -131,7 +131,9 @@ class Model:
         if self._conditions is None:
             return self._bases[column].factors()
         if column not in self._unconfounded:
-            fit = undersmoothed(self._conditions, self._bases[column].factors(), with_nets=False)
+            fit = undersmoothed(
+                self._conditions, self._bases[column].factors(), with_nets=False
+            ).fit
             self._unconfounded[column] = fit.left
         return self._unconfounded[column]
 
