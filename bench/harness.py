@@ -45,7 +45,7 @@ class Job:
     ours: Callable  # timed as ours(*data)
     peers: Sequence[Peer] = ()
     target: float | None = None  # the least ratio wanted to the fastest peer
-    flops: float | None = None  # operations that cannot be avoided; a multiply-add is two
+    flops: float | None = None  # operations that cannot be avoided; a float64 multiply-add is two
     memory: bool = False  # also measure the peak memory beyond the input, in a fresh process
     threads: bool = False  # also measure the gain over one thread
     group: str | None = None  # a job with a group runs only under --group

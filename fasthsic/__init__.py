@@ -9,6 +9,7 @@ from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.independence.two_samples import mmd_test
 from fasthsic._methods.learning.causal import CausalDirectionResult, causal_direction
 from fasthsic._methods.learning.loss import hsic_loss
+from fasthsic._methods.measures.cka import cka
 from fasthsic._methods.measures.matrix import nhsic_matrix
 from fasthsic._methods.measures.pairwise import hsic, median_sigma, nhsic, nystrom_factor
 from fasthsic._methods.selection.lars import LassoPath
@@ -30,6 +31,7 @@ __all__ = [
     "HSICTestResult",
     "LassoPath",
     "causal_direction",
+    "cka",
     "conditional_hsic_test",
     "hsic",
     "hsic_interactions",

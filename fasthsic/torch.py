@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasthsic._input.options import check_positive
-from fasthsic._methods.learning.loss import Gradient, two_sided_loss
+from fasthsic._methods.learning.loss import Gradient, LossOptions, two_sided_loss
 from fasthsic._system.extras import require
 
 if TYPE_CHECKING:
@@ -21,7 +20,9 @@ def _to_host(tensor: torch.Tensor) -> np.ndarray:
     try:
         array = tensor.cpu().numpy(force=True)
     except TypeError:  # NumPy has no sparse layout and no bfloat16
-        array = tensor.cpu().to_dense().double().numpy(force=True)
+        tensor = tensor.cpu().to_dense()
+        is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+        array = (tensor.float() if is_narrow else tensor).numpy(force=True)
     return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
 
 
@@ -30,7 +31,8 @@ def _to_device(gradient: Gradient, scale: float, like: tuple) -> torch.Tensor | 
         return None
     # Scaled before it is rounded, so that a loss scale can lift it into half precision's range.
     shape, dtype, device = like
-    host = (gradient * scale).astype(np.float64 if dtype == torch.float64 else np.float32)
+    host = np.empty(gradient.shape, np.float64 if dtype == torch.float64 else np.float32)
+    np.multiply(gradient, scale, out=host)
     tensor = torch.from_numpy(host.reshape(shape))  # autograd casts it to a narrower dtype
     return tensor if device.type == "cpu" else tensor.to(device)
 
@@ -39,16 +41,17 @@ class _HSIC(torch.autograd.Function):
     """Attaches gradients, which come from the same pass as the value, to the graph."""
 
     @staticmethod
-    def forward(context: Any, x: torch.Tensor, y: torch.Tensor, sigmas: Any) -> torch.Tensor:
-        move_x, move_y, _ = context.needs_input_grad
-        value, in_x, in_y = two_sided_loss(
-            _to_host(x), _to_host(y), sigmas, move_x, move_y or not move_x
-        )
+    def forward(
+        context: Any, x: torch.Tensor, y: torch.Tensor, options: LossOptions, is_recorded: bool
+    ) -> torch.Tensor:
+        move_x, move_y = context.needs_input_grad[:2] if is_recorded else (False, False)
+        value, in_x, in_y = two_sided_loss(_to_host(x), _to_host(y), options, move_x, move_y)
         context.sides = in_x, (x.shape, x.dtype, x.device), in_y, (y.shape, y.dtype, y.device)
         dtype = torch.promote_types(x.dtype, y.dtype)
+        dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
         return torch.scalar_tensor(
             value,
-            dtype=dtype if dtype.is_floating_point else torch.get_default_dtype(),
+            dtype=dtype if dtype == torch.float64 else torch.float32,
             device=y.device if x.is_cpu else x.device,
         )
 
@@ -57,25 +60,32 @@ class _HSIC(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise RuntimeError("HSICLoss has no second derivative, so create_graph must be False")
         (in_x, x, in_y, y), scale = context.sides, upstream[0].item()
-        return _to_device(in_x, scale, x), _to_device(in_y, scale, y), None
+        return _to_device(in_x, scale, x), _to_device(in_y, scale, y), None, None
 
 
-def _apply(x: torch.Tensor, y: torch.Tensor, sigmas: Any) -> torch.Tensor:
-    return _HSIC.apply(x, y, sigmas)
+def _apply(x: torch.Tensor, y: torch.Tensor, options: LossOptions) -> torch.Tensor:
+    return _HSIC.apply(x, y, options, torch.is_grad_enabled())
 
 
 class HSICLoss(torch.nn.Module):
-    """``tr(KHLH) / (n - 1)^2`` of a batch, with Gaussian kernels and gradients for both arguments.
+    """`fasthsic.hsic` or `fasthsic.nhsic` of a batch, with gradients for both arguments.
 
     Call it as ``loss(x, y)`` on tensors whose first axis is the batch; further axes are flattened.
-    The result is a scalar of their dtype, on their device. The arithmetic is in float64 on the
-    host, in memory linear in the batch size. There is no second derivative.
+    The result is a scalar on their device: float64 if either is, and else float32. The arithmetic
+    is on the host, in memory linear in the batch size. There is no second derivative.
 
     Parameters
     ----------
     sigma_x, sigma_y : float, optional
-        Bandwidths. The default is `fasthsic.median_sigma` of each batch. Either way they count as
-        constants in the gradient.
+        Bandwidths of Gaussian kernels. The default is `fasthsic.median_sigma` of each batch. Either
+        way they count as constants in the gradient, so under the default a step can change a
+        representation's scale without changing the loss; the manual says how to prevent that.
+    kernel_x, kernel_y : {"gaussian", "linear", "delta"}
+        "delta" is for class labels, which get no gradient.
+    normalize : bool
+        Divide by the root of each argument's own HSIC, as `fasthsic.nhsic` and `fasthsic.cka` do.
+    unbiased : bool
+        Use the U-statistic, which needs four rows, and has a mean of 0 for independent arguments.
 
     References
     ----------
@@ -92,17 +102,34 @@ class HSICLoss(torch.nn.Module):
     (0.033, (200,))
     """
 
-    def __init__(self, sigma_x: float | None = None, sigma_y: float | None = None) -> None:
+    # The defaults, for a module that was pickled without these.
+    kernel_x = kernel_y = "gaussian"
+    normalize = unbiased = False
+
+    def __init__(
+        self,
+        sigma_x: float | None = None,
+        sigma_y: float | None = None,
+        *,
+        kernel_x: str = "gaussian",
+        kernel_y: str = "gaussian",
+        normalize: bool = False,
+        unbiased: bool = False,
+    ) -> None:
         super().__init__()
-        self.sigma_x = None if sigma_x is None else check_positive(sigma_x, "sigma_x")
-        self.sigma_y = None if sigma_y is None else check_positive(sigma_y, "sigma_y")
+        LossOptions((sigma_x, sigma_y), (kernel_x, kernel_y), normalize, unbiased).check()
+        self.sigma_x, self.sigma_y = (sigma and float(sigma) for sigma in (sigma_x, sigma_y))
+        self.kernel_x, self.kernel_y = kernel_x, kernel_y
+        self.normalize, self.unbiased = bool(normalize), bool(unbiased)
 
     def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         for name, value in (("x", x), ("y", y)):
             if not isinstance(value, torch.Tensor):
                 raise TypeError(f"{name} must be a tensor; got {type(value).__name__}")
         apply = torch.compiler.disable(_apply) if torch.compiler.is_compiling() else _apply
-        return apply(x, y, (self.sigma_x, self.sigma_y))
+        sigmas, kernels = (self.sigma_x, self.sigma_y), (self.kernel_x, self.kernel_y)
+        return apply(x, y, LossOptions(sigmas, kernels, self.normalize, self.unbiased))
 
     def extra_repr(self) -> str:
-        return f"sigma_x={self.sigma_x}, sigma_y={self.sigma_y}"
+        names = ("sigma_x", "sigma_y", "kernel_x", "kernel_y", "normalize", "unbiased")
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)

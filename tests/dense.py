@@ -1,6 +1,7 @@
 """The definitions, written with whole matrices: the oracle of the tests."""
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 
 def columns(X, dtype=np.longdouble):
@@ -86,3 +87,12 @@ def hsic(K, L, unbiased=False):
 
 def nhsic(K, L, unbiased=False):
     return hsic(K, L, unbiased) / np.sqrt(hsic(K, K, unbiased) * hsic(L, L, unbiased))
+
+
+def wide_gram(X, kernel="gaussian", sigma=None):
+    """`gram` by products in float64, for hundreds of columns."""
+    X = columns(X, float) - np.median(columns(X, float), axis=0)
+    if kernel == "linear":
+        return X @ X.T
+    squares = squareform(pdist(X, "sqeuclidean"))
+    return np.exp(-squares / 2 / (sigma or np.median(np.sqrt(squares))) ** 2)

@@ -2,7 +2,7 @@
 
 import fasthsic
 
-from .samples import dependent_pair
+from .samples import dependent_pair, network_layers
 
 
 class Loss:
@@ -19,6 +19,19 @@ class Loss:
 
     def peakmem_hsic_loss(self, shape):
         fasthsic.hsic_loss(self.X, self.residual, 2.0, 2.0)
+
+
+class NormalisedLoss:
+    params = ([(128, 512), (1_024, 2_048), (8_192, 32)], ["gaussian", "linear"])
+    param_names = ("shape", "kernel")
+
+    def setup(self, shape, kernel):
+        self.X, self.Y = network_layers(*shape, 2)
+
+    def time_hsic_loss(self, shape, kernel):
+        fasthsic.hsic_loss(
+            self.X, self.Y, kernel_x=kernel, kernel_residual=kernel, normalize=True, unbiased=True
+        )
 
 
 class CausalDirection:

@@ -4,7 +4,7 @@ import importlib
 from functools import cache, partial
 
 import numpy as np
-from benchmarks.samples import dependent_pair
+from benchmarks.samples import dependent_pair, network_layers
 from harness import Job, Peer
 
 import fasthsic
@@ -55,6 +55,37 @@ def loss_job(n, x_columns, columns=1, module=False, both=False, **options):
     )
 
 
+def dense_normalised_loss(x, y):
+    """Each bandwidth is the batch's median distance, and is a constant in the gradient."""
+
+    def centred(A):
+        norms = A.square().sum(dim=1, keepdim=True)
+        squares = (norms + norms.T).addmm(A, A.T, alpha=-2)
+        K = (squares * (-0.5 / squares.detach().median())).exp()
+        means = K.mean(dim=0)
+        return (K - means - (means[:, None] - means.mean())).flatten()
+
+    K, L = centred(x), centred(y)
+    return K @ L / (K @ K * (L @ L)).sqrt()
+
+
+@cache
+def normalised_module():
+    loss = importlib.import_module("fasthsic.torch").HSICLoss(normalize=True)
+    return partial(backward, loss, True, importlib.import_module("torch"))
+
+
+def normalised_job(n, width):
+    return Job(
+        f"HSICLoss, normalised, both gradients, float32 layers of {n:,} x {width:,}",
+        data=partial(network_layers, n, width, 2),
+        ours=lambda X, Y: normalised_module()(X, Y),
+        peers=[Peer("dense PyTorch", "torch", partial(backward, dense_normalised_loss, True))],
+        target=1,
+        flops=n * n * (3 * width + 24),  # a side: half a Gram matrix, and W y, in float32; and exp
+    )
+
+
 def regression_data(n):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, 5))
@@ -76,6 +107,8 @@ JOBS = [
     loss_job(128, 20, module=True, target=1.5),
     loss_job(128, 20, 20, module=True, both=True),
     loss_job(1_024, 64, 10, module=True, both=True),
+    normalised_job(128, 512),
+    normalised_job(1_024, 2_048),
     *(
         Job(
             f"hsic_loss, n = 1,000,000, 1 column each, {distribution.removeprefix('standard_')}",

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from benchmarks.samples import dependent_pair
+from benchmarks.samples import dependent_pair, network_layers
 from harness import Job, Peer
 
 import fasthsic
@@ -43,6 +43,41 @@ def with_openturns(ot, X, Y):
     return estimator.getHSICIndices()[0]
 
 
+def with_dcor(dcor, X, Y, method="auto"):
+    return dcor.distance_covariance_sqr(X[:, 0], Y[:, 0], method=method)
+
+
+def with_keops(keops, X, Y):
+    """At a sigma of 4, in one reduction: the row sums of K * L, of K and of L."""
+    K, L = (
+        (keops.LazyTensor(A[:, None]).sqdist(keops.LazyTensor(A[None])) / -32).exp() for A in (X, Y)
+    )
+    (products, k, ell), n = (K * L).concat(K).concat(L).sum(axis=1).T, len(X)
+    return (products.sum() - 2 * (k @ ell) / n + k.sum() * ell.sum() / n**2) / (n - 1) ** 2
+
+
+def linear_cka(_, X, Y):
+    """From the columns or from the rows, whichever are fewer."""
+    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
+    if X.shape[1] < len(X):
+        return np.linalg.norm(Y.T @ X) ** 2 / np.linalg.norm(X.T @ X) / np.linalg.norm(Y.T @ Y)
+    K, L = X @ X.T, Y @ Y.T
+    return np.vdot(K, L) / np.linalg.norm(K) / np.linalg.norm(L)
+
+
+def cached_grams(torch, *layers):
+    """Gaussian CKA of all pairs, from one centred matrix for each layer."""
+    n = len(layers[0])
+    grams = torch.empty(len(layers), n, n)
+    for K, layer in zip(grams, map(torch.from_numpy, layers), strict=True):
+        norms = layer.square().sum(dim=1)
+        torch.addmm(norms, layer, layer.T, alpha=-2, out=K).add_(norms[:, None])
+        means = K.mul_(-0.5 / K.median()).exp_().mean(dim=0)
+        K.sub_(means).sub_(means[:, None] - means.mean())
+    products = grams.flatten(1) @ grams.flatten(1).T
+    return products / (products.diagonal() * products.diagonal()[:, None]).sqrt()
+
+
 PEERS = [
     Peer("pdist and NumPy", "scipy.spatial.distance", with_pdist),
     Peer("lingam", "lingam.hsic", with_lingam),
@@ -50,6 +85,8 @@ PEERS = [
     Peer("hyppo", "hyppo.independence", with_hyppo, compiles=True),
 ]
 ONE_COLUMN_PEERS = [*PEERS, Peer("OpenTURNS", "openturns", with_openturns)]
+DCOR = Peer("dcor (distance covariance)", "dcor", with_dcor, compiles=True)
+DCOR_BY_MERGING = Peer("dcor's merge sort", "dcor", partial(with_dcor, method="mergesort"), True)
 
 
 def tile_flops(n, columns):
@@ -68,7 +105,43 @@ def hsic_job(n, columns, with_peers=True, **options):
     )
 
 
+def cka_job(n, width, count, kernel, peer, target):
+    """A float32 multiply-add counts as one operation, and each layer's products once."""
+    products = min(
+        n * n * width * count, n * (width * count) ** 2 if kernel == "linear" else np.inf
+    )
+    return Job(
+        f"cka, {kernel}, {count} float32 layers of {n:,} x {width:,}",
+        data=partial(network_layers, n, width, count),
+        ours=lambda *layers: fasthsic.cka(layers, kernel=kernel),
+        peers=[peer],
+        target=target,
+        flops=products / 2 + (kernel == "gaussian") * 12 * n * n * count,
+        memory=True,
+    )
+
+
+NUMPY_CKA = Peer("NumPy (biased)", "numpy", linear_cka)
 JOBS = [
+    cka_job(2_000, 500, 2, "linear", NUMPY_CKA, 1),
+    cka_job(2_000, 4_096, 2, "linear", NUMPY_CKA, 1),
+    cka_job(2_000, 384, 7, "gaussian", Peer("PyTorch (biased)", "torch", cached_grams), 2),
+    Job("hsic beside dcor, n = 100", partial(dependent_pair, 100), fasthsic.hsic, [DCOR], 2),
+    Job(
+        "hsic beside dcor, n = 5,000",
+        data=partial(dependent_pair, 5_000),
+        ours=fasthsic.hsic,
+        peers=[DCOR, DCOR_BY_MERGING],
+        target=8,
+    ),
+    Job(
+        "hsic at a given sigma, n = 10,000, 10 columns each",
+        data=partial(dependent_pair, 10_000, 10),
+        ours=partial(fasthsic.hsic, sigma_x=4, sigma_y=4),
+        peers=[Peer("pykeops", "pykeops.numpy", with_keops, compiles=True)],
+        flops=tile_flops(10_000, 10),
+    ),
+    hsic_job(200_000, 2, with_peers=False, memory=True),
     hsic_job(5_000, 1, target=200),
     hsic_job(5_000, 10, target=10, threads=True),
     hsic_job(2_000, 500, target=2),

@@ -17,7 +17,8 @@ from fasthsic._gram.centred_pair import (
     Centred,
     CentredPair,
     Powers,
-    held_by_sample,
+    Summary,
+    held_by_samples,
 )
 from fasthsic._gram.kernel import KINDS, AnyFactor, Kernel
 from fasthsic._gram.terms import (
@@ -29,6 +30,7 @@ from fasthsic._gram.terms import (
     factor_product,
     terms_of,
     u_centre,
+    u_centre_all,
     u_centre_product,
 )
 from fasthsic._native.nulls.tails import LEADING
@@ -200,17 +202,17 @@ def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
         x.kernel.n,
     )
     products, *sums = ladder_sums(*([rung.gram for rung in side] for side in sides))
-    ladders, kept = [], []
-    for variable, side, (squares, rows) in zip((x, y), sides, sums, strict=True):
-        means = [k.gram.shift + r.sum() / (n * (n - 1)) for k, r in zip(side, rows, strict=True)]
-        places, centred = useful_rungs(means, n), []
-        for k in places:
+    summaries, kept = [], []
+    for side, (squares, rows) in zip(sides, sums, strict=True):
+        means = rows.sum(axis=1) / (n * (n - 1)) + [kernel.gram.shift for kernel in side]
+        kept.append(useful_rungs(means.tolist(), n))
+        for k in kept[-1]:
             norm = u_centre(squares[k], rows[k], rows[k], NOISE * squares[k])
-            centred.append(held_by_sample(side[k], norm, centred_diagonal(side[k], rows[k]), None))
-        ladders.append(variable.sampled(places, centred))
-        kept.append([(k, rows[k]) for k in places])
-    table = [[u_centre(products[a, b], f, g) for b, g in kept[1]] for a, f in kept[0]]
-    return CentredLadders(np.array(table), ladders[0], ladders[1])
+            summaries.append(Summary(side[k], norm, centred_diagonal(side[k], rows[k])))
+    centred, split = held_by_samples(summaries), len(kept[0])
+    left, right = x.sampled(kept[0], centred[:split]), y.sampled(kept[1], centred[split:])
+    table = u_centre_all(products, sums[0][1], sums[1][1])[kept[0]][:, kept[1]]
+    return CentredLadders(np.ascontiguousarray(table), left, right)
 
 
 class _Factored(NamedTuple):
@@ -228,10 +230,12 @@ def _factored(variable: Variable, n_basis: int | None) -> tuple[Ladder, list[_Fa
     means = [1 - f.diagonal.mean() / (1 - k.lost) for k, f in zip(rungs, factored, strict=True)]
     places = useful_rungs(means, kernel.n)
     factored = [factored[k] for k in places]
-    centred = [
-        held_by_sample(rungs[k], _product(f, f), f.diagonal, f.factor)
-        for k, f in zip(places, factored, strict=True)
-    ]
+    centred = held_by_samples(
+        [
+            Summary(rungs[k], _product(f, f), f.diagonal, f.factor)
+            for k, f in zip(places, factored, strict=True)
+        ]
+    )
     return variable.sampled(places, centred), factored
 
 

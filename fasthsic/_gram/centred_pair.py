@@ -12,12 +12,12 @@ import numpy as np
 
 from fasthsic._gram import routes
 from fasthsic._gram.kernel import AnyFactor, Kernel
-from fasthsic._gram.terms import FIRST, NOISE, SECOND, TileTerms, terms_of
-from fasthsic._native.nulls.permuted_sums import draw_orders
+from fasthsic._gram.terms import FIRST, NOISE, SECOND, TileTerms, terms_of, u_offsets
 from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.tiles import small_batches
 from fasthsic._native.tiles.centred_sums import tile_powers
-from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features, of_gram
+from fasthsic._native.tiles.gram import Gram
+from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features
 
 # The triangles of a sample cost its size cubed; at the least size they are within a few percent.
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 128, 512
@@ -82,9 +82,11 @@ def centre_pair(
         return CentredPair(product, Centred(x, first, A), Centred(y, second, B), None)
     terms = terms_of(x, y, plan)
     factors = plan.factors or (None, None)
-    left, right = (
-        held_by_sample(kernel, terms.u_centred(side, side), terms.diagonals[side], factors[side])
-        for side, kernel in enumerate((x, y))
+    left, right = held_by_samples(
+        [
+            Summary(kernel, terms.u_centred(side, side), terms.diagonals[side], factors[side])
+            for side, kernel in enumerate((x, y))
+        ]
     )
     if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
         sums = tile_powers(x.gram, y.gram, np.array([left.centring, right.centring]))
@@ -93,24 +95,49 @@ def centre_pair(
     return CentredPair(terms.u_centred(FIRST, SECOND), left, right, plan.n_basis)
 
 
+class Summary(NamedTuple):
+    """What a pass over all the rows has found of a U-centred matrix."""
+
+    kernel: Kernel
+    squares: float
+    diagonal: np.ndarray  # of HKH
+    factor: AnyFactor | None = None
+
+
 def held_by_sample(
     kernel: Kernel, squares: float, diagonal: np.ndarray, factor: AnyFactor | None
 ) -> Centred:
-    """From the U-centred matrix's sum of squares and the diagonal of HKH."""
-    n = kernel.n
-    if squares <= 0:
-        return Centred(kernel, NO_POWERS, of_features(np.zeros((1, 1))))
-    # The off-diagonal row sums of HKH are minus its diagonal, so U-centring it subtracts this.
-    extra = (diagonal.sum() / (2 * (n - 1)) - diagonal) / (n - 2)
-    centring = (kernel.gram.diagonal() - diagonal) / 2 + extra
-    rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
-    if isinstance(factor, np.ndarray):
-        matrix = of_features(np.ascontiguousarray(factor[rows]))
-        matrix.centre(extra[rows])
-    else:
-        matrix = of_gram(kernel.gram.take(rows))
-        matrix.centre(centring[rows])
-    sampled, cubes, fourths, triangles = matrix.powers(weights)
+    return held_by_samples([Summary(kernel, squares, diagonal, factor)])[0]
+
+
+def held_by_samples(summaries: list[Summary]) -> list[Centred]:
+    """Threads share the samples, of which there are at most as many as two ladders have rungs."""
+    samples: list[tuple[Gram | SmallMatrix, np.ndarray, np.ndarray]] = []
+    centrings = []
+    for kernel, squares, diagonal, factor in summaries:
+        if squares > 0:
+            extra = u_offsets(diagonal)
+            centrings.append((kernel.gram.diagonal() - diagonal) / 2 + extra)
+            rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
+            if isinstance(factor, np.ndarray):
+                source = of_features(np.ascontiguousarray(factor[rows]))
+                samples.append((source, extra[rows], weights))
+            else:
+                samples.append((kernel.gram.sample(rows), centrings[-1][rows], weights))
+    found = zip(centrings, small_batches.weighted_samples(samples), strict=True)
+    return [
+        _scaled_up(summary, *next(found))
+        if summary.squares > 0
+        else Centred(summary.kernel, NO_POWERS, of_features(np.zeros((1, 1))))
+        for summary in summaries
+    ]
+
+
+def _scaled_up(
+    summary: Summary, centring: np.ndarray, sample: tuple[SmallMatrix, list[float]]
+) -> Centred:
+    kernel, squares, diagonal, _ = summary
+    matrix, (sampled, cubes, fourths, triangles) = sample
     ratio = 1.0
     if sampled > squares / 4:
         ratio = squares / sampled
@@ -128,16 +155,13 @@ def _sample_rows(
     n, trace = kernel.n, sizes.sum()
     if n <= LEAST_SAMPLE_ROWS:
         return np.arange(n), np.ones(n)
-    order, count = (
-        kernel.canonical_order(),
-        min(max(8 * math.isqrt(n), LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS),
-    )
+    count = min(max(8 * math.isqrt(n), LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
     # Along one sorted column the sample is a quadrature rule, far better than a random one, unless
     # the kernel is so narrow that its weight lies between the sampled rows.
     if kernel.columns > 1 or kernel.name == "precomputed" or trace**2 > count / 16 * squares:
-        order = order[draw_orders(n, n, 0, 1, 1)[0]]
+        order = kernel.scrambled_order()
     else:
-        count = max(count // 2, LEAST_SAMPLE_ROWS)
+        order, count = kernel.canonical_order(), max(count // 2, LEAST_SAMPLE_ROWS)
     sizes = sizes[order] + trace / (4 * n)  # so that no row's weight is over five times the mean
     cumulated = sizes.cumsum()
     gap = cumulated[-1] / count

@@ -1,23 +1,29 @@
 """tr(KHLH) and its gradient in the rows of L's variable, from factors K = FF' and L = GG'.
 
 With C = G'HF, the trace is |C|^2 and row i's gradient is 2 d_i' C (f_i - mean f), for the
-derivative d_i of its features g_i.
+derivative d_i of its features g_i. Given the `u_offsets` e of HKH, or its diagonal, each function
+returns the gradient of the U-centred product, which has HKH[i, j] - e[i] - e[j] for HKH[i, j].
 """
 
 import numpy as np
 
+from fasthsic._gram.kernel import AnyFactor
+from fasthsic._gram.nystrom import cross_product
+from fasthsic._gram.terms import u_offsets
 from fasthsic._native.factors import banded
 from fasthsic._native.factors.banded import Banded
 from fasthsic._native.factors.banded_products import CentredProduct
 
 
-def grid_gradient(f: Banded, g: Banded) -> tuple[float, np.ndarray]:
+def grid_gradient(f: Banded, g: Banded, offsets: np.ndarray | None) -> tuple[float, np.ndarray]:
     """The trace and its (n,) gradient in y / sigma, where G is the grid factor of one column y."""
     trace, slopes = CentredProduct(f, g).norm_and_slopes()
-    return trace, 2 * slopes
+    return trace, 2 * (slopes if offsets is None else slopes - g.offset_slopes(offsets))
 
 
-def dense_gradient(f: Banded, centred: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+def dense_gradient(
+    f: Banded, centred: np.ndarray, y: np.ndarray, offsets: np.ndarray | None
+) -> tuple[float, np.ndarray]:
     """The trace and its gradient in y, for a factor of the centred Gaussian kernel of sigma 1.
 
     Row i's gradient is 2 sum_j W[i, j] (y_j - y_i), with W = HKH * L. As L's diagonal is 1,
@@ -34,4 +40,29 @@ def dense_gradient(f: Banded, centred: np.ndarray, y: np.ndarray) -> tuple[float
     # Each pass gives W @ weights. The last has weights of 1, so its norm is the trace.
     for out, weights in zip(sums, [*np.ascontiguousarray(y.T), np.ones(n)], strict=True):
         trace, out[:] = product.weighted_forms(weights, weights @ features / n, signs, rank)
+        if offsets is not None:
+            images = (np.array([weights, offsets * weights]) @ features * signs) @ features.T
+            out -= offsets * images[0] + images[1]
     return trace, 2 * (sums[:-1].T - sums[-1, :, None] * y)
+
+
+def u_centre_image(image: np.ndarray, y: np.ndarray, diagonal: np.ndarray) -> None:
+    """Turn HKH y, for centred y, into the U-centred matrix times y. That has no diagonal."""
+    offsets = u_offsets(diagonal).astype(image.dtype)
+    image -= (diagonal.astype(image.dtype) - 2 * offsets)[:, None] * y
+    image -= offsets @ y
+
+
+def linear_gradient(
+    f: AnyFactor, y: np.ndarray, diagonal: np.ndarray | None
+) -> tuple[float, np.ndarray]:
+    """The trace and its gradient 2 HKH y, for the linear kernel of centred y."""
+    if isinstance(f, np.ndarray):
+        image = f @ cross_product(f, y)
+    else:
+        image = f.centred_image(np.ascontiguousarray(y))
+    trace = float(np.einsum("ij,ij", image, y))
+    if diagonal is not None:
+        u_centre_image(image, y, diagonal)
+    image *= 2
+    return trace, image

@@ -7,19 +7,21 @@ from functools import partial
 import numpy as np
 
 from fasthsic._gram.bandwidths import fitting_bandwidth, measure_bandwidth, scale_for_distances
-from fasthsic._gram.quantiles import MOST_LISTED_ROWS, ListedDistances, Ranked, RowDistances
+from fasthsic._gram.quantiles import Ranked, distances_between
 from fasthsic._input.options import check_choice, check_positive
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import Table
 from fasthsic._native.factors.banded import Banded
+from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._native.reading.inspection import (
     distinct_rows,
     largest_magnitude,
     range_and_asymmetry,
 )
 from fasthsic._native.reading.scaling import centred
+from fasthsic._native.tiles.centre import column_means
 from fasthsic._native.tiles.differences import Differences
-from fasthsic._native.tiles.gram import Gram, Kind
+from fasthsic._native.tiles.gram import MOST_DIRECT_COLUMNS, Gram, Kind
 from fasthsic._native.tiles.neighbours import neighbour_score
 
 KINDS = {
@@ -40,6 +42,14 @@ MOST_ROWS_FOR_BANDWIDTH = 2000
 # Data is rescaled outside these magnitudes. Distances are squared; a test takes products of the
 # fourth powers of two kernels' entries.
 SAFE_GAP, SAFE_ENTRY = 1e100, 1e30
+# The square of a mean, in variances, up to which its rounding leaves the columns centred to 1e-11.
+MOST_SQUARED_OFFSET = 1e10
+# Products in float32 are off by 1e-7 of the rows' squared norms. That would show in a distance
+# kernel if their mean were over this many squared bandwidths; it is half of one at the default.
+MOST_SINGLE_SPREAD = 16
+# And in a linear kernel if one were this many times the median: U-centring takes out a far row.
+MOST_SINGLE_RATIO = 1e4
+MOST_COPIED = 4096  # values of a linear kernel: a centred copy is quicker than doing without
 
 AnyFactor = Banded | np.ndarray
 BandwidthRule = Callable[[Ranked, int], float]
@@ -85,7 +95,6 @@ class Kernel:
     failed_rank, lost = 0, 0.0
     n_basis: int | None = None
     ordered: np.ndarray | None = None  # a single column, sorted
-    _order: np.ndarray | None = None
 
     def __init__(
         self,
@@ -93,17 +102,21 @@ class Kernel:
         rows: np.ndarray,
         table: np.ndarray | None = None,
         *,
+        centre: np.ndarray | None = None,
         label_count: int = 0,
         mismatch: float = 0,
     ) -> None:
         self.name, (self.n, self.columns) = name, rows.shape
-        if name in ("gaussian", "laplacian") and self.columns == 1:
+        self._orders: list[np.ndarray] = []  # which its rungs share
+        self.gram = Gram(KINDS[name], rows, table, centre, label_count, mismatch)
+        if rows.itemsize == 4:
+            self.constant = not self.gram.norms.any()
+        elif name in ("gaussian", "laplacian") and self.columns == 1:
             self.ordered = rows.flatten()
             self.ordered.sort()
             self.constant = self.ordered.item(0) == self.ordered.item(-1)
         else:
             self.constant = distinct_rows(rows, 1) is not None
-        self.gram = Gram(KINDS[name], rows, table, None, label_count, mismatch)
 
     @property
     def codes(self) -> np.ndarray:
@@ -116,9 +129,15 @@ class Kernel:
 
     def canonical_order(self) -> np.ndarray:
         """An order of the rows that does not depend on the order in which they came."""
-        if self._order is None:
-            self._order = np.argsort(row_keys(self.gram.rows))
-        return self._order
+        if not self._orders:
+            self._orders.append(np.argsort(row_keys(self.gram.rows)))
+        return self._orders[0]
+
+    def scrambled_order(self) -> np.ndarray:
+        """Another, which does not follow their values either."""
+        if len(self._orders) < 2:
+            self._orders.append(self.canonical_order()[draw_orders(self.n, self.n, 0, 1, 1)[0]])
+        return self._orders[1]
 
     def widened(self, multiple: float) -> "Kernel":
         """The same rows under a multiple of the bandwidth."""
@@ -136,9 +155,7 @@ class Kernel:
 
     def distances(self) -> Ranked:
         """The distances between rows, in multiples of `unit`."""
-        if self.ordered is not None:
-            return Differences(self.ordered)
-        return (ListedDistances if self.n <= MOST_LISTED_ROWS else RowDistances)(self.gram)
+        return distances_between(self.gram) if self.ordered is None else Differences(self.ordered)
 
 
 def delta_kernel(codes: np.ndarray) -> Kernel:
@@ -153,7 +170,7 @@ def _without_bandwidth(name: str, rows: np.ndarray, table: np.ndarray | None = N
 
 
 def _precomputed_kernel(table: Table) -> Kernel:
-    matrix, n = table.numbers, len(table)
+    matrix, n = np.asarray(table.numbers, np.float64), len(table)
     if matrix.shape != (n, n):
         raise ValueError(f"a precomputed {table.name} must be square; its shape is {matrix.shape}")
     least, greatest, gap = range_and_asymmetry(matrix)
@@ -171,8 +188,30 @@ def _exponent_beyond(magnitude: float, safe: float) -> int:
     return 0 if 1 / safe < magnitude < safe or not magnitude else math.frexp(magnitude)[1] - 1
 
 
-def linear_kernel(numbers: np.ndarray) -> Kernel:
-    """On checked rows, which it centres."""
+def _linear_in_place(numbers: np.ndarray, means: np.ndarray) -> Kernel | None:
+    """None if the rows are too extreme to be centred as they are multiplied."""
+    kernel = Kernel("linear", numbers, centre=means)
+    norms = kernel.gram.norms
+    greatest = float(norms.max())
+    if not 1 / SAFE_ENTRY < greatest < SAFE_ENTRY:
+        return None
+    if numbers.itemsize == 8:
+        most_offset = math.sqrt(MOST_SQUARED_OFFSET * norms.mean() / kernel.columns)
+        return kernel if np.abs(means).max() < most_offset else None
+    # A far row drags the mean, and so the others, by an nth of its distance.
+    near = greatest / min(MOST_SINGLE_RATIO, (kernel.n - 1) ** 2 / 2)
+    if 2 * np.count_nonzero(norms < near) > kernel.n:
+        kernel.gram = kernel.gram.in_double()
+    return kernel
+
+
+def linear_kernel(numbers: np.ndarray, means: np.ndarray | None = None) -> Kernel:
+    """On checked rows, less their `column_means`. Only a few or extreme ones are copied."""
+    if numbers.size > MOST_COPIED:
+        found = _linear_in_place(numbers, column_means(numbers) if means is None else means)
+        if found:
+            return found
+    numbers = np.asarray(numbers, np.float64)
     # Once so that the mean keeps its digits, and again in case the data was mostly an offset.
     exponent = _exponent_beyond(largest_magnitude(numbers), SAFE_GAP)
     rows = centred(np.ldexp(numbers, -exponent) if exponent else numbers)
@@ -199,16 +238,26 @@ def _safe_unit(rows: np.ndarray) -> float:
     return 2.0 ** _exponent_beyond(float(typical), SAFE_GAP)
 
 
-def distance_kernel(name: str, rows: np.ndarray, sigma: float | BandwidthRule) -> Kernel:
-    """A Gaussian or Laplacian kernel on checked rows."""
-    unit = _safe_unit(rows)
+def distance_kernel(
+    name: str, rows: np.ndarray, sigma: float | BandwidthRule, room: float | None = None
+) -> Kernel:
+    """A Gaussian or Laplacian kernel on checked rows, which may keep `room` bytes for its tiles."""
+    unit = 1.0
+    if rows.itemsize == 8 or rows.shape[1] <= MOST_DIRECT_COLUMNS:
+        rows = np.asarray(rows, np.float64)
+        unit = _safe_unit(rows)
     kernel = Kernel(name, rows if unit == 1 else rows / unit)
+    if room is not None:
+        kernel.gram.room = room
     if callable(sigma):
         width = 1 / unit if kernel.constant else sigma(kernel.distances(), kernel.n)
     else:
         width = sigma / unit
+    if kernel.gram.single and kernel.gram.norms.mean() > MOST_SINGLE_SPREAD * width * width:
+        kernel.gram = kernel.gram.in_double()
     kernel.sigma, kernel.unit, kernel.width = float(width) * unit, unit, width
     kernel.gram.set_bandwidth(width)
+    kernel.gram.prepare_tiles()
     return kernel
 
 
@@ -231,6 +280,7 @@ def _with_labels(numeric: Kernel, codes: np.ndarray, peers: int = 0) -> Kernel:
     kernel = Kernel(numeric.name, rows, label_count=count, mismatch=mismatch)
     kernel.sigma, kernel.unit, kernel.width = width * numeric.unit, numeric.unit, width
     kernel.gram.set_bandwidth(width)
+    kernel.gram.prepare_tiles()
     return kernel
 
 
@@ -305,6 +355,7 @@ def read_for_kernels(
     names: Mapping[str, str],
     least_rows: int = 2,
     nan_policy: str | None = None,
+    keep_float32: bool = False,
 ) -> tuple[list[Table], np.ndarray | None]:
     """`read_tables`, given the `names` of the kernels that some of the arguments are to have."""
     labels: list[str] = []
@@ -313,7 +364,9 @@ def read_for_kernels(
         # What is not text is left for `make_kernel` to refuse.
         if isinstance(name, str) and name in ("delta", "precomputed"):
             (labels if name == "delta" else kernels).append(argument)
-    return read_tables(arguments, least_rows, nan_policy, labels=labels, kernels=kernels)
+    return read_tables(
+        arguments, least_rows, nan_policy, labels=labels, kernels=kernels, keep_float32=keep_float32
+    )
 
 
 def make_kernel_pair(
@@ -327,7 +380,7 @@ def make_kernel_pair(
 ) -> tuple[Kernel, Kernel]:
     """The kernels of the arguments X and Y, with their options `sigma_x`, `kernel_x` and so on."""
     arguments, kernels = {"X": X, "Y": Y}, {"X": names[0], "Y": names[1]}
-    (x, y), _ = read_for_kernels(arguments, kernels, least_rows, nan_policy)
+    (x, y), _ = read_for_kernels(arguments, kernels, least_rows, nan_policy, keep_float32=True)
     return (
         make_kernel(x, sigmas[0], names[0], suffix="_x"),
         make_kernel(y, sigmas[1], names[1], suffix="_y"),

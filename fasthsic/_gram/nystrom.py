@@ -6,6 +6,7 @@ K(a, b) - K(a, z) - K(z, b) + K(z, z) for a central row z. Centred, that is the 
 but it is as small as the centred kernel, so the tolerance holds at any bandwidth.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,11 +80,11 @@ def _sample_candidates(residual: np.ndarray, order: np.ndarray) -> tuple[np.ndar
 def _grow(
     kernel: Kernel, max_rank: int, tolerance: float, order: np.ndarray, insist: bool
 ) -> Factor | None:
-    gram, n = kernel.gram, kernel.n
+    gram, n = kernel.gram.in_double(), kernel.n  # the residuals of float32 products would be noise
     if kernel.constant:
         return Factor(np.empty((n, 0), order="F"), 0.0, order[:0])
     if kernel.name == "linear" and gram.rows.shape[1] <= max_rank:
-        return Factor(np.array(gram.rows, order="F"), 0.0, order[:0])
+        return Factor(np.subtract(gram.rows, gram.centre, order="F"), 0.0, order[:0])
     landmarks = _central_row(gram, order)
     anchor = gram.take(landmarks).against(gram)[0]
     anchor -= anchor[landmarks[0]] / 2
@@ -114,7 +115,10 @@ def _grow(
         if insist and hopeless and new_rank > max_rank / 8:
             return None
         if new_rank > len(features):  # rows that are never written take no memory
-            filled, features = features[:rank], np.empty((min(max_rank, 4 * new_rank), n))
+            # Room for three times the rank at the rate so far, which later rounds fall short of.
+            rounds = math.log(tolerance) / math.log(min(max(estimate / trace, tolerance), 0.5))
+            room = min(max_rank, int(new_rank * min(max(3 * rounds, 4), 16)))
+            filled, features = features[:rank], np.empty((room, n))
             features[:rank] = filled
             del filled
         dense.extend(gram, candidates[pivots], anchor, cholesky, features, rank, residual)
@@ -124,7 +128,8 @@ def _grow(
     if insist and left > tolerance * trace:
         return None
     features = features[:rank]
-    features -= features.mean(axis=1, keepdims=True)
+    if rank:
+        dense.centre_features(features)
     return Factor(features.T, float(left / trace) if trace else 0.0, landmarks)
 
 

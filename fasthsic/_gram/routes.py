@@ -26,6 +26,7 @@ class Route(Enum):
     WHOLE = auto()  # the matrices themselves, for a few hundred rows
     TILES = auto()  # a pass over all pairs of rows
     FACTORS = auto()  # K = FF', banded or dense
+    COLUMNS = auto()  # the products of the columns of linear kernels
     TABLE = auto()  # the counts of each combination of values, or of points that pool them
     CELLS = auto()  # a target of one column, sorted into cells like the columns that it meets
 
@@ -46,6 +47,8 @@ class Job(NamedTuple):
 
 # Making a row of a dense factor of rank r takes LINEAR_NS r + SQUARE_NS r^2.
 LINEAR_NS, SQUARE_NS = 8.0, 0.1
+# A multiply-add of a product in float64; and an entry of a tile, beyond its product.
+PRODUCT_NS, TILE_ENTRY_NS = 0.05, 0.8
 # The product of two banded factors, for each of its entries or, if less, each of their features.
 ENTRY_NS, BAND_NS = 3.0, 1000.0
 # Under a permutation: a pair of rows from stored strips, and a product of two features.
@@ -88,6 +91,8 @@ FEW_POINTS, MOST_ROWS_FOR_FEW_POINTS = 63, 2000
 MOST_LOST_ABOVE_A_RUNG = 0.05
 MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
 MOST_WHOLE_ENTRIES = 4 << 20  # that are held at once without a thought: 32 MB
+LEAST_ROWS_FOR_COLUMNS = 100  # with fewer, listing the squares of X'Y takes longer than a tile
+MOST_ROWS_OF_SHORT_COLUMNS = 256  # past two tiles a side, threads pay
 MOST_TABLE_VALUES = 32  # of one variable, as many as can be counted in a quick look
 # Where a kernel varies by less than this, centring its banded features would cancel.
 LEAST_BANDED_CONTRAST = 0.01
@@ -175,6 +180,23 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
     if route is None and _banded_product_ns(plan.factors) > _pair_ns(kernels, job) * n * n / 2:
         return ON_TILES
     return plan
+
+
+def suits_short_columns(n: int) -> bool:
+    """Whether a measure of two Gaussian columns is to take their pairs of rows without tiles."""
+    return n <= MOST_ROWS_OF_SHORT_COLUMNS and _forced.get() is None
+
+
+def suits_columns(kernels: Sequence[Kernel], pairs: Sequence[tuple[int, int]]) -> bool:
+    """Whether the kernels are linear, and these pairs cost less by columns than on tiles."""
+    if any(kernel.name != "linear" for kernel in kernels):
+        return False
+    if route := _forced.get():
+        return route is Route.COLUMNS
+    n, widths = kernels[0].n, [kernel.columns for kernel in kernels]
+    in_columns = sum(widths[a] * widths[b] / (1 + (a == b)) for a, b in pairs)
+    on_tiles = n / 2 * (sum(widths) + len(pairs) + len(widths) * TILE_ENTRY_NS / PRODUCT_NS)
+    return n >= LEAST_ROWS_FOR_COLUMNS and in_columns < on_tiles
 
 
 def can_be_pooled(kernel: Kernel) -> bool:
@@ -301,6 +323,8 @@ def _affordable_rank(kernel: Kernel, kernels: Sequence[Kernel], job: Job) -> int
     n, others = kernel.n, [other.factor for other in kernels if other is not kernel]
     ranks = [f.shape[1] if isinstance(f, np.ndarray) else LEAST_USUAL_RANK for f in others]
     slope = LINEAR_NS + job.feature_ns * math.prod(ranks)
+    if kernel.name != "linear":  # a column of the kernel, in float64
+        slope += PRODUCT_NS * kernel.columns
     # The root r of SQUARE_NS r^2 + slope r = the cost of a row of tiles, which has n / 2 pairs.
     rank = (
         (math.sqrt(slope**2 + 2 * SQUARE_NS * _pair_ns(kernels, job) * n) - slope) / SQUARE_NS / 2

@@ -1,19 +1,26 @@
-"""The terms of HSIC between two kernels, from tiles or from factors."""
+"""The terms of HSIC between two kernels, from tiles, from factors or from columns."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fasthsic._gram import routes
-from fasthsic._gram.kernel import AnyFactor, Kernel
+from fasthsic._gram.kernel import AnyFactor, Kernel, rescaled
 from fasthsic._gram.nystrom import cross_product
 from fasthsic._native.factors import banded
 from fasthsic._native.factors.banded_products import centred_cross_norm
+from fasthsic._native.tiles.column_products import cross_products
 from fasthsic._native.tiles.pair_sums import centred_product, off_diagonal_sums
+from fasthsic._native.tiles.small_columns import centred_sums
 
 # A U-centred norm below this share of the sum that it came from is rounding noise.
 NOISE = 1e-11
+
+# U-centring takes out the diagonal. Past this share of a norm, float32 would leave too few digits.
+MOST_SINGLE_DIAGONAL = 0.75
 
 FIRST, SECOND = 0, 1
 
@@ -26,6 +33,8 @@ class TileTerms:
 
     def __post_init__(self) -> None:
         x, y = self.kernels
+        x.gram.prepare_tiles()
+        y.gram.prepare_tiles()
         xy, xx, yy, self.row_sums = off_diagonal_sums(x.gram, y.gram)
         self.products = ((xx, xy), (xy, yy))
 
@@ -61,14 +70,46 @@ class FactorTerms:
         return u_centre_product(self.centred(a, b), self.diagonals[a], self.diagonals[b], a == b)
 
 
-Terms = TileTerms | FactorTerms
+class ColumnTerms:
+    """The same from the columns of linear kernels, for these pairs. It may `keep` each X'Y."""
+
+    def __init__(
+        self, kernels: Sequence[Kernel], pairs: Sequence[tuple[int, int]], keep: bool = False
+    ) -> None:
+        grams = [kernel.gram for kernel in kernels]
+        self.diagonals = [gram.norms for gram in grams]
+        found = cross_products([(grams[a], grams[b]) for a, b in pairs], keep)
+        self._found = dict(zip(pairs, found, strict=True))
+        lopsided = {
+            a
+            for a, b in pairs
+            if a == b and grams[a].single
+            if grams[a].norms @ grams[a].norms > MOST_SINGLE_DIAGONAL * self.centred(a, a)
+        }
+        self.single = [gram.single and not lopsided for gram in grams]
+        if again := [pair for pair in pairs if lopsided.intersection(pair)]:
+            grams = [gram.in_double() for gram in grams]
+            found = cross_products([(grams[a], grams[b]) for a, b in again], keep)
+            self._found.update(zip(again, found, strict=True))
+
+    def matrix(self, a: int, b: int) -> np.ndarray:
+        return self._found[a, b][1] if a <= b else self._found[b, a][1].T
+
+    def centred(self, a: int, b: int) -> float:
+        return self._found[a, b][0]
+
+    def u_centred(self, a: int, b: int) -> float:
+        return u_centre_product(self.centred(a, b), self.diagonals[a], self.diagonals[b], a == b)
+
+
+Terms = TileTerms | FactorTerms | ColumnTerms
 
 
 def centred_diagonal(kernel: Kernel, row_sums: np.ndarray) -> np.ndarray:
     """That of HKH, from the off-diagonal row sums of the kernel's tiles."""
     own = kernel.gram.diagonal()
     means = (row_sums + own) / kernel.n
-    return own - 2 * means + means.mean()
+    return own - 2 * means + means.sum() / kernel.n
 
 
 def factor_diagonal(factor: AnyFactor) -> np.ndarray:
@@ -76,6 +117,12 @@ def factor_diagonal(factor: AnyFactor) -> np.ndarray:
     if isinstance(factor, np.ndarray):
         return np.einsum("ij,ij->i", factor, factor)
     return factor.centred_diagonal()
+
+
+def u_offsets(diagonal: np.ndarray) -> np.ndarray:
+    """U-centring takes e[i] + e[j] from HKH, whose off-diagonal row sums are minus its diagonal."""
+    n = len(diagonal)
+    return (diagonal.sum() / (2 * (n - 1)) - diagonal) / (n - 2)
 
 
 def factor_product(left: AnyFactor, right: AnyFactor) -> float:
@@ -109,6 +156,13 @@ def u_centre(
     return float(value) if abs(value) > noise else 0.0
 
 
+def u_centre_all(products: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
+    """`u_centre` between each of some kernels and each of some others, on the last two axes."""
+    n, right = left_rows.shape[-1], right_rows.swapaxes(-1, -2)
+    totals = left_rows.sum(axis=-1, keepdims=True) * right.sum(axis=-2, keepdims=True)
+    return products - (2 * (left_rows @ right) - totals / (n - 1)) / (n - 2)
+
+
 def terms_of(x: Kernel, y: Kernel, plan: routes.Plan) -> Terms:
     if plan.factors:
         return FactorTerms((plan.factors[0], plan.factors[1]))
@@ -118,3 +172,55 @@ def terms_of(x: Kernel, y: Kernel, plan: routes.Plan) -> Terms:
 def pair_terms(x: Kernel, y: Kernel, n_basis: int | None = None) -> Terms:
     """Exact terms, or those of Nystrom kernels of rank `n_basis`; classes are always exact."""
     return terms_of(x, y, routes.choose((x, y), routes.MEASURE, n_basis))
+
+
+def divisor_of(n: int, unbiased: bool) -> int:
+    """HSIC is the product of the two centred matrices over this."""
+    return n * (n - 3) if unbiased else (n - 1) ** 2
+
+
+def in_own_scale(value: float, x: Kernel, y: Kernel) -> float:
+    """HSIC of the kernels, from that of their `gram`s."""
+    if not math.isfinite(value := rescaled(value, x, y)):
+        raise ValueError("HSIC overflows float64; scale X and Y down, or use nhsic")
+    return value
+
+
+def _normalised(product: float, left: float, right: float) -> float:
+    norms = math.sqrt(max(left, 0)) * math.sqrt(max(right, 0))
+    return min(max(product / norms, -1.0), 1.0) if norms else 0.0
+
+
+def needed_pairs(x: Kernel, y: Kernel, unbiased: bool, normalised: bool) -> list[tuple[int, int]]:
+    """Of `ColumnTerms`, which judges by a kernel's own product whether float32 will do."""
+    if normalised or (unbiased and (x.gram.single or y.gram.single)):
+        return [(FIRST, SECOND), (FIRST, FIRST), (SECOND, SECOND)]
+    return [(FIRST, SECOND)]
+
+
+def short_estimate(
+    columns: Sequence[np.ndarray], widths: Sequence[float], normalised: bool
+) -> float:
+    """The biased estimate for two short Gaussian columns."""
+    sums = centred_sums(columns[0], columns[1], widths[0], widths[1])
+    return _normalised(*sums) if normalised else sums[0] / (len(columns[0]) - 1) ** 2
+
+
+def estimate(
+    x: Kernel, y: Kernel, unbiased: bool, normalised: bool, n_basis: int | None = None
+) -> float:
+    """HSIC or NHSIC."""
+    if x.constant or y.constant:
+        return 0.0
+    is_pair = x.is_one_gaussian_column and y.is_one_gaussian_column
+    if is_pair and not unbiased and n_basis is None and routes.suits_short_columns(x.n):
+        columns = x.gram.rows[:, 0], y.gram.rows[:, 0]
+        return short_estimate(columns, (x.width, y.width), normalised)
+    pairs = needed_pairs(x, y, unbiased, normalised)
+    by_columns = n_basis is None and routes.suits_columns((x, y), pairs)
+    terms = ColumnTerms((x, y), pairs) if by_columns else pair_terms(x, y, n_basis)
+    inner = terms.u_centred if unbiased else terms.centred
+    value = inner(FIRST, SECOND)
+    if not normalised:
+        return in_own_scale(value / divisor_of(x.n, unbiased), x, y)
+    return _normalised(value, inner(FIRST, FIRST), inner(SECOND, SECOND))

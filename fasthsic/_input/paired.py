@@ -32,6 +32,7 @@ def read_tables(
     labels: Collection[str] = (),
     kernels: Collection[str] = (),
     sources: Sequence[Source] = (),
+    keep_float32: bool = False,
 ) -> tuple[list[Table], np.ndarray | None]:
     """Read a call's paired arguments, refusing all that is ambiguous in one message.
 
@@ -51,6 +52,8 @@ def read_tables(
     sources : sequence of Source
         Those of the same call, from `unchecked_source`. Under "omit" they lose the rows that the
         tables lose, and their `allows_missing` is set: their own missing cells cost no row.
+    keep_float32 : bool
+        Let arrays of float32, or of fewer bits, be float32 and not float64.
 
     Returns
     -------
@@ -61,13 +64,13 @@ def read_tables(
     """
     if nan_policy is not None and nan_policy != "raise":
         check_choice(nan_policy, "nan_policy", NAN_POLICIES)
-    if not labels and not sources and (plain := plain_tables(arguments, least_rows)):
+    if not labels and not sources and (plain := plain_tables(arguments, least_rows, keep_float32)):
         return plain, None
     readings, tables, lengths, is_plain = [], [], {}, not sources
     for source in sources:
         lengths[source.name] = source.n
     for name, values in arguments.items():
-        reading = read_argument(values, name, least_rows, name in labels)
+        reading = read_argument(values, name, least_rows, name in labels, keep_float32)
         table = reading.table
         if name in kernels and table.offsets is not None:
             table = reading.table = Table(name, table.numbers + table.offsets, table.codes)

@@ -36,7 +36,9 @@ class Table:
     """One argument, its columns split by type. `numbers` may be the user's own memory."""
 
     name: str
-    numbers: np.ndarray  # (n, p) finite float64 in C order
+    numbers: (
+        np.ndarray
+    )  # (n, p) finite float64 in C order; or float32, for those who ask to keep it
     codes: np.ndarray  # (n, q) class codes, each column counting from 0
     # (p,) what was taken from columns of large integers, so that they keep their digits; or None
     offsets: np.ndarray | None = None
@@ -111,7 +113,9 @@ def read_column(column: np.ndarray, name: str, label: Hashable) -> tuple[np.ndar
     return read.values + float(read.offset), read.is_classes
 
 
-def plain_tables(arguments: Mapping[str, object], least_rows: int) -> list[Table] | None:
+def plain_tables(
+    arguments: Mapping[str, object], least_rows: int, keep_float32: bool = False
+) -> list[Table] | None:
     """The quickest way, for equally long arrays of finite floats; None for anything else."""
     tables: list[Table] = []
     for name, array in arguments.items():
@@ -125,23 +129,31 @@ def plain_tables(arguments: Mapping[str, object], least_rows: int) -> list[Table
             or (tables and n != len(tables[0].codes))
         ):
             return None
-        if (
-            table := _plain_table(array if array.ndim == 2 else array[:, None], name, False)
-        ) is None:
+        matrix = array if array.ndim == 2 else array[:, None]
+        if (table := _plain_table(matrix, name, False, keep_float32)) is None:
             return None
         tables.append(table)
     return tables
 
 
-def _plain_table(array: np.ndarray, name: str, may_be_rounded: bool) -> Table | None:
+def _plain_table(
+    array: np.ndarray, name: str, may_be_rounded: bool, keep_float32: bool = False
+) -> Table | None:
     """The quick way, for a 2-D array of real numbers; None if any needs a closer look."""
-    numbers = np.ascontiguousarray(array, dtype=np.float64)
-    if largest_magnitude(numbers) < (EXACT_LIMIT if may_be_rounded else math.inf):  # not if NaN
+    if keep_float32 and array.itemsize <= 4 and array.dtype.kind == "f":
+        numbers = np.ascontiguousarray(array, dtype=np.float32)
+        largest = max(numbers.max(), -numbers.min())
+    else:
+        numbers = np.ascontiguousarray(array, dtype=np.float64)
+        largest = largest_magnitude(numbers)
+    if largest < (EXACT_LIMIT if may_be_rounded else math.inf):  # not if NaN
         return Table(name, numbers, np.empty((len(numbers), 0), np.intp))
     return None
 
 
-def read_argument(values: object, name: str, least_rows: int, as_labels: bool = False) -> Reading:
+def read_argument(
+    values: object, name: str, least_rows: int, as_labels: bool = False, keep_float32: bool = False
+) -> Reading:
     """Read one argument, refusing only a wrong shape or type, and infinity."""
     frame = labels = index = None
     if type(values) is Table:  # read already, by a method that hands it on to another
@@ -166,7 +178,7 @@ def read_argument(values: object, name: str, least_rows: int, as_labels: bool = 
         array = array[:, None]
     kind = array.dtype.kind
     if kind in "biuf" and not as_labels and type(array) is np.ndarray:
-        if (table := _plain_table(array, name, kind != "f")) is not None:
+        if (table := _plain_table(array, name, kind != "f", keep_float32)) is not None:
             return Reading(table, index)
         if kind == "f":
             table = Table(name, np.ascontiguousarray(array, float), np.empty((len(array), 0), int))

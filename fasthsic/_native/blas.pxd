@@ -1,6 +1,6 @@
 # Row-major matrix products on SciPy's BLAS. Callers hold BLAS to one thread.
 
-from scipy.linalg.cython_blas cimport dgemm, dsyrk
+from scipy.linalg.cython_blas cimport dgemm
 
 
 cdef inline void matmul(bint transpose_a, bint transpose_b, int rows, int columns, int inner,
@@ -11,10 +11,3 @@ cdef inline void matmul(bint transpose_a, bint transpose_b, int rows, int column
     cdef char op_b = b"T" if transpose_b else b"N"
     dgemm(&op_b, &op_a, &columns, &rows, &inner, &alpha, <double*>b, &stride_b, <double*>a,
           &stride_a, &beta, out, &stride_out)
-
-
-cdef inline void upper_products(int rows, int inner, double alpha, const double* a, double* out,
-                                int stride_out) noexcept nogil:
-    """The upper triangle of alpha * a @ a.T, for contiguous a; the rest of `out` is left alone."""
-    cdef double beta = 0
-    dsyrk(b"L", b"T", &rows, &inner, &alpha, <double*>a, &inner, &beta, out, &stride_out)

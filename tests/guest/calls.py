@@ -9,6 +9,8 @@ import fasthsic
 # A key starts with the function's name. X has shape (n, 6), and y depends on its first column.
 CALLS = {
     "causal_direction": lambda X, y: fasthsic.causal_direction(X[:, 0], y),
+    "cka": lambda X, y: fasthsic.cka([X, y, np.tile(X, 9).astype(np.float32)], kernel="gaussian"),
+    "cka of columns": lambda X, y: fasthsic.cka(np.tile(X, 9), y),
     "conditional_hsic_test": lambda X, y: fasthsic.conditional_hsic_test(X[:, 0], y, X[:, 1:3]),
     "hsic": lambda X, y: fasthsic.hsic(X, y),
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),

@@ -38,6 +38,7 @@ def published(X, target, covars=None):
 CALLS = {
     "hsic": lambda v: fh.hsic(v, y),
     "nhsic": lambda v: fh.nhsic(y, v),
+    "cka": lambda v: fh.cka(v, {"layer": y}),
     "nhsic_matrix X": lambda v: fh.nhsic_matrix(v, y),
     "nhsic_matrix Y": lambda v: fh.nhsic_matrix(y, v),
     "hsic_test X": lambda v: fh.hsic_test(v, y).log_pvalue,

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 import fasthsic
 from fasthsic._gram import gradients, routes
 from fasthsic._gram.kernel import distance_kernel
-from fasthsic._methods.learning.loss import two_sided_loss
+from fasthsic._methods.learning.loss import LossOptions, two_sided_loss
 
 
 def assert_close(found, expected, tolerance=1e-9):
@@ -83,7 +83,7 @@ def test_gradient_matches_central_differences(n, x_columns, columns, n_basis):
 @given(st.integers(2, 450), st.sampled_from([1, 2, 7, 45]), st.sampled_from([1, 2, 7, 45]))
 def test_both_gradients_match_the_definition(n, p, q):
     x, y = draw("normal", n, p, seed=n), draw("lognormal", n, q)
-    value, in_x, in_y = two_sided_loss(x, y, (p**0.5, 2 * q**0.5), True, True)
+    value, in_x, in_y = two_sided_loss(x, y, LossOptions((p**0.5, 2 * q**0.5)), True, True)
     assert_close((value, in_y), dense_loss(dense.gram(x, p**0.5, dtype=float), y, 2 * q**0.5))
     assert_close((value, in_x), dense_loss(dense.gram(y, 2 * q**0.5, dtype=float), x, p**0.5))
 
@@ -92,7 +92,7 @@ def test_both_gradients_match_the_definition(n, p, q):
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
 def test_a_small_batch_takes_the_same_default_bandwidths(kind, scale):
     x, y = draw(kind, 60, 3) * scale, draw(kind, 60, seed=1) * scale
-    assert_close(two_sided_loss(x, y, (None, None), False, True)[::2], fasthsic.hsic_loss(x, y), 0)
+    assert_close(two_sided_loss(x, y, LossOptions(), False, True)[::2], fasthsic.hsic_loss(x, y), 0)
 
 
 @pytest.mark.parametrize(("n", "columns"), [(200, 1), (200, 50), (600, 1)])

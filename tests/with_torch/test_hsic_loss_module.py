@@ -1,3 +1,6 @@
+import itertools
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,9 @@ from torch.utils._pytree import tree_map_only
 
 import fasthsic
 from fasthsic.torch import HSICLoss
+
+KERNELS = ["gaussian", "linear", "delta"]
+TOLERANCES = {torch.bfloat16: 1e-2, torch.float32: 1e-5, torch.float64: 1e-9}  # of a gradient
 
 
 def batch(n=40, p=3, q=2, dtype=torch.float64):
@@ -42,14 +48,79 @@ def test_matches_dense_autograd(shape, sigmas):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
-def test_keeps_the_dtype_and_honours_a_loss_scale(dtype):
+def test_is_at_least_float32_and_honours_a_loss_scale(dtype):
     x, y = batch(dtype=dtype)
     wide = [A.detach().double().requires_grad_() for A in (x, y)]
     value, expected = HSICLoss(30.0, 1.0)(x, y), dense_loss(*wide, 30.0, 1.0)
     (1024 * value).backward()
     (1024 * expected).backward()
-    torch.testing.assert_close(value, expected.to(dtype))
+    torch.testing.assert_close(value, expected.to(torch.promote_types(dtype, torch.float32)))
     torch.testing.assert_close(y.grad, wide[1].grad.to(dtype), rtol=1e-2, atol=1e-7)
+
+
+def dense_estimate(x, y, kernels, normalize, unbiased):
+    n, matrices = len(x), []
+    for A, kernel in zip((x, y), kernels, strict=True):
+        if kernel == "delta":
+            K = (A[:, None] == A).double()
+            K = K / K.sum(dim=0)
+        else:
+            K = (A := A.double().flatten(1)) @ A.T
+            squares = K.diagonal() + K.diagonal()[:, None] - 2 * K
+            if kernel == "gaussian":
+                K = torch.exp(-squares / 2 / fasthsic.median_sigma(A) ** 2)
+        keep = 1 - unbiased * torch.eye(n)
+        sums = (K * keep).sum(dim=0) / (n - 2 * unbiased)
+        matrices.append((K - sums - sums[:, None] + sums.sum() / (n - unbiased)) * keep)
+    A, B = matrices
+    divisor = A.norm() * B.norm() if normalize else n * (n - 3) if unbiased else (n - 1) ** 2
+    return (A * B).sum() / divisor
+
+
+@pytest.mark.parametrize("kernels", list(itertools.product(["gaussian", "linear"], KERNELS)))
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_options_match_dense_autograd(kernels, normalize, unbiased, dtype):
+    x, y = batch(140, 75, 8, dtype)
+    other = (x[:, 0] + y[:, 0]).round().long() if kernels[1] == "delta" else y + x[:, :8]
+    loss = HSICLoss(
+        kernel_x=kernels[0], kernel_y=kernels[1], normalize=normalize, unbiased=unbiased
+    )
+    images, other = x.view(140, 3, 5, 5), other.detach().requires_grad_(kernels[1] != "delta")
+    found, expected = loss(images, other), dense_estimate(x, other, kernels, normalize, unbiased)
+    assert found.item() == pytest.approx(
+        expected.item(), rel=1e-9 if dtype == torch.float64 else 1e-5
+    )
+    moving = [A for A in (x, other) if A.requires_grad]
+    for a, b in zip(*(torch.autograd.grad(v, moving) for v in (found, expected)), strict=True):
+        assert (a - b).norm() < TOLERANCES[dtype] * b.norm()
+    with torch.no_grad():
+        torch.testing.assert_close(loss(images, other), found)
+
+
+def test_under_autocast_the_loss_is_float32_and_a_small_one_does_not_vanish():
+    (x, y), layer = batch(dtype=torch.float32), torch.nn.Linear(3, 50)
+    with torch.autocast("cpu", torch.float16):
+        value = HSICLoss(1e3, 1e3)(layer(x), y.half())
+    assert value.dtype == torch.float32 and 0 < value < torch.finfo(torch.float16).tiny * 1e-4
+
+
+def test_a_gradient_may_be_taken_twice():
+    x, y = batch(p=50, dtype=torch.float32)
+    value = HSICLoss(normalize=True)(x, y)
+    value.backward(retain_graph=True)
+    once = x.grad.clone()
+    x.grad *= 3
+    value.backward()
+    torch.testing.assert_close(x.grad, 4 * once)
+
+
+def test_a_module_pickled_without_the_options_has_their_defaults():
+    loss = HSICLoss(1.0)
+    for name in ("kernel_x", "kernel_y", "normalize", "unbiased"):
+        delattr(loss, name)
+    assert pickle.loads(pickle.dumps(loss))(*batch()) == HSICLoss(1.0)(*batch())
 
 
 def test_either_argument_may_be_fixed_and_any_shape_is_flattened():
@@ -164,5 +235,11 @@ def test_bad_input_is_named(sigmas):
         loss(x, np.zeros(40))
     with pytest.raises(ValueError, match="sigma_y must be positive"):
         HSICLoss(1.0, -1.0)
+    with pytest.raises(ValueError, match="sigma_x is given, but the linear kernel"):
+        HSICLoss(1.0, kernel_x="linear")
+    with pytest.raises(ValueError, match="kernel_y must be one of"):
+        HSICLoss(kernel_y="rbf")
+    with pytest.raises(ValueError, match="x needs at least 4 rows"):
+        HSICLoss(*sigmas, unbiased=True)(x[:3], y[:3])
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.grad(loss(x, y), x, create_graph=True)

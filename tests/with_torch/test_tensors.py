@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from fasthsic import conditional_hsic_test, hsic, hsic_lasso, hsic_loss, hsic_test, nhsic_matrix
+from fasthsic import (
+    cka,
+    conditional_hsic_test,
+    hsic,
+    hsic_lasso,
+    hsic_loss,
+    hsic_test,
+    nhsic_matrix,
+)
 from fasthsic.compat import HSICLasso
 from fasthsic.sklearn import HSICLassoSelector, HSICRegressor
 
@@ -29,6 +37,7 @@ y = X[:, 2] ** 2
 def test_tensors_give_what_their_values_give(tensor):
     values = np.array(tensor.tolist(), float)
     assert hsic(tensor, y) == hsic(values, y.tolist())
+    assert cka({1: tensor[:, None]}, [y]) == pytest.approx(cka(values, y.tolist()))
     assert hsic_test(y, tensor[:, 2]).pvalue == hsic_test(y, values[:, 2]).pvalue
     result, expected = hsic_lasso(tensor, y, 1), hsic_lasso(values, y, 1)
     np.testing.assert_allclose(result.relevance, expected.relevance, atol=1e-6)

@@ -1,21 +1,25 @@
 """HSIC with its gradient."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._gram.gradients import (
-    Gradient,
+    Estimator,
+    Loss,
     Prepared,
     hsic_and_gradients,
     small_batch_gradients,
 )
-from fasthsic._gram.kernel import make_kernel
-from fasthsic._input.options import check_count
-from fasthsic._input.paired import read_tables
+from fasthsic._gram.gradients import Gradient as Gradient
+from fasthsic._gram.kernel import make_kernel, read_for_kernels
+from fasthsic._gram.terms import estimate
+from fasthsic._input.options import check_choice, check_count, check_flag, check_positive
 from fasthsic._input.tables import Table
 from fasthsic._system.threads import serial_blas
+
+MOVING_KERNELS = ("gaussian", "linear")
 
 
 def numbers_of(table: Table) -> np.ndarray:
@@ -25,6 +29,10 @@ def numbers_of(table: Table) -> np.ndarray:
     return table.numbers
 
 
+def _estimator(normalize: bool, unbiased: bool) -> Estimator:
+    return Estimator(check_flag(normalize, "normalize"), check_flag(unbiased, "unbiased"))
+
+
 @serial_blas
 def hsic_loss(
     X: ArrayLike,
@@ -32,6 +40,10 @@ def hsic_loss(
     sigma_x: float | None = None,
     sigma_residual: float | None = None,
     *,
+    kernel_x: str = "auto",
+    kernel_residual: str = "gaussian",
+    normalize: bool = False,
+    unbiased: bool = False,
     n_basis: int | None = None,
 ) -> tuple[float, np.ndarray]:
     """``hsic(X, residual)`` and its gradient in the residual, in memory linear in n.
@@ -48,6 +60,13 @@ def hsic_loss(
     sigma_x, sigma_residual : float, optional
         Bandwidths; the default is `median_sigma`. They count as constants in the gradient, so
         give `sigma_residual` when an optimiser compares values between calls.
+    kernel_x : str
+        Any kernel of `hsic`.
+    kernel_residual : {"gaussian", "linear"}
+    normalize : bool
+        Take `nhsic` in place of `hsic`.
+    unbiased : bool
+        As for `hsic`.
     n_basis : int, optional
         Approximate the kernel of X by a Nystrom kernel of this rank. The residual's kernel stays
         exact, so the gradient is still the value's derivative. With one residual column and a
@@ -73,29 +92,61 @@ def hsic_loss(
     """
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
-    (x, r), _ = read_tables({"X": X, "residual": residual})
+    check_choice(kernel_residual, "kernel_residual", MOVING_KERNELS)
+    estimator = _estimator(normalize, unbiased)
+    (x, r), _ = read_for_kernels(
+        {"X": X, "residual": residual}, {"X": kernel_x}, 4 if unbiased else 2, keep_float32=True
+    )
     numbers_of(r)
-    moving = Prepared(make_kernel(r, sigma_residual, suffix="_residual"))
-    fixed = Prepared(make_kernel(x, sigma_x, suffix="_x"), n_basis)
-    value, _, gradient = hsic_and_gradients(fixed, moving)
-    assert gradient is not None
+    moving = Prepared(make_kernel(r, sigma_residual, kernel_residual, suffix="_residual"))
+    fixed = Prepared(make_kernel(x, sigma_x, kernel_x, suffix="_x"), n_basis)
+    value, _, found = hsic_and_gradients(fixed, moving, estimator=estimator)
+    gradient = np.asarray(found, np.float64)
     return value, gradient[:, 0] if len(np.shape(residual)) == 1 else gradient
 
 
-def two_sided_loss(
-    x: np.ndarray, y: np.ndarray, sigmas: tuple[Any, Any], move_x: bool, move_y: bool
-) -> tuple[float, Gradient, Gradient]:
-    """HSIC of two arrays of numbers, with the (n, columns) gradient of one or both.
+class LossOptions(NamedTuple):
+    """Of a loss in two arguments, x and y."""
 
-    The caller has checked `sigmas`.
+    sigmas: tuple[float | None, float | None] = (None, None)
+    kernels: tuple[str, str] = ("gaussian", "gaussian")
+    normalize: bool = False
+    unbiased: bool = False
+
+    def check(self) -> None:
+        _estimator(self.normalize, self.unbiased)
+        for side, sigma, kernel in zip("xy", self.sigmas, self.kernels, strict=True):
+            check_choice(kernel, f"kernel_{side}", (*MOVING_KERNELS, "delta"))
+            if sigma is not None:
+                check_positive(sigma, f"sigma_{side}")
+                if kernel != "gaussian":
+                    raise ValueError(
+                        f"sigma_{side} is given, but the {kernel} kernel has no bandwidth"
+                    )
+
+
+def two_sided_loss(
+    x: np.ndarray, y: np.ndarray, options: LossOptions, move_x: bool, move_y: bool
+) -> Loss:
+    """The loss under checked options, and the (n, columns) gradient of each array that moves.
+
+    Class labels do not move.
     """
-    if found := small_batch_gradients(x, y, sigmas, move_x, move_y):
+    sigmas, names, estimator = options.sigmas, options.kernels, Estimator(*options[2:])
+    moves = move_x and names[0] != "delta", move_y and names[1] != "delta"
+    if names == ("gaussian", "gaussian") and (
+        found := small_batch_gradients(x, y, sigmas, moves, estimator)
+    ):
         return found
-    (left, right), _ = read_tables({"x": x, "y": y})
+    tables, _ = read_for_kernels(
+        {"x": x, "y": y},
+        {"x": names[0], "y": names[1]},
+        4 if options.unbiased else 2,
+        keep_float32=True,
+    )
     with serial_blas:
-        return hsic_and_gradients(
-            Prepared(make_kernel(left, sigmas[0], suffix="_x")),
-            Prepared(make_kernel(right, sigmas[1], suffix="_y")),
-            move_x,
-            move_y,
-        )
+        left = make_kernel(tables[0], sigmas[0], names[0], suffix="_x")
+        right = make_kernel(tables[1], sigmas[1], names[1], suffix="_y")
+        if not any(moves):
+            return estimate(left, right, options.unbiased, options.normalize), None, None
+        return hsic_and_gradients(Prepared(left), Prepared(right), *moves, estimator)

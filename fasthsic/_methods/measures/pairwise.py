@@ -6,14 +6,16 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._gram.kernel import make_kernel, make_kernel_pair, read_for_kernels, rescaled
+from fasthsic._gram.kernel import make_kernel, make_kernel_pair, read_for_kernels
 from fasthsic._gram.nystrom import EXACT, cross_product, factorize
-from fasthsic._gram.terms import FIRST, SECOND, pair_terms
+from fasthsic._gram.small_inputs import small_measure
+from fasthsic._gram.terms import estimate
 from fasthsic._input.options import check_count, check_flag
 from fasthsic._input.paired import read_tables
 from fasthsic._system.threads import serial_blas
 
 MOST_AUTOMATIC_RANK = 1000
+AUTO, RAISE = "auto", "raise"
 
 
 def _estimate(
@@ -29,22 +31,16 @@ def _estimate(
     least_rows = 4 if check_flag(unbiased, "unbiased") else 2
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
-    x, y = make_kernel_pair(X, Y, sigmas, kernels, least_rows=least_rows, nan_policy=nan_policy)
-    if x.constant or y.constant:
-        return 0.0
-    terms = pair_terms(x, y, n_basis)
-    inner = terms.u_centred if unbiased else terms.centred
-    value = inner(FIRST, SECOND)
-    if not normalised:
-        value = rescaled(value / (x.n * (x.n - 3) if unbiased else (x.n - 1) ** 2), x, y)
-        if not math.isfinite(value):
-            raise ValueError("HSIC overflows float64; scale X and Y down, or use nhsic")
+    # By identity, since an option may be an array, which is for the general route to refuse.
+    is_plain = kernels[0] is kernels[1] is AUTO and nan_policy is RAISE and n_basis is None
+    value = small_measure(X, Y, sigmas, normalised) if is_plain and not unbiased else None
+    if value is not None:
         return value
-    norms = math.sqrt(max(inner(FIRST, FIRST), 0)) * math.sqrt(max(inner(SECOND, SECOND), 0))
-    return min(max(value / norms, -1.0), 1.0) if norms else 0.0
+    with serial_blas:
+        x, y = make_kernel_pair(X, Y, sigmas, kernels, least_rows=least_rows, nan_policy=nan_policy)
+        return estimate(x, y, unbiased, normalised, n_basis)
 
 
-@serial_blas
 def hsic(
     X: ArrayLike,
     Y: ArrayLike,
@@ -100,7 +96,6 @@ def hsic(
     return _estimate(X, Y, sigmas, kernels, unbiased, n_basis, nan_policy, normalised=False)
 
 
-@serial_blas
 def nhsic(
     X: ArrayLike,
     Y: ArrayLike,
@@ -158,7 +153,7 @@ def median_sigma(X: ArrayLike, *, nan_policy: str = "raise") -> float:
     >>> fasthsic.median_sigma([0, 1, 3, 7])
     2.5
     """
-    (table,), _ = read_tables({"X": X}, nan_policy=nan_policy)
+    (table,), _ = read_tables({"X": X}, nan_policy=nan_policy, keep_float32=True)
     sigma = make_kernel(table, name="gaussian").sigma
     assert sigma is not None
     return sigma

@@ -9,26 +9,27 @@ dense factor is the case of a single band.
 import numpy as np
 
 cimport cython
-from libc.math cimport M_PI, exp, sqrt
+from libc.math cimport exp
 from libc.string cimport memcpy
 
 from fasthsic._native.arena cimport one_buffer
+from fasthsic._native.factors.grid cimport BAND_SPACING, GRID_WIDTH, LEFT, grid_peak, grid_step
+from fasthsic._native.factors.moments cimport sum_features
 from fasthsic._native.runtime cimport Workspace, allocate
-from fasthsic._native.simd cimport LANES, STEP, dot, exp_minus, load, round_up, store, vec
+from fasthsic._native.simd cimport (
+    LANES, STEP, add_scaled, dot, exp_minus, load, round_up, store, vec,
+)
 
 cdef enum:
-    GRID_WIDTH = 32  # a feature left out is 15 steps away or more, and under exp(-36) of the peak
-    BAND_SPACING = 4  # bands start at multiples of this, so that many rows share a band
-    LEFT = (GRID_WIDTH - BAND_SPACING) // 2
+    ROWS_A_BAND_FOR_MOMENTS = 16  # on average; with fewer, means are quicker from the features
 
-# The trapezoidal rule is off by 2 exp(-pi^2 / (2 h^2)), which is 8e-14 at this h.
-cdef double GRID_STEP = 0.4
+cdef double GRID_STEP = grid_step()
 
 # With u a row's position, f[j + LANES] = f[j] exp(2 h^2 LANES u) DECAY[j + LANES]. The first LANES
 # entries are the constant that makes |f| = 1.
 cdef double[GRID_WIDTH] DECAY
 for _j in range(GRID_WIDTH):
-    DECAY[_j] = (sqrt(GRID_STEP * sqrt(2 / M_PI)) if _j < LANES else
+    DECAY[_j] = (grid_peak() if _j < LANES else
                  exp(-GRID_STEP * GRID_STEP * LANES * (2 * (_j - LEFT) - LANES)))
 
 
@@ -69,11 +70,13 @@ cdef void fill_from_grid(const double* position, const Py_ssize_t* rows, Py_ssiz
 cdef class Banded:
     """An (n, rank) factor of an uncentred kernel. Build one with a function of this module."""
 
-    def __init__(self, start, Py_ssize_t rank, position, values):
+    def __init__(self, start, Py_ssize_t rank, position, values, means=None):
         self.start, self.rank, self.position, self.values = start, rank, position, values
         self.n = len(start)
         self.width = GRID_WIDTH if values is None else len(values)
-        self.means = np.zeros(rank)
+        self.means = np.zeros(rank) if means is None else means
+        if means is not None:
+            return
         cdef Workspace workspace = allocate(one_buffer(ROWS_AT_ONCE * self.width), 1)
         cdef double* bands = <double*>workspace.of(0)
         cdef double[::1] lost = np.zeros(rank)
@@ -127,6 +130,53 @@ cdef class Banded:
                         2 * dot(band, &self.means[self.start[first + i]], self.width))
         return result
 
+    def centred_image(self, const double[:, ::1] columns):
+        """HKH times (n, count) centred columns."""
+        cdef Py_ssize_t count = columns.shape[1], first, rows, i, j, sweep
+        result, totals = np.zeros((self.n, count)), np.zeros((self.rank, count))
+        cdef double[:, ::1] out = result, cross = totals
+        cdef Workspace workspace = allocate(one_buffer(ROWS_AT_ONCE * self.width), 1)
+        cdef double* bands = <double*>workspace.of(0)
+        cdef double feature
+        with nogil:
+            for sweep in range(2):
+                for first from 0 <= first < self.n by ROWS_AT_ONCE:
+                    rows = min(<Py_ssize_t>ROWS_AT_ONCE, self.n - first)
+                    fill_in_turn(self, first, rows, bands)
+                    for i in range(first, first + rows):
+                        for j in range(self.width):
+                            feature = bands[(i - first) * self.width + j]
+                            if sweep == 0:
+                                add_scaled(&cross[self.start[i] + j, 0], &columns[i, 0], feature,
+                                           count)
+                            else:
+                                add_scaled(&out[i, 0], &cross[self.start[i] + j, 0], feature, count)
+        result -= np.asarray(self.means) @ totals
+        return result
+
+    def offset_slopes(self, const double[::1] offsets):
+        """On a grid: the derivative in x[i] / sigma of sum_j (offsets[i] + offsets[j]) K[i, j]."""
+        result = np.empty(self.n)
+        cdef double[::1] out = result, weighted = np.zeros(self.rank)
+        cdef Workspace workspace = allocate(one_buffer(ROWS_AT_ONCE * GRID_WIDTH), 1)
+        cdef double* bands = <double*>workspace.of(0)
+        cdef double* band
+        cdef Py_ssize_t first, count, i, start, sweep
+        with nogil:
+            for sweep in range(2):
+                for first from 0 <= first < self.n by ROWS_AT_ONCE:
+                    count = min(<Py_ssize_t>ROWS_AT_ONCE, self.n - first)
+                    fill_in_turn(self, first, count, bands)
+                    for i in range(first, first + count):
+                        band, start = bands + (i - first) * GRID_WIDTH, self.start[i]
+                        if sweep == 0:
+                            add_scaled(&weighted[start], band, offsets[i], GRID_WIDTH)
+                            continue
+                        self.differentiate(i, band)
+                        out[i] = dot(band, &weighted[start], GRID_WIDTH) + (
+                            offsets[i] * self.n * dot(band, &self.means[start], GRID_WIDTH))
+        return result
+
 
 cdef void fill_in_turn(Banded factor, Py_ssize_t first, Py_ssize_t count,
                        double* out) noexcept nogil:
@@ -136,6 +186,31 @@ cdef void fill_in_turn(Banded factor, Py_ssize_t first, Py_ssize_t count,
     for i in range(ROWS_AT_ONCE):
         rows[i] = first + i
     factor.fill(rows, count, out)
+
+
+cdef grid_means(const double[::1] ordered, double step, const double* origins,
+                const Py_ssize_t* first_features, Py_ssize_t clusters):
+    """From the sorted column, in which the rows of a band are adjacent."""
+    cdef Py_ssize_t n = ordered.shape[0], cluster = 0, first = 0, count, band, feature
+    result = np.zeros(first_features[clusters])
+    cdef double[::1] totals = result, lost = np.zeros_like(result)
+    cdef double[ROWS_AT_ONCE] positions
+    cdef double[GRID_WIDTH] sums
+    with nogil:
+        while first < n:
+            cluster += cluster + 1 < clusters and ordered[first] >= origins[cluster + 1]
+            for count in range(min(<Py_ssize_t>ROWS_AT_ONCE, n - first)):
+                positions[count] = (ordered[first + count] - origins[cluster]) / step
+            band, count = <Py_ssize_t>positions[0] // BAND_SPACING * BAND_SPACING, 0
+            while count < min(<Py_ssize_t>ROWS_AT_ONCE, n - first) and (
+                    positions[count] < band + BAND_SPACING):
+                positions[count] -= band
+                count += 1
+            sum_features(positions, count, sums)
+            feature, first = first_features[cluster] + band, first + count
+            add_compensated(sums, GRID_WIDTH, &totals[feature], &lost[feature])
+    result /= n
+    return result
 
 
 def gaussian_column(const double[::1] x, const double[::1] ordered, double sigma):
@@ -167,7 +242,11 @@ def gaussian_column(const double[::1] x, const double[::1] ordered, double sigma
             steps = (x[i] - origins[low]) / step
             band = <Py_ssize_t>steps // BAND_SPACING * BAND_SPACING
             start_view[i], position_view[i] = first_features[low] + band, steps - band
-    return Banded(start, first_features[clusters], position, None)
+    cdef Py_ssize_t rank = first_features[clusters]
+    if rank // BAND_SPACING * ROWS_A_BAND_FOR_MOMENTS > n:
+        return Banded(start, rank, position, None)
+    return Banded(start, rank, position, None,
+                  grid_means(ordered, step, &origins[0], &first_features[0], clusters))
 
 
 def classes(codes, weights):

@@ -17,37 +17,32 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.factors.banded cimport ROWS_AT_ONCE, Banded
+from fasthsic._native.factors.moments cimport Features, MomentBuffers, add_by_moments, take_moments
 from fasthsic._native.factors.strips cimport Halves, Range, Strip, Strips, halve
 from fasthsic._native.runtime cimport Workspace, allocate, ordered_sum, run_tasks
 from fasthsic._native.simd cimport dot
+from fasthsic._native.sums cimport Sum, accumulate, value_of
 
 cdef enum:
     PART_ENTRIES = 1 << 16  # 512 KB, which stays in the second cache
     # A strip with over one in this many rows is long: as a single task it would leave threads idle,
     # so they share its rows instead.
     LONG_STRIP = 16
-
-cdef struct TwoDoubles:  # their sum, to twice the precision
-    double rounded, error
+    LONG_RUN = 40  # rows on two grids, from which their moments save more than they cost
 
 
-cdef inline TwoDoubles add_squares(TwoDoubles total, double sign, const double* values,
-                                   Py_ssize_t count) noexcept nogil:
-    """total + sign * sum(values^2), by Knuth's two-sum."""
-    cdef double term, rounded, added
+cdef inline Sum add_squares(Sum total, double sign, const double* values,
+                            Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(count):
-        term = sign * values[j] * values[j]
-        rounded = total.rounded + term
-        added = rounded - total.rounded
-        total.error += (total.rounded - (rounded - added)) + (term - added)
-        total.rounded = rounded
+        accumulate(&total, sign * values[j] * values[j])
     return total
 
 
 cdef struct Job:
     void* f  # Banded
     void* g
+    bint on_grids  # both
     Py_ssize_t n, f_width, g_width
     const Strip* strips
     const Py_ssize_t* rows  # (listed,), with the next two: see strips.pxd
@@ -55,7 +50,7 @@ cdef struct Job:
     const Py_ssize_t* columns
     const double* f_means  # (f.rank,)
     const double* g_means  # (g.rank,), weighted as the rows are
-    TwoDoubles f_mean_squares
+    Sum f_mean_squares
     const double* weights  # (n,), or NULL for ones
     const double* signs  # (g.rank,): h = signs * g; or NULL: h is the derivative of g
     Py_ssize_t counted  # the norm is over this many features of G
@@ -70,6 +65,7 @@ cdef struct Bands:
     double* f  # (rows, f_width)
     double* g  # (rows, g_width)
     double* images  # (rows, g_width): C f_i, in the band of g_i
+    MomentBuffers moments
 
 cdef struct Buffers:
     Bands bands
@@ -85,6 +81,7 @@ cdef void carve_bands(const void* data, Arena* arena, void* out) noexcept nogil:
     bands.f = take_doubles(arena, rows * most.f_width)
     bands.g = take_doubles(arena, rows * most.g_width)
     bands.images = take_doubles(arena, rows * most.g_width)
+    bands.moments = take_moments(arena)
 
 
 cdef void carve_buffers(const void* data, Arena* arena, void* out) noexcept nogil:
@@ -145,6 +142,16 @@ cdef inline Run run_from(const Part* part, Py_ssize_t first, Py_ssize_t stop) no
                top - features.low, left - part.columns.low)
 
 
+cdef inline Py_ssize_t rows_before_long_run(const Part* part, Py_ssize_t first, Py_ssize_t last,
+                                            Py_ssize_t stop) noexcept nogil:
+    """How many of the listed rows from `first` to `last - 1` come before a long run starts."""
+    cdef Py_ssize_t end = first, rows = 0
+    while end + rows < last and rows < LONG_RUN:
+        end += rows
+        rows = run_from(part, end, min(end + LONG_RUN, stop)).rows
+    return (end if rows == LONG_RUN else last) - first
+
+
 cdef void add_products(void* data, Py_ssize_t first, Py_ssize_t stop, double* cross,
                        void* scratch) noexcept nogil:
     """cross += sum of weight_i g_i f_i', over these of a part's rows, counted from its first."""
@@ -154,9 +161,19 @@ cdef void add_products(void* data, Py_ssize_t first, Py_ssize_t stop, double* cr
     cdef Py_ssize_t stride = part.columns.high - part.columns.low, start, count, i, j
     cdef double weight
     cdef Run run
-    first, stop = first + part.columns.first, stop + part.columns.first
-    for start from first <= start < stop by ROWS_AT_ONCE:
+    start, stop, count = first + part.columns.first, stop + part.columns.first, 0
+    while start + count < stop:
+        start += count
+        run = run_from(part, start, stop if job.on_grids else start + 1)
+        if run.rows >= LONG_RUN:
+            add_by_moments(Features(&(<Banded>job.g).position[0], run.g_skipped, run.height),
+                           Features(&(<Banded>job.f).position[0], run.f_skipped, run.width),
+                           job.rows + start, run.rows, cross + run.top * stride + run.left, stride,
+                           bands.moments)
+            count = run.rows
+            continue
         count = min(<Py_ssize_t>ROWS_AT_ONCE, stop - start)
+        count = rows_before_long_run(part, start, start + count, stop) if job.on_grids else count
         (<Banded>job.f).fill(job.rows + start, count, bands.f)
         (<Banded>job.g).fill(job.rows + start, count, bands.g)
         if job.weights:
@@ -212,7 +229,8 @@ cdef void add_forms(void* data, Py_ssize_t task, int thread, void* scratch) noex
 cdef int products_on_threads(Part* part, Py_ssize_t entries, double* cross) except -1 with gil:
     cdef Sizes most = Sizes(part.job.f_width, part.job.g_width, ROWS_AT_ONCE, 0, 0, 0)
     cdef const double[::1] total = ordered_sum(
-        add_products, part, part.columns.stop - part.columns.first, part.job.row_ns, entries,
+        add_products, part, part.columns.stop - part.columns.first,
+        part.job.row_ns / (3 if part.job.on_grids else 1), entries,  # most rows go by moments
         Scratch(sizeof(Bands), carve_bands, &most))
     memcpy(cross, &total[0], entries * sizeof(double))
     return 0
@@ -245,7 +263,7 @@ cdef void gather_means(const Job* job, Range columns, double* out) noexcept nogi
             done = end
 
 
-cdef int take_columns(const Job* job, Py_ssize_t index, Range columns, TwoDoubles* unreached,
+cdef int take_columns(const Job* job, Py_ssize_t index, Range columns, Sum* unreached,
                       Buffers* buffers) except -1 nogil:
     """Add some columns of strip `index` to its norm and forms, as one part or as several.
 
@@ -272,7 +290,7 @@ cdef int take_columns(const Job* job, Py_ssize_t index, Range columns, TwoDouble
         add_products(&part, 0, columns.stop - columns.first, buffers.cross, &buffers.bands)
     gather_means(job, columns, buffers.f_means)
     unreached[0] = add_squares(unreached[0], -1, buffers.f_means, width)
-    outside = unreached.rounded + unreached.error if last else 0
+    outside = value_of(unreached[0]) if last else 0
     # C[k, j] = cross[k, j] - n g_means[k] f_means[j], where cross is 0 outside the strip's columns.
     for k in range(height):
         entries, g_sum = buffers.cross + k * width, job.n * job.g_means[low + k]
@@ -298,7 +316,7 @@ cdef int take_columns(const Job* job, Py_ssize_t index, Range columns, TwoDouble
 cdef int take_strip(const Job* job, Py_ssize_t index, Buffers* buffers) except -1 nogil:
     cdef const Strip* strip = job.strips + index
     cdef Range columns = Range(0, strip.columns, strip.features.first, strip.features.stop)
-    cdef TwoDoubles unreached = job.f_mean_squares
+    cdef Sum unreached = job.f_mean_squares
     memset(buffers.offsets, 0, (strip.features.high - strip.features.low) * sizeof(double))
     return take_columns(job, index, columns, &unreached, buffers)
 
@@ -321,10 +339,11 @@ cdef class CentredProduct:
         cdef Strips strips = Strips(f, g)
         self.f, self.g, self.strips = f, g, strips
         self.plain = Job(
-            f=<void*>f, g=<void*>g, n=f.n, f_width=f.width, g_width=g.width, strips=strips.strips,
+            f=<void*>f, g=<void*>g, on_grids=f.position is not None and g.position is not None,
+            n=f.n, f_width=f.width, g_width=g.width, strips=strips.strips,
             rows=&strips.rows[0], g_starts=&strips.g_starts[0], columns=&strips.columns[0],
             f_means=&f.means[0], g_means=&g.means[0],
-            f_mean_squares=add_squares(TwoDoubles(0, 0), 1, &f.means[0], f.rank),
+            f_mean_squares=add_squares(Sum(0, 0), 1, &f.means[0], f.rank),
             weights=NULL, signs=NULL, counted=g.rank,
             row_ns=5 + 0.06 * f.width * g.width + 0.5 * (f.width + g.width), norms=NULL, forms=NULL)
 

@@ -5,6 +5,7 @@ from fasthsic._native.tiles.gram import Gram
 def choose_pivots(
     residual: ndarray, weights: ndarray, most: int, least_pivot: float, enough: float
 ) -> tuple[ndarray, ndarray, float]: ...
+def centre_features(features: ndarray) -> None: ...
 def extend(
     gram: Gram,
     pivots: ndarray,

@@ -9,10 +9,14 @@ from scipy.linalg.cython_blas cimport dtrsm
 from fasthsic._native.arena cimport no_scratch, one_buffer
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport ordered_sum, run_tasks
-from fasthsic._native.simd cimport dot
-from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, tile_count, tile_rows, entry_ns, kernel_tile,
-)
+from fasthsic._native.simd cimport LANES, dot, lane_sum, load, splat, vec
+from fasthsic._native.sums cimport Sum, accumulate, value_of
+from fasthsic._native.tiles.filling cimport kernel_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport TILE, TILE_ROOM, Points, entry_ns, tile_count, tile_rows
+
+cdef enum:
+    PAGE_DOUBLES = 512
 
 # A pivot must have this share of the largest residual, which bounds the growth of rounding errors.
 cdef double PIVOT_SHARE = 0.05
@@ -93,6 +97,41 @@ cdef void extend_tile(void* data, Py_ssize_t index, int thread, void* scratch) n
             job.residual[start + j] -= tile[p * TILE + j] * tile[p * TILE + j]
 
 
+cdef struct Rows:
+    double* values  # (count, n)
+    Py_ssize_t n
+
+
+cdef void touch_row(void* data, Py_ssize_t row, int thread, void* scratch) noexcept nogil:
+    cdef Rows* rows = <Rows*>data
+    cdef Py_ssize_t i
+    for i from 0 <= i < rows.n by PAGE_DOUBLES:
+        rows.values[row * rows.n + i] = 0
+
+
+cdef void centre_row(void* data, Py_ssize_t row, int thread, void* scratch) noexcept nogil:
+    cdef Py_ssize_t n = (<Rows*>data).n, first, i
+    cdef double* values = (<Rows*>data).values + row * n
+    cdef Sum total = Sum(0, 0)
+    cdef vec part
+    for first from 0 <= first <= n - TILE by TILE:
+        part = splat(0)
+        for i from first <= i < first + TILE by LANES:
+            part += load(values + i)
+        accumulate(&total, lane_sum(part))
+    for i in range(n - n % TILE, n):
+        accumulate(&total, values[i])
+    cdef double mean = value_of(total) / n
+    for i in range(n):
+        values[i] -= mean
+
+
+def centre_features(double[:, ::1] features):
+    """Take each row's mean from it."""
+    cdef Rows rows = Rows(&features[0, 0], features.shape[1])
+    run_tasks(centre_row, &rows, features.shape[0], 0.7 * rows.n, no_scratch())
+
+
 def extend(Gram gram, pivots, anchor, const double[:, ::1] cholesky, features, Py_ssize_t rank,
            double[::1] residual):
     """Fill the rows of `features` from `rank` on, one for each of at most TILE pivots.
@@ -107,8 +146,11 @@ def extend(Gram gram, pivots, anchor, const double[:, ::1] cholesky, features, P
     cdef Extension job = Extension(
         &gram.points, &landmarks.points, &anchor_view[0], &pivot_anchor[0], &pivot_features[0, 0],
         &cholesky[0, 0], &out[0, 0], &residual[0], rank)
+    # Threads that met on a fresh large page would each clear one, so here each takes whole rows.
+    cdef Rows fresh = Rows(&out[rank, 0], gram.points.n)
+    run_tasks(touch_row, &fresh, len(pivots), 0.2 * fresh.n, no_scratch())
     cdef double row_ns = len(pivots) * (2 + entry_ns(job.points) + 0.06 * (rank + len(pivots)))
-    run_tasks(extend_tile, &job, tile_count(gram.points.n), TILE * row_ns, one_buffer(TILE_SIZE))
+    run_tasks(extend_tile, &job, tile_count(gram.points.n), TILE * row_ns, one_buffer(TILE_ROOM))
 
 
 cdef struct Product:

@@ -17,7 +17,7 @@ from fasthsic._native.runtime cimport ordered_sum, run_tasks
 from fasthsic._native.simd cimport (
     LANES, STEP, add_scaled, dot, exp_minus, load, round_up, splat, store, vec, vector_min,
 )
-from fasthsic._native.tiles.gram cimport TILE, tile_count, tile_rows
+from fasthsic._native.tiles.points cimport TILE, tile_count, tile_rows
 
 cpdef enum Form:
     SPARSE  # a few entries for each sample

@@ -1,1 +1,3 @@
-# Only C functions, declared in centre.pxd.
+from numpy import ndarray
+
+def column_means(rows: ndarray) -> ndarray: ...

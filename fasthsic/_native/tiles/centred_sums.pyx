@@ -6,8 +6,10 @@ A centred entry is K[i, j] - centring[i] - centring[j], and every sum leaves out
 import numpy as np
 
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, vec
-from fasthsic._native.tiles.gram cimport (
-    TILE, Gram, Points, entry_ns, first_column, pair_tile, tile_count, tile_rows,
+from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport (
+    TILE, Points, entry_ns, first_column, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
 

@@ -1,58 +1,56 @@
-"""HSIC and its gradients in the rows of Gaussian kernels, from tiles.
+"""HSIC or NHSIC, and its gradients in the rows of Gaussian or linear kernels, from tiles.
 
-With (HKH)[i, j] = K[i, j] - a[i] - a[j], the gradient in row i of L's variable y is
+Centred or U-centred, K is A[i, j] = K[i, j] - a[i] - a[j], and L is B in the same way. HSIC is
+sum(A * B) over a divisor. Its derivative in L is G = A / divisor, and that of NHSIC is
+G = A / (|A| |B|) - NHSIC B / |B|^2. The gradient in row i of L's variable y is then
 
-    2 / (sigma (n - 1))^2 * sum_j W[i, j] (y[j] - y[i]),    W = (K[i, j] - a[i] - a[j]) L[i, j].
+    sum_j W[i, j] (y[j] - y[i]),    W = 2 G L / sigma^2 if L is Gaussian, and 2 G if it is linear.
 
-The offsets a take K's row sums. A cheap K gets a pass for them first. A dear K is computed only
-once: the main pass takes a = 0, and a pass over L alone then adds the term in a. A single
-tile holds its own row sums, and needs neither.
+The offsets a take K's row sums, and NHSIC its three sums too, from an early pass. For HSIC a dear K
+is computed only once: the main pass takes a = 0, and a late pass over L alone adds the term in a.
+A single tile holds its own row sums, and needs neither.
 """
 
-import numpy as np
+from libc.math cimport sqrt
+from libc.string cimport memset
 
-from libc.string cimport memcpy, memset
-
-from fasthsic._native.arena cimport Arena, Scratch, one_buffer, take_doubles
-from fasthsic._native.blas cimport matmul
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.runtime cimport Workspace, allocate
-from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
+from fasthsic._native.simd cimport LANES, dot, load, round_up, store, vec
 from fasthsic._native.sums cimport Sum, accumulate, value_of
-from fasthsic._native.tiles.centre cimport central_point
-from fasthsic._native.tiles.gram cimport (
-    GAUSSIAN, TILE, TILE_SIZE, Gram, Points, entry_ns, first_column, packed_index, pair_tile,
+from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.motion cimport (
+    KEPT_TILES, Motion, Sums, add_weight_row, add_weight_tile, finish_round, is_looped,
+    start_motion,
+)
+from fasthsic._native.tiles.points cimport (
+    LINEAR, TILE, TILE_ROOM, TILE_SIZE, Points, diagonal_entry, entry_ns, first_column, product_ns,
     take_zeros, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, add_row_sums, row_sum, take_row_sums
-from fasthsic._native.tiles.visits cimport visit_tiles
-
-cdef enum:
-    # Each column takes a loop of its own over W. Beyond this many, W y - y (W 1) by BLAS is faster.
-    MOST_DIRECT_COLUMNS = 6
+from fasthsic._native.tiles.visits cimport Round, visit_round, whole_round
 
 cdef struct Variable:
     const Points* points
+    bint unbiased
     bint centred  # whether the offsets are known; until then they are 0
     double* offsets  # (tile_count * TILE,)
-    double* diagonal  # (n,)
+    double* diagonal  # (n,); 0 if unbiased
     RowSums row_sums
-
-# For a gradient. On the direct route, all three are packed as (tile_count, d, TILE), and the sums
-# are those of W[i, j] (y[j] - y[i]). For BLAS they are (n, d + 1): [y - centre, 1], and W times it.
-cdef struct Motion:
-    double* coordinates
-    double* by_row  # the sums from visits in which a row is among the `first`
-    double* by_column  # and among the `second`
+    double* squares  # (tile_count,): the sums of K * K, by a visit's `first`
 
 cdef struct Pass:
     Variable* variables[2]
     bint tiled[2]  # a kernel that is not tiled counts as 0
-    Motion* motions[2]  # NULL where this pass adds nothing to a gradient
+    Sums* motions[2]  # NULL where this pass adds nothing to a gradient
+    double of_other  # 2 G = of_other A + of_own B, for each side in the part of L
+    double of_own[2]
     double* products  # out, (tile_count,): sums of K * L by a visit's `first`; or NULL
 
 cdef struct Tiles:
     double* kernels[2]
-    double* weights  # W; the direct route uses one row at a time
+    double* weights  # W; loops take one row of it at a time
 
 
 cdef void carve_variable(const void* points, Arena* arena, void* out) noexcept nogil:
@@ -61,21 +59,13 @@ cdef void carve_variable(const void* points, Arena* arena, void* out) noexcept n
     variable.offsets = take_zeros(arena, round_up(variable.points.n, TILE))
     variable.diagonal = take_doubles(arena, variable.points.n)
     variable.row_sums = take_row_sums(arena, variable.points.n)
-
-
-cdef void carve_motion(const void* points, Arena* arena, void* out) noexcept nogil:
-    cdef Py_ssize_t n = (<const Points*>points).n, d = (<const Points*>points).d
-    cdef Py_ssize_t size = round_up(n, TILE) * d if d <= MOST_DIRECT_COLUMNS else n * (d + 1)
-    cdef Motion* motion = <Motion*>out
-    motion.coordinates = take_doubles(arena, size)
-    motion.by_row = take_zeros(arena, size)
-    motion.by_column = take_zeros(arena, size)
+    variable.squares = take_zeros(arena, tile_count(variable.points.n))
 
 
 cdef void carve_tiles(const void* job, Arena* arena, void* out) noexcept nogil:
     cdef Tiles* tiles = <Tiles*>out
-    tiles.kernels[0] = take_doubles(arena, TILE_SIZE)
-    tiles.kernels[1] = take_doubles(arena, TILE_SIZE)
+    tiles.kernels[0] = take_doubles(arena, TILE_ROOM)
+    tiles.kernels[1] = take_doubles(arena, TILE_ROOM)
     tiles.weights = take_doubles(arena, TILE_SIZE)
 
 
@@ -86,58 +76,14 @@ cdef class Centring:
     cdef Workspace storage
     cdef Variable* variable
 
-    def __init__(self, Gram gram):
-        cdef const double[::1] diagonal
+    def __init__(self, Gram gram, bint unbiased):
         cdef Py_ssize_t i
         self.gram = gram
         self.storage = allocate(Scratch(sizeof(Variable), carve_variable, &gram.points), 1)
         self.variable = <Variable*>self.storage.of(0)
-        if gram.points.kind == GAUSSIAN:
-            for i in range(gram.points.n):
-                self.variable.diagonal[i] = 1 - gram.points.shift
-        else:
-            diagonal = gram.diagonal()
-            memcpy(self.variable.diagonal, &diagonal[0], gram.points.n * sizeof(double))
-
-
-cdef Workspace start_motion(Gram gram):
-    """A Motion, with its coordinates and with sums of 0."""
-    cdef Workspace storage = allocate(Scratch(sizeof(Motion), carve_motion, &gram.points), 1)
-    cdef double* coordinates = (<Motion*>storage.of(0)).coordinates
-    cdef Py_ssize_t n = gram.points.n, d = gram.points.d, i, k
-    cdef const double[::1] centre
-    if d <= MOST_DIRECT_COLUMNS:
-        memset(coordinates, 0, round_up(n, TILE) * d * sizeof(double))
-        for i in range(n):
-            for k in range(d):
-                coordinates[packed_index(i, k, d)] = gram.points.rows[i * d + k]
-        return storage
-    centre = central_point(gram.rows)
-    for i in range(n):
-        for k in range(d):
-            coordinates[i * (d + 1) + k] = gram.points.rows[i * d + k] - centre[k]
-        coordinates[i * (d + 1) + d] = 1
-    return storage
-
-
-cdef gradient(const Points* points, const Motion* motion):
-    """The (n, d) gradient, from complete sums."""
-    cdef Py_ssize_t n = points.n, d = points.d, i, k, at
-    cdef double weight, factor = -4.0 / (n - 1) / (n - 1) * points.scale  # 2 / (sigma (n - 1))^2
-    result = np.empty((n, d))
-    cdef double[:, ::1] out = result
-    for i in range(n):
-        if d <= MOST_DIRECT_COLUMNS:
-            for k in range(d):
-                at = packed_index(i, k, d)
-                out[i, k] = factor * (motion.by_row[at] + motion.by_column[at])
-        else:
-            at = i * (d + 1)
-            weight = motion.by_row[at + d] + motion.by_column[at + d]
-            for k in range(d):
-                out[i, k] = factor * (motion.by_row[at + k] + motion.by_column[at + k]
-                                      - weight * motion.coordinates[at + k])
-    return result
+        self.variable.unbiased = unbiased
+        for i in range(gram.points.n):
+            self.variable.diagonal[i] = 0 if unbiased else diagonal_entry(&gram.points, i)
 
 
 cdef inline double whole_row_sum(const Variable* variable, Py_ssize_t i) noexcept nogil:
@@ -145,71 +91,71 @@ cdef inline double whole_row_sum(const Variable* variable, Py_ssize_t i) noexcep
 
 
 cdef void find_offsets(Variable* variable) noexcept nogil:
-    """a = row mean - grand mean / 2."""
-    cdef Py_ssize_t n = variable.points.n, i
+    """a = row mean - grand mean / 2, with n - 2 and n - 1 for n if unbiased."""
+    cdef Py_ssize_t n = variable.points.n, fewer = variable.unbiased, i
     cdef Sum total = Sum(0, 0)
     if variable.centred:
         return
     for i in range(n):
         accumulate(&total, whole_row_sum(variable, i))
+    cdef double half_mean = value_of(total) / (2 * (n - fewer))
     for i in range(n):
-        variable.offsets[i] = (whole_row_sum(variable, i) - value_of(total) / (2 * n)) / n
+        variable.offsets[i] = (whole_row_sum(variable, i) - half_mean) / (n - 2 * fewer)
     variable.centred = True
 
 
-cdef inline void add_weighted_gaps(const double* weights, const double* column, double own,
-                                   Py_ssize_t start, Py_ssize_t stop, double* by_row,
-                                   double* by_column) noexcept nogil:
-    """Add each W[i, j] (y[j] - y[i]) to row i's sum, and take it from row j's."""
-    cdef vec total = splat(0), term
-    cdef Py_ssize_t j
-    for j from start <= j < stop by LANES:
-        term = load(weights + j) * (load(column + j) - own)
-        total += term
-        store(by_column + j, load(by_column + j) - term)
-    by_row[0] += lane_sum(total)
+cdef double centred_sum(const Variable* x, const Variable* y, const double* products,
+                        double noise) noexcept:
+    """sum(A * B) = sum(K * L) - 2 a'(L1), from each tile row's off-diagonal `products`.
+
+    It is 0 if it is under `noise` times the first term.
+    """
+    cdef Sum total = Sum(0, 0)
+    cdef Py_ssize_t i
+    for i in range(tile_count(x.points.n)):
+        accumulate(&total, 2 * products[i])
+    cdef double least = noise * value_of(total)
+    for i in range(x.points.n):
+        accumulate(&total, x.diagonal[i] * y.diagonal[i] - 2 * x.offsets[i] * whole_row_sum(y, i))
+    return 0 if noise and value_of(total) <= least else value_of(total)
 
 
-cdef void add_to_gradient(const Points* points, Motion* motion, const double* tile,
-                          const double* other_tile, const double* offsets, Py_ssize_t first,
+cdef void add_to_gradient(const Pass* job, int side, double** tiles, Py_ssize_t first,
                           Py_ssize_t second, double* weights) noexcept nogil:
-    """Add one tile of W to `motion`, from L's `tile` and from K's tile (or NULL) and offsets."""
-    cdef Py_ssize_t n = points.n, d = points.d, i, j, k, start
-    cdef bint direct = d <= MOST_DIRECT_COLUMNS
-    cdef Py_ssize_t size = TILE * (d if direct else d + 1)  # of the coordinates of TILE rows
-    cdef Py_ssize_t rows = tile_rows(n, first), columns = tile_rows(n, second)
-    cdef const double* column_offsets = offsets + second * TILE
-    cdef const double* own = motion.coordinates + first * size
-    cdef const double* far = motion.coordinates + second * size
-    cdef double* by_row = motion.by_row + first * size
-    cdef double* by_column = motion.by_column + second * size
+    """Hand one tile of W to this side's motion. The other side's tile may be NULL."""
+    cdef const Variable* own = job.variables[side]
+    cdef const double* own_offsets = own.offsets + second * TILE
+    cdef const double* offsets = job.variables[1 - side].offsets
+    cdef const double* tile = tiles[side]
+    cdef const double* other_tile = tiles[1 - side]
+    cdef Sums* motion = job.motions[side]
+    cdef bint linear = own.points.kind == LINEAR
+    cdef double factor = 1 if linear else -2 * own.points.scale, shift = own.points.shift
+    cdef double of_other = job.of_other * factor, of_own = job.of_own[side] * factor
+    cdef double offset, own_offset
+    cdef Py_ssize_t columns = tile_rows(own.points.n, second), i, j, start
     cdef double* row
-    cdef double shift = points.shift, offset
-    cdef vec centred
-    for i in range(rows):
-        start, offset = first_column(i, first == second), offsets[first * TILE + i]
-        row = weights if direct else weights + i * TILE
+    cdef vec slope, entry
+    for i in range(tile_rows(own.points.n, first)):
+        start, row = first_column(i, first == second), weights + i * TILE * (not is_looped(motion))
+        offset, own_offset = offsets[first * TILE + i], own.offsets[first * TILE + i]
         for j from start <= j < columns by LANES:
-            centred = -offset - load(column_offsets + j)
+            entry = load(tile + i * TILE + j)
+            slope = -offset - load(offsets + second * TILE + j)
             if other_tile:
-                centred += load(other_tile + i * TILE + j)
-            store(row + j, centred * (load(tile + i * TILE + j) + shift))
+                slope += load(other_tile + i * TILE + j)
+            slope *= of_other
+            if of_own:
+                slope += (entry - own_offset - load(own_offsets + j)) * of_own
+            store(row + j, slope if linear else slope * (entry + shift))
         for j in range(columns, round_up(columns, LANES)):
             row[j] = 0
         if first == second:
             memset(row + start, 0, (i + 1 - start) * sizeof(double))
-        if direct:
-            for k in range(d):
-                add_weighted_gaps(row, far + k * TILE, own[k * TILE + i], start, columns,
-                                  by_row + k * TILE + i, by_column + k * TILE)
-        elif first == second:  # made symmetric, so that one product serves
-            for j in range(i):
-                row[j] = weights[j * TILE + i]
-    if not direct:
-        matmul(True, False, columns, d + 1, rows, 1, weights, TILE, own, d + 1, 1, by_column, d + 1)
-        if first != second:
-            matmul(False, False, rows, d + 1, columns, 1, weights, TILE, far, d + 1, 1, by_row,
-                   d + 1)
+        if is_looped(motion):
+            add_weight_row(motion, first, second, i, start, row)
+    if not is_looped(motion):
+        add_weight_tile(motion, first, second, weights)
 
 
 cdef void visit(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
@@ -217,7 +163,7 @@ cdef void visit(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     cdef Pass* job = <Pass*>data
     cdef Tiles* buffers = <Tiles*>scratch
     cdef Variable* variable
-    cdef Py_ssize_t side, i, start
+    cdef Py_ssize_t n = job.variables[0].points.n, side, i, start
     cdef double* tiles[2]
     cdef double product = 0
     for side in range(2):
@@ -226,82 +172,110 @@ cdef void visit(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
         if job.tiled[side]:
             pair_tile(variable.points, first, second, tiles[side])
         if job.tiled[side] and not variable.centred:
-            add_row_sums(variable.points.n, first, second, tiles[side], &variable.row_sums, NULL,
-                         NULL)
-            if variable.points.n <= TILE:
+            variable.squares[first] += add_row_sums(n, first, second, tiles[side],
+                                                    &variable.row_sums, NULL, NULL).xx
+            if n <= TILE:
                 find_offsets(variable)
     if job.products:
-        for i in range(tile_rows(job.variables[0].points.n, first)):
+        for i in range(tile_rows(n, first)):
             start = i * TILE + first_column(i, first == second)
             product += dot(tiles[0] + start, tiles[1] + start, (i + 1) * TILE - start)
         job.products[first] += product
     for side in range(2):
         if job.motions[side]:
-            add_to_gradient(job.variables[side].points, job.motions[side], tiles[side],
-                            tiles[1 - side], job.variables[1 - side].offsets, first, second,
-                            buffers.weights)
+            add_to_gradient(job, side, tiles, first, second, buffers.weights)
 
 
 cdef double gradient_ns(const Points* points) noexcept:
-    """An entry of W, and its term in each column."""
-    return 0.2 + 0.1 * points.d
+    """An entry of W, and its two terms in each column."""
+    return 0.2 + 2 * product_ns(points.single) * points.d
 
 
 cdef int run_pass(Pass* job) except -1:
+    cdef Py_ssize_t count = tile_count(job.variables[0].points.n), at_once = count, offset, start
     cdef double pair_ns = 0
+    cdef Round whole, some
     cdef int side
     for side in range(2):
-        if job.tiled[side]:
-            pair_ns += entry_ns(job.variables[side].points)
-        if job.motions[side]:
-            pair_ns += gradient_ns(job.variables[side].points)
-    if pair_ns:
-        visit_tiles(visit, job, job.variables[0].points.n, pair_ns,
-                    Scratch(sizeof(Tiles), carve_tiles, NULL))
+        pair_ns += job.tiled[side] * entry_ns(job.variables[side].points)
+        pair_ns += job.motions[side] != NULL  # about what an entry of W takes in a visit
+        if job.motions[side] and not is_looped(job.motions[side]):
+            at_once = KEPT_TILES
+    if not pair_ns:
+        return 0
+    for offset in range(count // 2, -1, -1):
+        whole = whole_round(count, offset)
+        for start from 0 <= start < whole.stop by at_once:
+            some = Round(count, offset, start, min(start + at_once, whole.stop))
+            visit_round(visit, job, some, pair_ns, Scratch(sizeof(Tiles), carve_tiles, NULL))
+            finish_round(job.motions, some)
     for side in range(2):
         if job.tiled[side]:
             find_offsets(job.variables[side])
 
 
-def from_tiles(Centring x, Centring y, bint move_x, bint move_y):
-    """HSIC, and its (n, d) gradient in the rows of each variable that moves, else None."""
-    cdef Py_ssize_t n = x.variable.points.n, i
-    cdef Workspace x_motion = start_motion(x.gram) if move_x else None
-    cdef Workspace y_motion = start_motion(y.gram) if move_y else None
-    cdef Workspace products = allocate(one_buffer(tile_count(n)), 1)
-    cdef Pass early = Pass([x.variable, y.variable], [False, False], [NULL, NULL], NULL)
-    cdef Pass main = early, late = early
+cdef void plan_offsets(const Pass* main, Pass* early, Pass* late) noexcept:
+    """Put each side's offsets, if the other's gradient needs them, into the cheaper pass."""
     cdef const Points* moving
-    cdef Sum trace = Sum(0, 0)
     cdef int side
-    main.tiled, main.products = [True, True], <double*>products.of(0)
-    main.motions[0] = <Motion*>x_motion.of(0) if move_x else NULL
-    main.motions[1] = <Motion*>y_motion.of(0) if move_y else NULL
     for side in range(2):
-        if main.motions[side] and not main.variables[1 - side].centred and n > TILE:
-            moving = main.variables[side].points
+        moving = main.variables[side].points
+        if main.motions[side] and not main.variables[1 - side].centred and moving.n > TILE:
             if entry_ns(main.variables[1 - side].points) > entry_ns(moving) + gradient_ns(moving):
                 late.tiled[side], late.motions[side] = True, main.motions[side]
             else:
                 early.tiled[1 - side] = True
+
+
+cdef void carve_products(const void* points, Arena* arena, void* out) noexcept nogil:
+    (<double**>out)[0] = take_zeros(arena, tile_count((<const Points*>points).n))
+
+
+def from_tiles(Centring x, Centring y, bint move_x, bint move_y, bint normalised, double noise):
+    """The value, and its (n, d) gradient in the rows of each variable that moves, else None.
+
+    The result is None for NHSIC with a norm under `noise` times the sum that it came from.
+    """
+    cdef Py_ssize_t n = x.variable.points.n
+    cdef Motion x_motion = start_motion(x.gram) if move_x else None
+    cdef Motion y_motion = start_motion(y.gram) if move_y else None
+    cdef Workspace storage = allocate(Scratch(sizeof(double*), carve_products, &x.gram.points), 1)
+    cdef double* products = (<double**>storage.of(0))[0]
+    cdef double divisor = n * (n - 3) if x.variable.unbiased else (n - 1) * (n - 1), value = 0
+    cdef double[2] squares
+    cdef Pass early = Pass([x.variable, y.variable], [False, False], [NULL, NULL], 2 / divisor,
+                           [0, 0], NULL)
+    cdef Pass main = early, late = early
+    cdef Variable* variable
+    cdef Gram gram
+    cdef int side
+    main.tiled = [True, True]
+    main.motions[0] = x_motion.sums if move_x else NULL
+    main.motions[1] = y_motion.sums if move_y else NULL
+    if normalised:
+        early.tiled, early.products = [True, True], products
+    else:
+        main.products = products
+        plan_offsets(&main, &early, &late)
     for side in range(2):  # a Gram that is centred already is on its second call, of many
+        gram = (y if side else x).gram
         if early.tiled[side] or late.tiled[side] or main.variables[side].centred:
-            (y if side else x).gram.keep_distances()
-    memset(main.products, 0, tile_count(n) * sizeof(double))
+            gram.keep_distances()
+        gram.prepare_tiles()
     run_pass(&early)
+    if normalised:
+        for side in range(2):
+            variable = main.variables[side]
+            squares[side] = centred_sum(variable, variable, variable.squares, noise)
+            if not squares[side]:
+                return None
+        divisor = sqrt(squares[0]) * sqrt(squares[1])
+        value = centred_sum(x.variable, y.variable, products, 0) / divisor
+        main.of_other = 2 / divisor
+        for side in range(2):
+            main.of_own[side] = -2 * value / squares[side]
     run_pass(&main)
     run_pass(&late)
-    # tr(KHLH) = sum(K * L) - 2 a'(L1)
-    for i in range(tile_count(n)):
-        accumulate(&trace, 2 * main.products[i])
-    for i in range(n):
-        accumulate(&trace, x.variable.diagonal[i] * y.variable.diagonal[i]
-                   - 2 * x.variable.offsets[i] * whole_row_sum(y.variable, i))
-    return (value_of(trace) / ((n - 1) * (n - 1)),
-            gradient(x.variable.points, main.motions[0]) if move_x else None,
-            gradient(y.variable.points, main.motions[1]) if move_y else None)
-
-
-def calls_blas(Gram gram, bint moving):
-    """Whether a Gaussian kernel's tiles, or its gradient if it moves, go through BLAS."""
-    return gram.points.norms != NULL or (moving and gram.points.d > MOST_DIRECT_COLUMNS)
+    if not normalised:
+        value = centred_sum(x.variable, y.variable, products, 0) / divisor
+    return (value, x_motion.finished() if move_x else None, y_motion.finished() if move_y else None)

@@ -2,6 +2,8 @@ from enum import IntEnum
 
 from numpy import ndarray
 
+MOST_DIRECT_COLUMNS: int
+
 class Kind(IntEnum):
     GAUSSIAN = 0
     LAPLACIAN = 1
@@ -12,8 +14,13 @@ class Kind(IntEnum):
 class Gram:
     rows: ndarray
     table: ndarray | None
+    centre: ndarray
+    norms: ndarray
+    room: float
     shift: float
     entry_ns: float
+    single: bool
+    keeps_distances: bool
     def __init__(
         self,
         kind: Kind,
@@ -25,7 +32,10 @@ class Gram:
     ) -> None: ...
     def set_bandwidth(self, sigma: float) -> None: ...
     def keep_distances(self) -> None: ...
+    def prepare_tiles(self) -> None: ...
     def take(self, indices: ndarray) -> Gram: ...
+    def sample(self, indices: ndarray) -> Gram: ...
     def with_bandwidth(self, sigma: float) -> Gram: ...
+    def in_double(self) -> Gram: ...
     def diagonal(self) -> ndarray: ...
     def against(self, other: Gram) -> ndarray: ...

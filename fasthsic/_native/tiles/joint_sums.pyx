@@ -5,8 +5,10 @@ import numpy as np
 from fasthsic._native.arena cimport Arena, Scratch, one_buffer
 from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec
-from fasthsic._native.tiles.gram cimport (
-    TILE, Gram, Points, entry_ns, first_column, pair_tile, tile_count, tile_rows,
+from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport (
+    TILE, Points, entry_ns, first_column, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, add_row_sums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles

@@ -11,9 +11,10 @@ from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport (
     LANES, STEP, exp_minus, lane_sum, load, round_up, splat, store, vec, vector_sqrt,
 )
-from fasthsic._native.tiles.gram cimport (
-    LAPLACIAN, TILE, TILE_SIZE, Gram, Points, distance_tile, entry_ns, pair_tile, take_zeros,
-    tile_count, tile_rows,
+from fasthsic._native.tiles.filling cimport distance_tile, pair_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport (
+    LAPLACIAN, TILE, TILE_ROOM, Points, entry_ns, take_zeros, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport visit_tiles
@@ -64,7 +65,7 @@ cdef void carve_sums(const void* data, Arena* arena, void* out) noexcept nogil:
 
 
 cdef inline SideBuffers take_side(Arena* arena) noexcept nogil:
-    return SideBuffers(take_doubles(arena, TILE_SIZE), take_doubles(arena, TILE),
+    return SideBuffers(take_doubles(arena, TILE_ROOM), take_doubles(arena, TILE),
                        take_doubles(arena, RUNGS * TILE), take_doubles(arena, RUNGS * TILE))
 
 

@@ -2,7 +2,8 @@
 
 from libc.math cimport sqrt
 
-from fasthsic._native.tiles.gram cimport Gram, entry
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport entry
 
 cdef enum:
     MOST_PAIRS = 4000  # which show any autocorrelation that would change a test's level

@@ -5,9 +5,9 @@ import numpy as np
 from fasthsic._native.arena cimport Arena, Scratch
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.sums cimport Sum, accumulate, value_of
-from fasthsic._native.tiles.gram cimport (
-    Gram, Points, diagonal_entry, entry_ns, pair_tile, take_zeros, tile_count,
-)
+from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport Points, diagonal_entry, entry_ns, take_zeros, tile_count
 from fasthsic._native.tiles.row_sums cimport Products, RowSums, add_row_sums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
 

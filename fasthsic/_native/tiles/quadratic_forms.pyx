@@ -4,9 +4,9 @@ import numpy as np
 
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.blas cimport matmul
-from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, entry_ns, pair_tile, tile_count, tile_rows,
-)
+from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport TILE, TILE_ROOM, Points, entry_ns, tile_count, tile_rows
 from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef struct Job:
@@ -21,7 +21,7 @@ cdef struct Buffers:
 
 
 cdef void carve(const void* job, Arena* arena, void* out) noexcept nogil:
-    (<Buffers*>out)[0] = Buffers(take_doubles(arena, TILE_SIZE),
+    (<Buffers*>out)[0] = Buffers(take_doubles(arena, TILE_ROOM),
                                  take_doubles(arena, TILE * (<Job*>job).count))
 
 

@@ -2,7 +2,7 @@
 
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec
-from fasthsic._native.tiles.gram cimport TILE, first_column, take_zeros, tile_count, tile_rows
+from fasthsic._native.tiles.points cimport TILE, first_column, take_zeros, tile_count, tile_rows
 
 # A tile stands for its mirror image too, so its column sums are row sums.
 cdef struct RowSums:

@@ -8,15 +8,20 @@ from libc.string cimport memcpy, memset
 from fasthsic._native.arena cimport Arena, Scratch, no_scratch, one_buffer, take_doubles
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport LANES, STEP, dot, lane_sum, load, round_up, splat, store, vec
-from fasthsic._native.tiles.gram cimport TILE_SIZE, Gram, entry_ns, tile_count
-from fasthsic._native.tiles.small_matrices cimport Filling, Removed, SmallMatrix, copy_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport TILE_ROOM, Points, entry_ns
+from fasthsic._native.tiles.small_matrices cimport Removed, SmallMatrix
 
 cdef enum:
     MOST_MATRICES = 10  # the rungs of two ladders
 
 
+cdef inline double matrix_ns(const Points* points) noexcept:
+    return points.n * points.n * (1.5 + entry_ns(points) + 0.01 * points.n)
+
+
 cdef struct Centring:
-    Filling filling
+    const Points* points
     void* matrix  # a SmallMatrix, out
     const double* counts  # (n,), or NULL for ones
     double least_mean
@@ -26,12 +31,8 @@ cdef struct Centring:
 
 cdef void centre_one(void* data, Py_ssize_t index, int thread, void* tile) noexcept nogil:
     cdef Centring* job = <Centring*>data + index
-    cdef Py_ssize_t first, second
-    (<SmallMatrix>job.matrix).clear()
-    for second in range(tile_count(job.filling.points.n)):
-        for first in range(second + 1):
-            copy_tile(&job.filling, first, second, thread, tile)
-    job.removed = (<SmallMatrix>job.matrix).u_centre(job.filling.points, job.counts)
+    (<SmallMatrix>job.matrix).fill(job.points, <double*>tile)
+    job.removed = (<SmallMatrix>job.matrix).u_centre(job.points, job.counts)
     if job.removed.mean < job.least_mean:
         memset(job.powers, 0, sizeof(job.powers))
         return
@@ -50,30 +51,68 @@ def u_centred_matrices(list grams, double noise, list counts=None, list least_me
     """
     cdef Centring[MOST_MATRICES] jobs
     cdef const double[::1] view
-    cdef Py_ssize_t k, n
+    cdef Py_ssize_t k
     cdef double total_ns = 0
     cdef SmallMatrix matrix
     cdef Gram gram
     assert len(grams) <= MOST_MATRICES
     matrices = []
     for k, gram in enumerate(grams):
-        n = gram.points.n
-        matrix = SmallMatrix(n)
+        matrix = SmallMatrix(gram.points.n)
         matrices.append(matrix)
-        jobs[k].filling = Filling(&gram.points, matrix.buffers.upper, matrix.size)
+        jobs[k].points = &gram.points
         jobs[k].matrix, jobs[k].counts = <void*>matrix, NULL
         jobs[k].least_mean = least_means[k] if least_means else -INFINITY
         if counts and counts[k] is not None:
             view = counts[k]
             jobs[k].counts = &view[0]
-        total_ns += n * n * (1.5 + entry_ns(&gram.points) + 0.01 * n)
-    run_tasks(centre_one, jobs, len(grams), total_ns / len(grams), one_buffer(TILE_SIZE))
+        total_ns += matrix_ns(&gram.points)
+    run_tasks(centre_one, jobs, len(grams), total_ns / len(grams), one_buffer(TILE_ROOM))
     powers = np.zeros((len(grams), 4))
     cdef double[:, ::1] out = powers
     for k in range(len(grams)):
         if jobs[k].powers[0] > noise * noise * jobs[k].removed.squares:
             memcpy(&out[k, 0], jobs[k].powers, sizeof(jobs[k].powers))
     return matrices, powers, [jobs[k].removed.mean for k in range(len(grams))]
+
+
+cdef struct Sample:
+    const Points* points  # or NULL, for a matrix that is filled already
+    void* matrix  # a SmallMatrix, in and out
+    const double* centring  # (n,)
+    const double* weights  # (n,)
+    double[4] powers  # out
+
+
+cdef void weigh_one(void* data, Py_ssize_t index, int thread, void* tile) noexcept nogil:
+    cdef Sample* job = <Sample*>data + index
+    if job.points:
+        (<SmallMatrix>job.matrix).fill(job.points, <double*>tile)
+    (<SmallMatrix>job.matrix).subtract(job.centring)
+    (<SmallMatrix>job.matrix).sum_powers(job.weights, job.powers)
+
+
+def weighted_samples(list samples):
+    """For each (Gram or SmallMatrix, centring, weights) of some rows: a matrix and its four powers.
+
+    An entry loses centring[i] + centring[j], and row i stands for weights[i] rows. The matrix is
+    left as sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those of the whole.
+    """
+    cdef Sample[MOST_MATRICES] jobs
+    cdef const double[::1] centring, weights
+    cdef Py_ssize_t k
+    cdef double total_ns = 0
+    assert len(samples) <= MOST_MATRICES
+    matrices = []
+    for k, (source, centring, weights) in enumerate(samples):
+        jobs[k].points = &(<Gram>source).points if isinstance(source, Gram) else NULL
+        matrices.append(SmallMatrix(weights.shape[0]) if jobs[k].points else <SmallMatrix?>source)
+        jobs[k].matrix = <void*>matrices[k]
+        jobs[k].centring, jobs[k].weights = &centring[0], &weights[0]
+        total_ns += matrix_ns(jobs[k].points) if jobs[k].points else 0.01 * weights.shape[0] ** 3
+    if samples:
+        run_tasks(weigh_one, jobs, len(samples), total_ns / len(samples), one_buffer(TILE_ROOM))
+    return [(matrices[k], jobs[k].powers) for k in range(len(samples))]
 
 
 cdef void find_spectrum(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:

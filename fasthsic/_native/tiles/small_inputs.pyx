@@ -6,9 +6,9 @@ from libc.string cimport memcpy
 
 from fasthsic._native.arena cimport one_buffer
 from fasthsic._native.simd cimport dot
-from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Kind, Points, distance_tile, entry_ns, tile_rows,
-)
+from fasthsic._native.tiles.filling cimport distance_tile
+from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.points cimport GAUSSIAN, TILE, TILE_ROOM, Points, entry_ns, tile_rows
 from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef struct Listing:
@@ -35,7 +35,7 @@ def listed(Gram gram):
     result = np.empty(n * (n - 1) // 2)
     cdef double[::1] out = result
     cdef Listing job = Listing(&gram.points, &out[0])
-    visit_tiles(list_tile, &job, n, entry_ns(job.points), one_buffer(TILE_SIZE))
+    visit_tiles(list_tile, &job, n, entry_ns(job.points), one_buffer(TILE_ROOM))
     return result
 
 
@@ -46,5 +46,5 @@ def plain_gaussian(const double[:, ::1] rows):
     if 1e-100 < dot(values, values, size) < 1e100:  # squares and their quotients stay in range
         for i in range(d, size):
             if values[i] != values[i - d]:
-                return Gram(Kind.GAUSSIAN, rows.base)
+                return Gram(GAUSSIAN, rows.base)
     return None

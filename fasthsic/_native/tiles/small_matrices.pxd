@@ -1,7 +1,7 @@
 cimport cython
 
 from fasthsic._native.runtime cimport Workspace
-from fasthsic._native.tiles.gram cimport Points
+from fasthsic._native.tiles.points cimport Points
 
 cdef enum:
     LANCZOS_STEPS = 6  # a null takes only the few largest eigenvalues one by one
@@ -18,11 +18,6 @@ cdef struct Removed:  # by centring
     double mean  # of the kernel, over pairs of different rows
     double squares  # about the sum of squares
 
-cdef struct Filling:
-    const Points* points
-    double* upper  # out, (size, size)
-    Py_ssize_t size
-
 
 @cython.final
 @cython.no_gc
@@ -34,6 +29,7 @@ cdef class SmallMatrix:
     cdef int leading_count  # 0 until then, and -1 if LAPACK failed
 
     cdef void clear(self) noexcept nogil
+    cdef void fill(self, const Points* points, double* tile) noexcept nogil
     cdef void multiply(self, const double* vector, double* out) noexcept nogil
     cdef void subtract(self, const double* centring) noexcept nogil
     cdef Removed u_centre(self, const Points* points, const double* counts) noexcept nogil
@@ -41,7 +37,3 @@ cdef class SmallMatrix:
     cdef void sum_row_squares(self, double* out) noexcept nogil
     cdef void add_powers_within(self, double* out) noexcept nogil
     cdef void find_leading(self) noexcept nogil
-
-
-cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
-                    void* scratch) noexcept nogil

@@ -13,15 +13,13 @@ from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsterf
 
 from fasthsic._native.arena cimport (
-    Arena, Scratch, forbid_access, one_buffer, scratch_bytes, take_doubles, take_scratch,
+    Arena, Scratch, forbid_access, scratch_bytes, take_doubles, take_scratch,
 )
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
-from fasthsic._native.tiles.gram cimport (
-    TILE, TILE_SIZE, Gram, Points, diagonal_entry, entry_ns, pair_tile, tile_rows,
-)
-from fasthsic._native.tiles.visits cimport visit_tiles
+from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.points cimport TILE, Points, diagonal_entry, tile_count, tile_rows
 
 cdef enum:
     SURE_STEPS = 4
@@ -92,6 +90,20 @@ cdef class SmallMatrix:
         memset(self.buffers.roots, 0, row_bytes)
         memset(self.buffers.directions, 0, (LANCZOS_STEPS + 1) * row_bytes)
 
+    cdef void fill(self, const Points* points, double* tile) noexcept nogil:
+        """With K - shift. `tile` is a buffer of TILE_ROOM."""
+        cdef Py_ssize_t first, second, i, start
+        cdef double* row
+        self.clear()
+        for second in range(tile_count(self.n)):
+            for first in range(second + 1):
+                pair_tile(points, first, second, tile)
+                for i in range(tile_rows(self.n, first)):
+                    start = i if first == second else 0
+                    row = self.buffers.upper + (first * TILE + i) * self.size + second * TILE
+                    memcpy(row + start, tile + i * TILE + start,
+                           (tile_rows(self.n, second) - start) * sizeof(double))
+
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
         """out = A @ vector, without `within`, four rows of the triangle at a time."""
         cdef vec[4] sums
@@ -119,10 +131,6 @@ cdef class SmallMatrix:
             row, own = self.buffers.upper + i * self.size, centring[i]
             for j in range(i + 1, n):
                 row[j] -= own + centring[j]
-
-    def centre(self, const double[::1] centring):
-        """Subtract centring[i] + centring[j] from each entry."""
-        self.subtract(&centring[0])
 
     cdef Removed u_centre(self, const Points* points, const double* counts) noexcept nogil:
         """Make each row of the data's matrix sum to 0. `counts` (n,) may be NULL for ones."""
@@ -195,17 +203,6 @@ cdef class SmallMatrix:
             out[1] += count * others * a * a
             out[2] += count * others * a * a * a
             out[3] += others * (3 * row_squares[i] + count * (count - 2) * a * a)
-
-    def powers(self, const double[::1] weights):
-        """The sums of A^2, A^3 and A^4, and tr(AAA), where row i stands for weights[i] rows.
-
-        The matrix is left as sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those
-        of the matrix that it is a sample of.
-        """
-        cdef double[4] sums
-        with nogil:
-            self.sum_powers(&weights[0], sums)
-        return sums
 
     def entries(self, const Py_ssize_t[:] rows, const Py_ssize_t[::1] columns):
         """A[rows][:, columns]."""
@@ -289,28 +286,6 @@ cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noe
                 far += products[u][1] * load(rows + u * size + k + LANES)
             total += near + far
     return 6 * lane_sum(total)
-
-
-cdef void copy_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
-                    void* scratch) noexcept nogil:
-    cdef double* tile = <double*>scratch
-    cdef Filling* job = <Filling*>data
-    first, second = min(first, second), max(first, second)  # the mirror image, if need be
-    cdef Py_ssize_t columns = tile_rows(job.points.n, second), i, start
-    pair_tile(job.points, first, second, tile)
-    for i in range(tile_rows(job.points.n, first)):
-        start = i if first == second else 0
-        memcpy(job.upper + (first * TILE + i) * job.size + second * TILE + start,
-               tile + i * TILE + start, (columns - start) * sizeof(double))
-
-
-def of_gram(Gram gram):
-    """K - shift."""
-    cdef SmallMatrix matrix = SmallMatrix(gram.points.n)
-    cdef Filling job = Filling(&gram.points, matrix.buffers.upper, matrix.size)
-    matrix.clear()
-    visit_tiles(copy_tile, &job, matrix.n, entry_ns(job.points), one_buffer(TILE_SIZE))
-    return matrix
 
 
 def of_features(const double[:, ::1] features):

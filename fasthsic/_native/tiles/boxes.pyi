@@ -1,0 +1,9 @@
+from numpy import ndarray
+
+from fasthsic._native.tiles.distances import Gathered
+
+LEAF: int
+
+class BoxTree:
+    def __init__(self, rows: ndarray, counts: ndarray) -> None: ...
+    def scan(self, low: float, high: float, capacity: int, pair_ns: float) -> Gathered: ...

@@ -1,0 +1,1 @@
+# Only a C class, declared in tally.pxd.
