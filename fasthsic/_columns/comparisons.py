@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._columns.on_waves import OnWaves, on_waves, others_than
 from fasthsic._columns.prepared import (
     AsFactor,
     OnTiles,
@@ -19,15 +20,15 @@ from fasthsic._columns.targets import Target
 from fasthsic._gram import routes
 from fasthsic._input.sources import Advance, Source
 from fasthsic._native.cells.as_target import column_coordinates, column_panels
-from fasthsic._native.cells.products import PANEL_WIDTH, Targets
+from fasthsic._native.cells.products import Targets
+from fasthsic._native.lars.knot import CLEARANCE as CLEARANCE
+from fasthsic._native.lars.knot import Knot as Knot
 from fasthsic._native.reading.chunks import Chunk as Chunk
 from fasthsic._native.reading.quotas import Quotas as Quotas
 from fasthsic._native.reading.quotas import add_to_rows as add_to_rows
 from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
-HEAD_PANELS = max(1, 4 // PANEL_WIDTH)  # four eigenvectors hold about 97% of a typical entry
-ALL_PANELS = 2**30
 NUMERIC_TRACE = 1.56  # of a normal column's normalised kernel; k categories have sqrt(k - 1)
 
 
@@ -45,6 +46,7 @@ class Scores(NamedTuple):
     sigma: np.ndarray  # (columns,)
     # (columns,): 1 over the norm that covariates leave of each column's kernel; or empty.
     gain: np.ndarray = np.empty(0)
+    norm: np.ndarray = np.empty(0)  # (columns,): for the `norms` of later comparisons; or empty
 
     def relevance(self, weights: np.ndarray) -> np.ndarray:
         """To the weighted sum of the kernels."""
@@ -57,7 +59,7 @@ Gain = Callable[[Chunk, np.ndarray], np.ndarray] | None
 class Comparison(ABC):
     """Kernels to compare columns with.
 
-    Each NHSIC is a sum of `tiers` non-negative parts, the first the largest and cheapest.
+    Each NHSIC is a sum of `tiers` non-negative parts, the first the largest and the cheapest.
 
     Attributes
     ----------
@@ -105,14 +107,20 @@ class Comparison(ABC):
             comparison.add_target(target, columns)
         return comparison
 
+    def _quick_whole(self, chunk: Chunk, columns: np.ndarray, facts: np.ndarray) -> np.ndarray:
+        """NHSIC, in float32 where that is quicker and within 1e-5."""
+        return self(chunk, columns, facts=facts)
+
     def score(self, chunk: Chunk, columns: np.ndarray, gain: Gain = None) -> Scores:
         """Whole NHSIC, but with targets less what categories have by chance alone."""
-        facts = np.zeros((len(columns), 2))
-        nhsic = np.minimum(self(chunk, columns, facts=facts), 1)
+        facts = np.zeros((len(columns), 3))
+        whole = self if gain else self._quick_whole  # a gain would magnify the rounding
+        nhsic = np.minimum(whole(chunk, columns, facts=facts), 1)
         if chunk.robust:  # else the published relevance is wanted
             for index, chance in self.chances.items():
                 nhsic[:, index] -= chance * excess_trace(facts[:, 1])
-        return Scores(nhsic, facts[:, 0], gain(chunk, columns) if gain else np.empty(0))
+        gains = gain(chunk, columns) if gain else np.empty(0)
+        return Scores(nhsic, facts[:, 0].copy(), gains, facts[:, 2])
 
     def stream(
         self, source: Source, advance: Advance = lambda count: None, gain: Gain = None
@@ -129,6 +137,7 @@ class KernelComparison(Comparison):
     """The full kernels or, with `n_basis`, their Nystrom approximations."""
 
     tiers = 2
+    _on_waves: OnWaves | None = None  # the first kernel, for as long as it is the only one
 
     def __init__(self, n_basis: int = 0) -> None:
         self.n_basis, self.targets, self.chances = n_basis, Targets(), {}
@@ -144,6 +153,8 @@ class KernelComparison(Comparison):
         prepared = prepare(target, columns, self.n_basis)
         self.chances[len(self)] = prepared.diagonal().sum() / (len(target.values) - 1)
         self.add_prepared(prepared)
+        if len(self) == 1 and not self.n_basis:
+            self._on_waves = on_waves(target, prepared, columns)
 
     def add_prepared(self, prepared: Prepared) -> None:
         if isinstance(prepared, OnTiles):
@@ -154,7 +165,7 @@ class KernelComparison(Comparison):
         least_rows = routes.LEAST_ROWS_FOR_FEATURE_CELLS
         on_cells = not self.n_basis and routes.suits_cells(chunk.n, least_rows)
         on_cells = on_cells and not chunk.count_missing(np.array([column]))[0]
-        numbers_a_row = 1 if on_cells else 16  # the usual rank of a column's factor
+        numbers_a_row = 1 if on_cells else 18  # a column's usual factor, and its head
         count = len(self) + 1
         require_memory(8.0 * numbers_a_row * chunk.n * count, f"holding {count} features")
         if chunk.categorical[column] and (codes := category_codes(chunk, column)).max() > 0:
@@ -162,7 +173,8 @@ class KernelComparison(Comparison):
         elif on_cells and (coordinates := column_coordinates(chunk, column))[1]:
             self.targets.append(coordinates)
         else:
-            self.targets.append(column_panels(chunk, column, self.n_basis, tolerance))
+            panels = column_panels(chunk, column, self.n_basis, tolerance, self.targets.pool)
+            self.targets.append(panels)
         return 1.0
 
     def __call__(
@@ -174,19 +186,26 @@ class KernelComparison(Comparison):
         norms: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
-        start, stop = HEAD_PANELS if tier == 1 else 0, HEAD_PANELS if tier == 0 else ALL_PANELS
-        scores = self.targets.compare(
-            chunk, columns, self.n_basis, start, stop, quotas, norms, facts
-        )
+        scores = self.targets.compare(chunk, columns, self.n_basis, tier, quotas, norms, facts)
         for index, target in self._on_tiles.items():  # never a feature, so never asked for in part
             valid = ~np.isnan(scores[:, 0])
             scores[valid, index] = target.compare(chunk, columns[valid])
         return scores
 
+    def _quick_whole(self, chunk: Chunk, columns: np.ndarray, facts: np.ndarray) -> np.ndarray:
+        if not (sums := len(self) == 1 and self._on_waves and self._on_waves.sums(chunk, columns)):
+            return self(chunk, columns, facts=facts)
+        scores, rest = np.empty((len(columns), 1)), others_than(sums.places, len(columns))
+        of_rest = np.zeros((len(rest), 3))
+        scores[sums.places, 0] = sums.relevance
+        scores[rest] = self.targets.compare(chunk, columns[rest], 0, facts=of_rest)
+        facts[rest], facts[sums.places, 0], facts[sums.places, 2] = of_rest, sums.sigma, sums.norm
+        return scores
+
     def __reduce__(self) -> tuple[object, ...]:
         # A worker's CPU may have another panel width, so factors travel as plain matrices.
         arrays = [from_panels(a) if _dimensions(a) == 3 else a for a in self.targets.arrays]
-        state = {"_on_tiles": self._on_tiles, "chances": self.chances}
+        state = {"_on_tiles": self._on_tiles, "_on_waves": self._on_waves, "chances": self.chances}
         return _rebuild_comparison, (self.n_basis, arrays), state
 
 

@@ -10,14 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._columns.comparisons import KernelComparison
+from fasthsic._columns.on_waves import OnWaves, on_waves
 from fasthsic._columns.prepared import AsFactor, Prepared, class_factor, prepare, target_factor
 from fasthsic._columns.sides import (
     LEAST_SQUARES,
+    MOST_VALUES,
     SHAPE_ORDERS,
     Side,
     TargetSide,
     side_like,
     u_squares,
+    u_squares_from,
 )
 from fasthsic._columns.strata import find_strata
 from fasthsic._columns.targets import Adjusted, Target
@@ -199,6 +202,37 @@ class ColumnNulls(TargetSide):
             category_trace,
             trend,
             doubtful,
+        )
+
+    def on_waves(self, columns: int) -> OnWaves | None:
+        """What `first_sums` needs, if that pays for so many columns."""
+        if self.target.covariates is not None or len(self._weights) > 1:
+            return None
+        return on_waves(self.target.parts[0], self._prepared, columns)
+
+    def first_sums(
+        self, waves: OnWaves, chunk: Chunk, columns: np.ndarray
+    ) -> tuple[np.ndarray, ColumnSums] | None:
+        """The places of the columns that suit waves, and sums that serve only Pearson III."""
+        if (found := waves.sums(chunk, columns, True, self.trend)) is None:
+            return None
+        n, count = self.n, len(found.places)
+        product = (
+            found.relevance - n / (n - 2) * found.diagonals - found.trace * self.trace / (n - 1)
+        )
+        shape, zeros = np.pad(found.shape, ((0, 0), (0, LEADING))), np.zeros(count)
+        side = side_like(u_squares_from(n, found.trace, found.diagonal_squares), shape, MOST_VALUES)
+        return found.places, ColumnSums(
+            self.relevance(found.relevance, zeros),
+            product,
+            zeros + np.inf,
+            side,
+            found.sigma,
+            zeros + n,
+            self.side,
+            zeros,
+            found.trend,
+            zeros > 0,
         )
 
     def log_exact_tail(self, chunk: Chunk, columns: np.ndarray, least: np.ndarray) -> np.ndarray:

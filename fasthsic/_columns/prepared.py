@@ -17,6 +17,7 @@ from fasthsic._gram.nystrom import cross_product
 from fasthsic._gram.terms import FIRST, SECOND, Terms, pair_terms
 from fasthsic._input.tables import class_codes
 from fasthsic._native.cells.as_target import column_panels
+from fasthsic._native.cells.pool import Pool
 from fasthsic._native.cells.products import PANEL_WIDTH
 from fasthsic._native.reading.chunks import Chunk
 from fasthsic._native.tiles.quadratic_forms import quadratic_forms
@@ -38,7 +39,8 @@ class AsFactor:
     def for_core(self) -> np.ndarray:
         """(panels, n, PANEL_WIDTH): as many columns side by side as a vector holds."""
         n, rank = self.matrix.shape
-        panels = np.zeros((-(-rank // PANEL_WIDTH), n, PANEL_WIDTH))
+        panels = Pool().panels(-(-rank // PANEL_WIDTH), n)
+        panels[-1:] = 0
         for panel, start in zip(panels, range(0, rank, PANEL_WIDTH), strict=True):
             part = self.matrix[:, start : start + PANEL_WIDTH]
             panel[:, : part.shape[1]] = part

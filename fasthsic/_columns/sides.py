@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ MOST_VALUES = 1000  # stands for many
 # For each field of a shape, the power of the number of rows with which it grows.
 SHAPE_ORDERS = np.array([2, 2, 2, 3, *[1] * LEADING])
 MOST_STRATA_ERROR = 0.02  # of |B|^2, which moves a p-value of 5e-8 by a sixth
+
+Number = TypeVar("Number", float, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,13 @@ def side_like(squares: np.ndarray | float, shape: np.ndarray, values: np.ndarray
     return Side(table)
 
 
+def u_squares_from(n: int, trace: Number, diagonal_squares: Number) -> Number:
+    """|B|^2 for a centred kernel whose norm is 1, from the sums of its diagonal and its squares."""
+    return 1 - (n * diagonal_squares - trace**2 / (n - 1)) / (n - 2)
+
+
 def u_squares(diagonal: np.ndarray) -> float:
-    """|B|^2, from the diagonal of a centred kernel whose norm is 1."""
-    n = len(diagonal)
-    squares = float(1 - (n * (diagonal @ diagonal) - diagonal.sum() ** 2 / (n - 1)) / (n - 2))
+    squares = u_squares_from(len(diagonal), float(diagonal.sum()), float(diagonal @ diagonal))
     return squares if squares > LEAST_SQUARES else 0.0
 
 

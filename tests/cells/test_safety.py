@@ -45,9 +45,9 @@ def test_shapes_that_disagree_are_refused():
             chunk.take(np.array([column]))
     targets.append(np.arange(6, dtype=np.int32) % 2)
     with pytest.raises(ValueError, match="1 quotas for 2 columns"):
-        targets.compare(chunk, both, 0, 0, 1, Quotas(np.zeros(1, np.intp)))
+        targets.compare(chunk, both, 0, 0, Quotas(np.zeros(1, np.intp)))
     with pytest.raises(ValueError, match="6 rows, not 7"):
-        targets.compare(Chunk(np.eye(7, 2), FLAGS), both, 0, 0, 1)
+        targets.compare(Chunk(np.eye(7, 2), FLAGS), both, 0)
     with pytest.raises(ValueError, match="8 rows, not 6"):
         Blocks([np.arange(8).reshape(2, 4)]).target(np.eye(6, 1), False, False)
 

@@ -39,11 +39,21 @@ def quantity(rng, X):
     return np.sin(X.astype(float)).sum(axis=1) + rng.normal(size=len(X))
 
 
-@pytest.mark.parametrize(("dtype", "least"), [("i1", -128), ("i1", -2), ("u1", 0), ("u1", 251)])
+@pytest.mark.parametrize(("dtype", "least"), [("i1", -128), ("i1", -2), ("u1", 0), ("u1", 243)])
 @pytest.mark.parametrize("n", [191, 192, 193])
-def test_bytes_within_and_past_a_range_of_four(dtype, least, n):
+def test_bytes_within_and_past_a_range_of_twelve(dtype, least, n):
     rng = np.random.default_rng(0)
-    X = np.column_stack([least + with_values(rng, n, count) for count in (2, 4, 5)]).astype(dtype)
+    X = np.column_stack([least + with_values(rng, n, count) for count in (2, 12, 13)]).astype(dtype)
+    assert_all_agree(X, quantity(rng, X))
+
+
+@pytest.mark.parametrize(("outermost", "cells"), [(4.2, 12), (5.0, 13)])
+@pytest.mark.parametrize("n", [399, 400])
+def test_within_and_past_twelve_cells(n, outermost, cells):
+    rng = np.random.default_rng(14)
+    X = np.column_stack([rng.random(n), rng.normal(size=n)])
+    X[:4, 0] = np.linspace(1.5, outermost, 4)
+    assert np.ceil(np.ptp(X[:, 0]) / X[:, 0].std()) == cells
     assert_all_agree(X, quantity(rng, X))
 
 
@@ -183,11 +193,9 @@ def test_panels_taken_together(panels):
     G /= np.sqrt(np.linalg.norm(G.T @ G))
     targets = Targets()
     targets.append(np.ascontiguousarray(G.reshape(n, panels, -1).transpose(1, 0, 2)))
-    for first in (0, 1):
-        tail = G[:, first * PANEL_WIDTH :]
-        scores = targets.compare(chunk, np.arange(3), 0, first, 100)[:, 0]
-        expected = oracle.design(X, [2]) @ (tail @ tail.T).ravel()
-        np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-6)
+    whole, bound, rest = (targets.compare(chunk, np.arange(3), 0, t)[:, 0] for t in (None, 0, 1))
+    expected = oracle.design(X, [2]) @ (G @ G.T).ravel()
+    np.testing.assert_allclose([whole, bound + rest], [expected] * 2, rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("column", [0, 1])
@@ -196,7 +204,7 @@ def test_a_column_as_panels_and_on_cells(column):
     targets.append(column_panels(chunk, column, 0, 1e-7))
     targets.append(column_coordinates(chunk, column))
     kernels = oracle.design(X, [2])
-    for scores in targets.compare(chunk, np.arange(3), 0, 0, 100).T:
+    for scores in targets.compare(chunk, np.arange(3), 0).T:
         np.testing.assert_allclose(scores, kernels @ kernels[column], rtol=0, atol=1e-6)
 
 
@@ -205,7 +213,7 @@ def test_as_many_landmarks_as_features_give_the_full_kernel():
     targets.append(column_panels(chunk, 0, 0, 1e-7))
     kernels = oracle.design(X[:, :2])
     for n_basis in (19, 20, 21, 500):  # three evenly spaced values have 20 features
-        score = targets.compare(chunk, np.array([1]), n_basis, 0, 100)[0, 0]
+        score = targets.compare(chunk, np.array([1]), n_basis)[0, 0]
         assert score == pytest.approx(kernels[0] @ kernels[1], abs=1e-6)
 
 

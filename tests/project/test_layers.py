@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "plot": ADAPTERS | {"_nulls"},
     "compat": ADAPTERS | {"_gram", "_columns", "_nulls", "plot"},  # for the peers' conventions
 }
-NATIVE_GROUND = {"arena", "blas", "compiled_folder", "runtime", "search", "simd", "sums"}
+NATIVE_GROUND = {"arena", "blas", "compiled_folder", "lanes", "runtime", "search", "simd", "sums"}
 NATIVE_MAY_IMPORT = {
     "reading": set(),
     "nulls": set(),
@@ -36,6 +36,8 @@ NATIVE_MAY_IMPORT = {
     "factors": {"tiles"},
     "smoothing": {"tiles"},
     "cells": {"reading"},
+    "lars": set(),
+    "waves": {"reading"},
     "blocks": {"reading"},
     "pairs": {"reading"},
 }

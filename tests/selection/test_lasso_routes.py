@@ -117,7 +117,7 @@ def test_the_capacity_of_the_working_set(d, count, held, select, monkeypatch):
 @pytest.mark.parametrize(("d", "fetches"), [(128, 1), (129, 2)])
 def test_fetching_more_columns(d, fetches, store, select, monkeypatch):
     X, y = problem(100, d, 3.0)
-    expected = select(X, y + 3 * X[:, 0], 3)
+    expected = select(store(X), y + 3 * X[:, 0], 3)
     monkeypatch.setattr(working_set, "FIRST_FETCH_BYTES", 0)
     calls = calls_of(working_set.WorkingSet, "_fetch", monkeypatch)
     assert_same(select(store(X), y + 3 * X[:, 0], 3), expected)

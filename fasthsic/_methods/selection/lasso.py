@@ -16,7 +16,7 @@ from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.covariates import adjust
 from fasthsic._methods.selection.ladder import Ladder
-from fasthsic._methods.selection.lars import LassoPath, Stop
+from fasthsic._methods.selection.lars import LassoPath, Stop, back_to_enough
 from fasthsic._methods.selection.lookahead import score_and_solve, score_columns
 from fasthsic._methods.selection.one_scale import RESAMPLING
 from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
@@ -200,7 +200,7 @@ def hsic_lasso(
     target = adjust(plain, given, n_basis or 0, whole)
     find_path = _solve_above_noise if automatic else score_and_solve
     scores, path = find_path(source, target, estimator, stop, progress)
-    result = assemble_result(source, target, estimator, scores, path, task)
+    result = assemble_result(source, target, estimator, scores, back_to_enough(path, stop), task)
     # With under ten columns, the default means as many as there are to be had.
     if n_features is not None or source.d >= DEFAULT_FEATURES:
         warn_if_short(result, stop, stacklevel=3)

@@ -51,7 +51,8 @@ def score_and_solve(
         if guess.path.penalties[-1] < typical:
             return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
     scores = score_columns(source, target, estimator, progress)
-    return scores, solve(source, scores.relevance(target.weights), estimator, stop, progress).path
+    relevance = scores.relevance(target.weights)
+    return scores, solve(source, relevance, estimator, stop, progress, scores.norm).path
 
 
 def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) -> bool:
@@ -93,7 +94,7 @@ def _solve_in_one_pass(
     for column in guesses:
         comparison.add_column(source.fetch(np.array([column])), 0, TOLERANCE)
     with progress_bar(progress, source.d, "feature") as advance:
-        nhsic, sigma, _ = comparison.stream(source, advance)
+        nhsic, sigma, *_ = comparison.stream(source, advance)
     scores, redundancy = np.hsplit(nhsic, [len(target.parts)])
     relevance, taking_part = scores @ target.weights, np.zeros(source.d, bool)
     taking_part[shortlist] = True

@@ -49,6 +49,13 @@ def _resampled(
     return np.log((extremes + (extremes == 1) / (1 - log_analytic)) / draws)
 
 
+def bulk_log_pvalues(sums: ColumnSums, level: float) -> np.ndarray:
+    """From `first_sums`: NaN where more than Pearson III is needed, or a column passes `level`."""
+    _, rough, logs, _ = many_tails(sums.rows, sums.product, sums.side.table, sums.target_side.table)
+    codes = choice.choose_null(logs, logs, rough, True, RESAMPLING.n_resamples, ROUGH_LEVEL)
+    return np.where((codes == choice.PEARSON3) & (logs < 0) & (np.exp(logs) > level), logs, np.nan)
+
+
 def log_pvalues(
     nulls: ColumnNulls, sums: ColumnSums, chunk: Chunk, columns: np.ndarray, level: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

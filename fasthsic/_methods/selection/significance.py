@@ -9,9 +9,10 @@ import numpy as np
 from fasthsic._columns.comparisons import Chunk
 from fasthsic._columns.null_sums import ColumnSums
 from fasthsic._columns.on_nodes import OnNodes, batches, places_of
+from fasthsic._columns.on_waves import others_than
 from fasthsic._input.sources import CHUNK_BYTES, Source
 from fasthsic._methods.selection.ladder import Ladder, Ladders
-from fasthsic._methods.selection.one_scale import log_pvalues
+from fasthsic._methods.selection.one_scale import bulk_log_pvalues, log_pvalues
 from fasthsic._system.extras import progress_bar
 
 LEAST_CORRELATION = 1e-6  # a smaller one is the rounding of no trend at all
@@ -29,48 +30,79 @@ class Significance(NamedTuple):
     critical: np.ndarray
 
 
-class _Tests:
-    """Some targets, ready for chunks of columns wherever they lie."""
+class _Piece(NamedTuple):
+    """Some columns against one target."""
 
-    def __init__(self, ladders: Sequence[Ladder], level: float) -> None:
+    number: int
+    places: np.ndarray | slice
+    sums: ColumnSums
+    log_pvalue: np.ndarray | None = None  # from Pearson III, if that is known to suffice
+
+
+class _Tests:
+    """Some targets, ready for chunks of so many columns in all, wherever they lie."""
+
+    def __init__(self, ladders: Sequence[Ladder], level: float, columns: int) -> None:
         self.ladders, self.level = Ladders(ladders), level
         self.bases = [target.base for target in ladders]
+        self._waves = [nulls.on_waves(columns) for nulls in self.bases]
         # The first target's visit finds the columns' own sides, which then serve the others.
         later = [k for k, nulls in enumerate(self.bases) if k and nulls.factor is not None]
         runs = batches([[self.bases[k]] for k in later])
         self._batches = [(later[run], OnNodes([self.bases[k] for k in later[run]])) for run in runs]
-        self._alone = sorted(set(range(1, len(ladders))) - set(later))
+        self._alone = sorted(set(range(bool(later), len(ladders))) - set(later))
 
-    def _base_sums(
-        self, chunk: Chunk, columns: np.ndarray
-    ) -> Iterator[tuple[int, np.ndarray | slice, ColumnSums]]:
-        """In pieces: a target's number, some places in `columns`, and their sums."""
-        first = self.bases[0].sums(chunk, columns)
-        yield 0, slice(None), first
+    def _pieces(
+        self, number: int, chunk: Chunk, columns: np.ndarray, at: np.ndarray
+    ) -> Iterator[_Piece]:
+        """For the columns `at` some places. Waves settle those in the bulk of their nulls."""
+        nulls, waves = self.bases[number], self._waves[number]
+        if not (first := waves and nulls.first_sums(waves, chunk, columns[at])):
+            yield _Piece(number, at, nulls.sums(chunk, columns[at]))
+            return
+        places, sums = first
+        logs = bulk_log_pvalues(sums, self.level)
+        yield _Piece(number, at[places], sums, logs)
+        unsettled = np.isnan(logs)
+        if len(rest := others_than(places[~unsettled], len(at))):
+            again = nulls.sums(chunk, columns[at[rest]])
+            # The statistic stays that of `hsic_lasso`, to the bit.
+            again.relevance[rest.searchsorted(places[unsettled])] = sums.relevance[unsettled]
+            yield _Piece(number, at[rest], again)
+
+    def _base_sums(self, chunk: Chunk, columns: np.ndarray) -> Iterator[_Piece]:
+        """Each column against each target. A later piece overrules an earlier one."""
+        every = np.arange(len(columns))
         for number in self._alone:
-            yield number, slice(None), self.bases[number].sums(chunk, columns)
+            yield from self._pieces(number, chunk, columns, every)
+        if not self._batches:
+            return
+        first = self.bases[0].sums(chunk, columns)
+        yield _Piece(0, slice(None), first)
         for numbers, batch in self._batches:
             few, sums = batch.on_values(chunk, columns, first)
             for number, own in zip(numbers, sums, strict=True):
                 if few.any():
-                    yield number, places_of(few), own
+                    yield _Piece(number, places_of(few), own)
                 if not few.all():
-                    yield number, places_of(~few), self.bases[number].sums(chunk, columns[~few])
+                    yield from self._pieces(number, chunk, columns, every[~few])
 
     def __call__(self, chunk: Chunk, columns: np.ndarray) -> Significance:
         shape = len(self.bases), len(columns)
         relevance, logs, sigma = np.zeros((3, *shape))
         (codes, sign), doubtful = np.zeros((2, *shape), np.int8), np.zeros(shape, bool)
-        critical = []
-        for number, places, sums in self._base_sums(chunk, columns):
+        critical = [np.empty(0)]
+        for number, places, sums, bulk in self._base_sums(chunk, columns):
             at, nulls = (number, places), self.bases[number]
-            logs[at], codes[at], passing = log_pvalues(
-                nulls, sums, chunk, columns[places], self.level
-            )
+            if bulk is None:
+                found = log_pvalues(nulls, sums, chunk, columns[places], self.level)
+                logs[at], codes[at] = found[:2]
+                critical.append(found[2])
+            else:
+                logs[at] = bulk
             relevance[at], sigma[at] = sums.relevance, sums.sigma
             sign[at] = np.sign(sums.trend) * (np.abs(sums.trend) > LEAST_CORRELATION * nulls.n**0.5)
             doubtful[at] = sums.doubtful & (sums.side.squares > 0)
-            critical.append(passing)
         self.ladders.join(chunk, columns, logs, codes)
         for number, target in enumerate(self.ladders.ladders):
             for alike, rows in _by_observed_rows(chunk, columns, np.flatnonzero(doubtful[number])):
@@ -78,7 +110,7 @@ class _Tests:
                 if on_rows := target.on_rows(rows):
                     values = np.array([chunk.column(column)[rows] for column in columns[alike]]).T
                     whole = Chunk(values, chunk.categorical[columns[alike]])
-                    alone = _Tests([on_rows], self.level)(whole, np.arange(len(alike)))
+                    alone = _Tests([on_rows], self.level, 0)(whole, np.arange(len(alike)))
                     logs[number, alike], codes[number, alike] = alone.log_pvalue[0], alone.null[0]
                     critical.append(alone.critical * len(rows) / chunk.n)
         return Significance(relevance, logs, codes, sigma, sign, np.concatenate(critical))
@@ -103,7 +135,8 @@ def significance_of(
 ) -> Significance:
     """Test every column where it lies, refusing invalid ones."""
     with progress_bar(progress, source.d, "feature") as advance:
-        parts = source.map(_Tests(ladders, level), np.arange(source.d), advance=advance)
+        tests = _Tests(ladders, level, source.d)
+        parts = source.map(tests, np.arange(source.d), advance=advance)
     found = Significance._make(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
     if (invalid := np.isnan(found.relevance[0])).any():
         source.refuse(int(invalid.argmax()))

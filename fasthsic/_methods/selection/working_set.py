@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Chunk, Comparison, Quotas, add_to_rows
+from fasthsic._columns.comparisons import CLEARANCE, Chunk, Comparison, Quotas, add_to_rows
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection.lars import CLEARANCE, RIDGE, Solution, Stop, lars_path, rounding
+from fasthsic._methods.selection.lars import RIDGE, Solution, Stop, lars_path, rounding
 from fasthsic._system.extras import progress_bar
 
 TOLERANCE = RIDGE / 10  # of an entry of Q, so that the ridge outweighs its error
@@ -28,14 +28,16 @@ FETCH_GROWTH = 3  # all the earlier fetches then cost half as much as the last
 class WorkingSet:
     """Some columns, most relevant first, and what is known of Q among them (a `Redundancy`)."""
 
-    def __init__(self, source: Source, columns: np.ndarray, comparison: Comparison) -> None:
+    def __init__(
+        self, source: Source, columns: np.ndarray, comparison: Comparison, norms: np.ndarray
+    ) -> None:
         self.source, self.columns, self.comparison = source, columns, comparison
         self.known = np.zeros((len(columns), 64))  # it doubles when full
         self.depth = np.zeros((comparison.tiers, len(columns)), np.intp)
         self._cheap_fetches = source.cheap_fetches
         # Where each column is in `_chunk`.
         self._indices = columns if source.in_place else np.arange(len(columns))
-        self._norms = np.zeros(source.d if source.in_place else len(columns))
+        self._norms = norms if source.in_place else norms[columns]
         first = FIRST_FETCH_COLUMNS + int(FIRST_FETCH_BYTES / source.column_bytes)
         self._chunk = source.read(slice(None)) if source.in_place else self._fetch(first)
 
@@ -58,7 +60,8 @@ class WorkingSet:
         self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
     ) -> np.ndarray:
         depth, indices = self.depth[tier][features], self._indices[features]
-        quotas = Quotas(depth, weights, needs)
+        # Few get past a first tier, and those are seldom ruled out by a part of the next.
+        quotas = Quotas(depth) if tier else Quotas(depth, weights, needs)
         gain = self.comparison(self._chunk, indices, tier, quotas, self._norms)
         add_to_rows(self.known, features, gain)
         self.depth[tier][features] = depth
@@ -73,6 +76,7 @@ def _closest(
     indices: np.ndarray,
     columns: np.ndarray,
     relevance: np.ndarray,
+    norms: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` columns that are nearest to changing the path, and their `Solution.threat`.
 
@@ -86,13 +90,15 @@ def _closest(
 
     known, ratios = np.zeros((len(indices), len(comparison))), np.full(len(indices), np.inf)
     depth = np.zeros((comparison.tiers, len(indices)), np.intp)
+    by_index = np.zeros(chunk.d)
+    by_index[indices] = norms
     # A column that is well clear at the last knot usually is at all, so the first try stops there.
     needs = relevance - (1 - CLEARANCE) * path.penalties[-1]
     for tier, quota in [(0, (path.coef[-1], needs)), *((t, ()) for t in range(comparison.tiers))]:
         if not len(unsure := np.flatnonzero((ratios > 1) & (depth[tier] < len(comparison)))):
             continue
         reached = depth[tier, unsure]
-        known[unsure] += comparison(chunk, indices[unsure], tier, Quotas(reached, *quota))
+        known[unsure] += comparison(chunk, indices[unsure], tier, Quotas(reached, *quota), by_index)
         depth[tier, unsure] = reached
         ratios[unsure] = threat(unsure, exact=False)
     complete = np.flatnonzero(ratios > 1)
@@ -110,9 +116,18 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def solve(
-    source: Source, relevance: np.ndarray, estimator: Comparison, stop: Stop, progress: bool = False
+    source: Source,
+    relevance: np.ndarray,
+    estimator: Comparison,
+    stop: Stop,
+    progress: bool = False,
+    norms: np.ndarray | None = None,
 ) -> Solution:
-    """The path of the whole problem. Columns with a relevance of 0 or less take no part."""
+    """The path of the whole problem. Columns with a relevance of 0 or less take no part.
+
+    `norms` are those of the columns' `Scores`, and save time.
+    """
+    norms = np.zeros(source.d) if norms is None else norms.copy()
     wanted = CAPACITY_PER_FEATURE * int(stop.most_features) if stop.most_features < source.d else 0
     capacity = max(source.working_capacity, wanted, LEAST_CAPACITY)
     columns = _largest(relevance, min(capacity, max(1, int((relevance > 0).sum()))))
@@ -120,7 +135,7 @@ def solve(
     while True:
         comparison = estimator.emptied()
         solution = lars_path(
-            relevance[columns], columns, WorkingSet(source, columns, comparison), stop
+            relevance[columns], columns, WorkingSet(source, columns, comparison, norms), stop
         )
         path = solution.path
         suspect = relevance + rounding(relevance, path.penalties[0]) > path.penalties[-1]
@@ -129,7 +144,9 @@ def solve(
             return solution
         with progress_bar(progress, len(suspects), "feature") as advance:
             check = partial(_closest, comparison, solution, capacity // 2)
-            parts = source.map(check, suspects, suspects, relevance[suspects], advance=advance)
+            parts = source.map(
+                check, suspects, suspects, relevance[suspects], norms[suspects], advance=advance
+            )
         suspects, ratios = map(np.concatenate, zip(*parts, strict=True))
         if ratios.max() <= 1:
             return solution

@@ -38,7 +38,7 @@ cdef struct Job:
     Py_ssize_t count
     Quota quota
     double* out  # (selected columns, count), 0 on entry
-    double* facts  # (selected columns, 2), 0 on entry; or NULL
+    double* facts  # (selected columns, 3), 0 on entry; or NULL
 
 cdef struct Buffers:
     double* values  # (n + PADDING,): the column, standardised
@@ -260,5 +260,5 @@ cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
     trace = write_kernel(&job.layout, values, DELTA if entries.categorical else GAUSSIAN, gaps,
                          buffers.batch, buffers.kernel)
     if job.facts:
-        job.facts[2 * index], job.facts[2 * index + 1] = sigma, trace
+        job.facts[3 * index], job.facts[3 * index + 1] = sigma, trace
     compare_kernel(job, index, buffers.kernel)

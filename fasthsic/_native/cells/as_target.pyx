@@ -12,6 +12,7 @@ from fasthsic._native.cells.column cimport (
     most_features,
 )
 from fasthsic._native.cells.features cimport BAND, POWERS, polynomials_by_feature
+from fasthsic._native.cells.pool cimport Pool
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
 from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, leading_directions, measure
 from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
@@ -24,7 +25,7 @@ cdef struct PanelJob:
     ColumnLimits limits
     Py_ssize_t n_basis
     double tolerance
-    void* result  # out: a list, which gains the panels once their number is known
+    void* result  # a list of a pool, which gives way to the panels once their number is known
 
 cdef struct CoordinateJob:
     ColumnLimits limits
@@ -131,19 +132,20 @@ cdef void write_panels(void* data, Py_ssize_t index, Entries* entries,
 
 cdef double* allocate_panels(list result, Py_ssize_t panels, Py_ssize_t n) noexcept:
     try:
-        result.append(np.empty((panels, n, LANES)))
+        result[0] = result[0].panels(panels, n)
     except MemoryError:
         return NULL
     return <double*><size_t>result[0].ctypes.data
 
 
-def column_panels(Chunk chunk, Py_ssize_t column, Py_ssize_t n_basis, double tolerance):
+def column_panels(Chunk chunk, Py_ssize_t column, Py_ssize_t n_basis, double tolerance,
+                  Pool pool=None):
     """A numeric column as a target, largest parts first, for NHSIC within `tolerance`."""
-    result = []
+    result = [pool or Pool()]
     cdef PanelJob job = PanelJob(chunk.limits, n_basis, tolerance, <void*>result)
     visit_columns(write_panels, &job, chunk, np.array([column], np.intp), 0, 0,
                   Scratch(sizeof(Buffers), carve_for_panels, &job))
-    if not result:
+    if isinstance(result[0], Pool):
         raise MemoryError(f"cannot allocate the factor of a column of {chunk.n:,} rows")
     return result[0]
 

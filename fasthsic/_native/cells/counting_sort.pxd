@@ -1,9 +1,7 @@
 # Sorting the rows of a column by small keys. Rows keep their order within a key.
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
-
-from fasthsic._native.simd cimport count_bits
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
 
 cdef enum:
     PARTS = 4  # counters for each key: a run of equal keys would wait on a single one
@@ -62,26 +60,3 @@ cdef inline Py_ssize_t count_equal(const uint8_t* keys, Py_ssize_t count,
             part += keys[i] == key
         total += part
     return total
-
-
-cdef inline void list_equal(const uint8_t* keys, Py_ssize_t count, uint8_t key,
-                            const int32_t* set_bits, int32_t* order) noexcept nogil:
-    """Write the rows that have this key, and up to 8 more numbers, without a branch.
-
-    `set_bits` is (256, 8): the indices of each byte's set bits. Assumes a little-endian CPU.
-    """
-    cdef uint64_t ones = 0x0101010101010101ULL, low = 0x7F * ones, word
-    cdef Py_ssize_t whole = count - count % 8, i, j
-    cdef int32_t[8] rows
-    for i in range(0, whole, 8):
-        memcpy(&word, keys + i, 8)
-        word ^= key * ones
-        word = ~(((word & low) + low) | word | low)  # the top bit of each byte that was 0
-        word = word * 0x0002040810204081ULL >> 56  # those eight bits, side by side
-        for j in range(8):
-            rows[j] = set_bits[8 * word + j] + <int32_t>i
-        memcpy(order, rows, sizeof(rows))
-        order += count_bits(word)
-    for i in range(whole, count):
-        order[0] = i
-        order += keys[i] == key

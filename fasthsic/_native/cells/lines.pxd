@@ -4,13 +4,8 @@ from libc.stdint cimport int32_t
 
 from fasthsic._native.cells.bins cimport Binned
 from fasthsic._native.cells.column cimport NO_GROUP, SortedColumn, gaps_of
+from fasthsic._native.lanes cimport float_vec, load_floats, store_floats, zero_floats
 from fasthsic._native.simd cimport LANES, load, splat, store, vec
-
-cdef extern from "simd_floats.h" nogil:
-    ctypedef float float_vec  # 2 * LANES of them
-    float_vec load_floats(const float* address)
-    void store_floats(float* address, float_vec value)
-    float_vec zero_floats()
 
 cdef enum:
     WIDTH = 16  # floats in a cache line

@@ -26,7 +26,8 @@ from fasthsic._native.cells.observed cimport (
     product_with_gaps, sum_gaps, view_strata,
 )
 from fasthsic._native.cells.products cimport (
-    PANELS, FrozenTargets, ProductBuffers, TargetList, Targets, carve_products, target_product,
+    ALL_PANELS, PANELS, FrozenTargets, ProductBuffers, TargetList, Targets, carve_products,
+    target_product,
 )
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
 from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, measure
@@ -37,7 +38,6 @@ from fasthsic._native.reading.chunks cimport (
 )
 
 cdef enum:
-    ALL_PANELS = 1 << 30
     LEAST_ROWS = 4  # of the unbiased statistic
 
 cdef struct Sums:

@@ -1,4 +1,4 @@
-"""A column against a target held as panels of its factor: the hot loop of selection and screening.
+"""A column against a target held as panels of its factor.
 
 tr(KHLH) = |F'G|^2, since G is centred. Each panel adds |F'G_panel|^2 >= 0 to that, so leaving some
 out gives a lower bound. Below, g is one row of a panel.
@@ -29,7 +29,7 @@ cdef void carve_panels(Arena* arena, Py_ssize_t n, PanelBuffers* buffers) noexce
 
 cdef inline void cell_moments(const SortedColumn* column, Py_ssize_t start, Py_ssize_t stop,
                               const double* panel, Py_ssize_t ahead, vec* sums) noexcept nogil:
-    """sums[p] = the sum of u^p g over order[start:stop]. Fetches the rows `ahead` on, unless 0."""
+    """sums[p] = the sum of u^p g over order[start:stop]. Fetches the rows `ahead` on."""
     cdef const double* u = column.powers
     cdef Py_ssize_t stride = column.stride, i, p
     cdef vec g, high
@@ -37,8 +37,7 @@ cdef inline void cell_moments(const SortedColumn* column, Py_ssize_t start, Py_s
         sums[p] = splat(0)
     for i in range(start, stop):
         g = load(panel + <Py_ssize_t>column.order[i] * LANES)
-        if ahead:
-            prefetch(panel + (<Py_ssize_t>column.order[i] + ahead) * LANES)
+        prefetch(panel + (<Py_ssize_t>column.order[i] + ahead) * LANES)
         high = g * u[3 * stride + i]
         sums[0] += g
         sums[4] += high
@@ -63,8 +62,8 @@ cdef inline void add_cells(const SortedColumn* column, Py_ssize_t part, Py_ssize
             if start == stop:
                 continue
             cell_moments(column, start, stop, panel, PART_ROWS, sums)
-        else:
-            cell_moments(column, start, stop, panel, 0, sums)
+        else:  # in a long list of targets, the next panel is seldom in the cache
+            cell_moments(column, start, stop, panel, column.n, sums)
         listed[0] += sums[0]
         for j in range(BAND // 2):
             mirrored_features(BY_FEATURE + j * POWERS, sums, mirrored)

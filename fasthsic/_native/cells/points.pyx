@@ -5,19 +5,37 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from fasthsic._native.cells.column cimport Group, SortedColumn, gaps_of
-from fasthsic._native.cells.counting_sort cimport (
-    PARTS, count_equal, list_equal, reserve, scatter, tally,
-)
+from fasthsic._native.cells.counting_sort cimport PARTS, count_equal, reserve, scatter, tally
+from fasthsic._native.lanes cimport equal_bits, store_eight_sums
 from fasthsic._native.reading.chunks cimport Entries
+from fasthsic._native.simd cimport count_bits
 
 cdef enum:
-    FEW_BYTES = 4  # within a range of this many, a pass for each value beats a counting sort
     TOO_MANY = -1
 
-cdef int32_t[BYTE_VALUES * 8] SET_BITS  # for `list_equal`
+cdef int32_t[BYTE_VALUES * 8] SET_BITS  # the indices of each byte's set bits
 for _byte in range(BYTE_VALUES):
     for _index, _bit in enumerate([bit for bit in range(8) if _byte >> bit & 1]):
         SET_BITS[8 * _byte + _index] = _bit
+
+
+cdef Py_ssize_t list_equal(const uint8_t* keys, Py_ssize_t count, uint8_t key,
+                           int32_t* order) noexcept nogil:
+    """Write the rows that have this key, and up to 8 more numbers, without a branch.
+
+    Returns how many rows there are.
+    """
+    cdef Py_ssize_t whole = count - count % 16, found = 0, i
+    cdef size_t bits
+    for i in range(0, whole, 16):
+        bits = equal_bits(keys + i, key)
+        store_eight_sums(order + found, SET_BITS + 8 * (bits & 255), i)
+        store_eight_sums(order + found + count_bits(bits & 255), SET_BITS + 8 * (bits >> 8), i + 8)
+        found += count_bits(bits)
+    for i in range(whole, count):
+        order[found] = i
+        found += keys[i] == key
+    return found
 
 
 cdef inline int hash_bits(Py_ssize_t most) noexcept nogil:
@@ -58,7 +76,7 @@ cdef Py_ssize_t count_bytes(const Entries* entries, Group* groups, int32_t* curs
         byte_range(entries, False, ends)
     else:
         byte_range(entries, True, ends)
-    cdef bint few = ends[1] - ends[0] < FEW_BYTES
+    cdef bint few = ends[1] - ends[0] < FEW_KEYS
     if not few:
         tally(entries.bytes, entries.count, BYTE_VALUES, cursors)
     for byte in range(ends[0], ends[1] + 1):
@@ -171,15 +189,15 @@ cdef bint sort_into_points(const Entries* entries, Py_ssize_t most, int32_t* key
 
     if entries.bytes == NULL:
         scatter(keys, count, cursors, column.order)
-    elif found and groups[found - 1].value - groups[0].value >= FEW_BYTES:
+    elif found and groups[found - 1].value - groups[0].value >= FEW_KEYS:
         scatter(entries.bytes, count, cursors, column.order)
     else:  # in rising order of `first`, since each writes past its end
         for g in range(found):
             if g != column.unlisted:
-                list_equal(entries.bytes, count, <uint8_t><int>groups[g].value, SET_BITS,
+                list_equal(entries.bytes, count, <uint8_t><int>groups[g].value,
                            column.order + groups[g].first)
         if gaps.count:
-            list_equal(entries.bytes, count, entries.conventions.missing_byte, SET_BITS,
+            list_equal(entries.bytes, count, entries.conventions.missing_byte,
                        column.order + gaps.first)
     if entries.rows:  # so far, `order` numbers the entries
         for g in range(column.group_count + 1):

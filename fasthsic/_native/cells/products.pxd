@@ -3,7 +3,11 @@ from fasthsic._native.cells.cell_pairs cimport CellPairBuffers, CellTarget
 from fasthsic._native.cells.classes cimport ClassBuffers, ClassTarget
 from fasthsic._native.cells.column cimport SortedColumn
 from fasthsic._native.cells.panels cimport PanelBuffers, PanelTarget
+from fasthsic._native.cells.pool cimport Pool
 from fasthsic._native.cells.spectrum cimport Spectrum
+
+cdef enum:
+    ALL_PANELS = 1 << 30
 
 cdef enum TargetKind:
     PANELS
@@ -13,6 +17,7 @@ cdef enum TargetKind:
 cdef struct AnyTarget:
     TargetKind kind  # which of the others is filled
     PanelTarget panels
+    const float* head  # of the panels, for `sketch_bound`
     ClassTarget classes
     ClassTarget gaps  # if the classes have any: whether each row is missing. They are a class too
     CellTarget cells
@@ -37,6 +42,7 @@ cdef class FrozenTargets:
 
 cdef class Targets:
     cdef readonly list arrays
+    cdef readonly Pool pool
     cdef FrozenTargets frozen
 
 cdef void carve_products(Arena* arena, Py_ssize_t n, const TargetList* targets,

@@ -2,6 +2,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from fasthsic._native.cells.pool import Pool
 from fasthsic._native.reading.chunks import Chunk
 from fasthsic._native.reading.quotas import Quotas
 
@@ -9,6 +10,7 @@ PANEL_WIDTH: int
 
 class Targets:
     arrays: list[Any]
+    pool: Pool
     def __len__(self) -> int: ...
     def append(self, array: ndarray | tuple[ndarray, float]) -> None: ...
     def compare(
@@ -16,8 +18,7 @@ class Targets:
         chunk: Chunk,
         selection: ndarray,
         n_basis: int,
-        first_panel: int,
-        last_panel: int,
+        tier: int | None = None,
         quotas: Quotas | None = None,
         norms: ndarray | None = None,
         facts: ndarray | None = None,

@@ -15,14 +15,20 @@ from fasthsic._native.cells.cell_pairs cimport (
 )
 from fasthsic._native.cells.classes cimport ClassTarget, carve_classes, class_product
 from fasthsic._native.cells.column cimport (
-    CATEGORICAL, INVALID, NUMERIC, Group, SortedColumn, gap_indicator, has_gaps, has_kernel,
+    CATEGORICAL, INVALID, Group, SortedColumn, gap_indicator, has_gaps, has_kernel,
 )
 from fasthsic._native.cells.panels cimport PanelTarget, carve_panels, panel_product
+from fasthsic._native.cells.pool cimport Pool
+from fasthsic._native.cells.sketch cimport (
+    HEAD, MOST_SKETCHED_ROWS, Sketch, carve_sketch, fill_sketch, hold_values, make_head,
+    sketch_bound, suits_sketch,
+)
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
-from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, find_means, measure
+from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, measure
 from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
-from fasthsic._native.reading.quotas cimport Quota, Quotas, first_target, quota_met, quota_of
-from fasthsic._native.simd cimport LANES
+from fasthsic._native.reading.quotas cimport Quota, Quotas, quota_met, quota_of
+from fasthsic._native.runtime cimport max_threads
+from fasthsic._native.simd cimport LANES, round_up
 
 PANEL_WIDTH = LANES
 
@@ -68,21 +74,38 @@ cdef double target_product(const SortedColumn* column, const Spectrum* spectrum,
     return max(product, 0.0) / sqrt(target.classes.count - 2)
 
 
+cdef enum:
+    LEAST_SHARE = 6  # of a column's targets, for a thread that must sort the column again
+
+cdef enum Tier:
+    BOUND  # a cheap lower bound
+    REST
+    WHOLE
+
 cdef struct Job:
     ColumnLimits limits
     TargetList targets
-    Py_ssize_t first_panel, last_panel, n_basis
+    Tier tier
+    Py_ssize_t n_basis
     const Py_ssize_t* selection
+    Py_ssize_t shares  # how often `selection` repeats each column, for threads to share its targets
+    const Py_ssize_t* firsts  # (selected columns,): the first target of each; or NULL for 0
     Quota quota
     double* norms  # in and out: for each column of the chunk, 0 until known; or NULL
     double* out  # (selected columns, targets), 0 on entry
-    double* facts  # (selected columns, 2), 0 on entry; or NULL
+    double* facts  # (selected columns, 3), 0 on entry; or NULL
 
 cdef struct Buffers:
     SortingBuffers sorting
     SortedColumn column
     Spectrum spectrum
     ProductBuffers products
+    Sketch sketch
+
+
+cdef inline bint may_sketch(const Job* job) noexcept nogil:
+    """A sketch is a part of the full kernel, and may be no part of Nystrom's."""
+    return job.tier != WHOLE and job.n_basis == 0 and job.limits.n <= MOST_SKETCHED_ROWS
 
 
 cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
@@ -91,38 +114,65 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
     carve_sorting(arena, job.limits, &buffers.sorting, &buffers.column)
     carve_spectrum(arena, job.limits.n, job.n_basis, &buffers.spectrum)
     carve_products(arena, job.limits.n, &job.targets, &buffers.products)
+    if may_sketch(job):
+        carve_sketch(arena, job.limits.n, &buffers.sketch)
 
 
-cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
+cdef double sort_and_measure(Entries* entries, Buffers* buffers) noexcept nogil:
+    """Get a column ready for `target_product`. Return its norm, or 0 if it has no kernel."""
+    sort_column(entries, &buffers.sorting, &buffers.column)
+    if not has_kernel(&buffers.column):
+        return 0
+    measure(&buffers.column, &buffers.spectrum)
+    return buffers.spectrum.norm
+
+
+cdef inline double tier_of(Tier tier, const AnyTarget* target, double sketched_norm,
+                           const Buffers* buffers) noexcept nogil:
+    """One tier of NHSIC. The bound is from a sketch, if it has a norm, or else from the head."""
+    cdef Py_ssize_t head_panels = round_up(HEAD, LANES) // LANES
+    cdef Py_ssize_t first = head_panels if tier == REST else 0
+    cdef double bound = 0
+    if sketched_norm and target.kind == PANELS:
+        first, bound = 0, sketch_bound(&buffers.sketch, target.head, sketched_norm)
+        if tier == BOUND:
+            return bound
+    return target_product(&buffers.column, &buffers.spectrum, target, first,
+                          head_panels if tier == BOUND else ALL_PANELS,
+                          &buffers.products) / buffers.spectrum.norm - bound
+
+
+cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
                          void* scratch) noexcept nogil:
     cdef const Job* job = <const Job*>data
-    cdef Buffers* buffers = <Buffers*>scratch
-    cdef SortedColumn* column = &buffers.column
-    cdef Spectrum* spectrum = &buffers.spectrum
-    cdef double* out = job.out + index * job.targets.count
-    cdef double* known_norm = job.norms + job.selection[index] if job.norms else NULL
-    cdef double gained = 0, product
-    cdef Py_ssize_t t
-    sort_column(entries, &buffers.sorting, column)
-    if job.facts:
-        job.facts[2 * index] = column.sigma
-        if column.form == CATEGORICAL:
-            job.facts[2 * index + 1] = sqrt(column.group_count - 1)
-    if not has_kernel(column):
-        out[0] = NAN if column.form == INVALID else 0
+    cdef Py_ssize_t index = place // job.shares, share = place % job.shares
+    cdef Py_ssize_t first = job.firsts[index] if job.firsts else 0
+    cdef Py_ssize_t shares = min(job.shares, 1 + (job.targets.count - first) // LEAST_SHARE), t
+    if share >= shares:
         return
-    if known_norm and known_norm[0] > 0 and job.n_basis == 0:
-        spectrum.norm = known_norm[0]
-        if column.form == NUMERIC and has_gaps(column):  # else products need only the norm
-            find_means(column, spectrum)
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef const SortedColumn* column = &buffers.column
+    cdef double* out = job.out + index * job.targets.count
+    cdef double norm = job.norms[job.selection[place]] if job.norms else 0, gained = 0, measured
+    cdef bint is_held = may_sketch(job) and hold_values(entries, &buffers.sketch)
+    cdef bint all_panels = job.targets.most_classes == job.targets.most_cells == 0
+    if not (is_held and suits_sketch(entries.n, norm) and job.tier == BOUND and all_panels):
+        measured = sort_and_measure(entries, buffers)
+        if job.facts:
+            job.facts[3 * index], job.facts[3 * index + 2] = column.sigma, measured
+            job.facts[3 * index + 1] = measured if column.form == CATEGORICAL else 0
+        if measured == 0:
+            out[0] = NAN if column.form == INVALID else 0
+            return
+        norm = norm or measured  # both tiers must find the same bound
+        if job.norms and job.shares == 1:
+            job.norms[job.selection[place]] = norm
+    if is_held and suits_sketch(entries.n, norm):
+        fill_sketch(entries.conventions.robust, &buffers.sketch)
     else:
-        measure(column, spectrum)
-        if known_norm:
-            known_norm[0] = spectrum.norm
-    for t in range(first_target(&job.quota, index), job.targets.count):
-        product = target_product(column, spectrum, job.targets.items + t, job.first_panel,
-                                 job.last_panel, &buffers.products)
-        out[t] = product / spectrum.norm if spectrum.norm else 0
+        norm = 0
+    for t from first + share <= t < job.targets.count by shares:
+        out[t] = tier_of(job.tier, job.targets.items + t, norm, buffers)
         if quota_met(&job.quota, index, t, out[t], &gained):
             break
 
@@ -163,7 +213,7 @@ cdef class Targets:
     """A growing list of target kernels."""
 
     def __init__(self):
-        self.arrays, self.frozen = [], FrozenTargets()
+        self.arrays, self.frozen, self.pool = [], FrozenTargets(), Pool()
 
     def __len__(self):
         return len(self.arrays)
@@ -189,44 +239,55 @@ cdef class Targets:
             else:
                 owner = set_classes(array, &target.classes)
         else:
-            target.kind, n, owner = PANELS, array.shape[1], array
+            target.kind, n, panels = PANELS, array.shape[1], array
+            owner, target.head = (array, self.pool), make_head(panels, self.pool)
             if len(array):
-                panels = array
                 target.panels = PanelTarget(&panels[0, 0, 0], panels.shape[0])
         self.frozen = self.frozen.extended(target, n, owner)
         self.arrays.append(array)
 
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
-                Py_ssize_t first_panel, Py_ssize_t last_panel,
-                Quotas quotas=None, double[::1] norms=None, double[:, ::1] facts=None):
-        """(selected columns, targets): the part of NHSIC in a range of panels.
+                tier=None, Quotas quotas=None, double[::1] norms=None, double[:, ::1] facts=None):
+        """(selected columns, targets): NHSIC; or a cheap lower bound, tier 0; or the rest, tier 1.
 
-        Other targets count as panel 0. Targets that `quotas` skips get 0, and an invalid
-        column gets NaN for target 0. `norms` (chunk.d,) keeps work from one call to the next.
-        `facts` (selected columns, 2), zeros on entry, gets each one's sigma and, for categories,
-        the trace of their normalised kernel.
+        Targets that `quotas` skips get 0, and an invalid column gets NaN for target 0. `norms`
+        (chunk.d,), to 1e-5 or else 0, save the bound from sorting; the zeros are filled in. For
+        the whole, `facts` (selected columns, 3) gets each one's sigma; for categories, the trace of
+        their normalised kernel; and its norm.
         """
         cdef FrozenTargets frozen = self.frozen
-        cdef Py_ssize_t panels = 0, t
+        cdef Py_ssize_t[::1] repeated
+        cdef double panels = 0
+        cdef Py_ssize_t t
         result = np.zeros((selection.shape[0], frozen.view.count))
         if not result.size:
             return result
         frozen.check_rows(chunk.n)
         cdef double[:, ::1] out = result
-        cdef Job job = Job(chunk.limits, frozen.view, first_panel, last_panel, n_basis,
-                           &selection[0], quota_of(quotas, selection.shape[0]), NULL, &out[0, 0],
-                           NULL)
+        cdef Quota quota = quota_of(quotas, selection.shape[0])
+        cdef Job job = Job(chunk.limits, frozen.view, WHOLE if tier is None else tier, n_basis,
+                           NULL, 1, quota.depth, quota, NULL, &out[0, 0], NULL)
+        if job.tier == REST and quota.weights == NULL and selection.shape[0] < 4 * max_threads():
+            job.shares = min(max_threads(), 1 + job.targets.count // LEAST_SHARE)
+            job.quota.depth, repeated = NULL, np.empty(selection.shape[0] * job.shares, np.intp)
+            for t in range(repeated.shape[0]):
+                repeated[t] = selection[t // job.shares]
+            selection = repeated
+        job.selection = &selection[0]
         if facts is not None:
             job.facts = &facts[0, 0]
         if norms is not None:
             job.norms = &norms[0]
         # Rough times, which only size the tasks.
         for t in range(0 if quotas is None else quotas.mean_depth, job.targets.count):
-            if job.targets.items[t].kind == PANELS:
-                panels += max(0, min(last_panel, job.targets.items[t].panels.count) - first_panel)
+            if job.targets.items[t].kind != PANELS:
+                panels += 6
             else:
-                panels += 4
-        visit_columns(compare_column, &job, chunk, selection, 6 + 1.5 * panels,
-                      500 + 150 * panels + 20 * job.targets.most_classes,
+                panels += 0.5 if job.tier == BOUND else 1.5 * job.targets.items[t].panels.count
+        visit_columns(compare_column, &job, chunk, selection, 5 + panels / job.shares,
+                      800 + 60 * panels / job.shares + 20 * job.targets.most_classes,
                       Scratch(sizeof(Buffers), carve, &job))
+        if quota.depth and not job.quota.depth:
+            for t in range(len(result)):
+                quota.depth[t] = job.targets.count
         return result

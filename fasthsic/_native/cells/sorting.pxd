@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.cells.column cimport SortedColumn
@@ -7,6 +7,7 @@ from fasthsic._native.reading.column_scale cimport Scale
 
 cdef struct SortingBuffers:
     int32_t* keys  # each entry's cell or point
+    uint8_t* byte_keys  # the same, if they are few
     int32_t* cursors  # of the counting sort
     int32_t* hash_table  # from a value to its point
     int32_t* band_of_cell

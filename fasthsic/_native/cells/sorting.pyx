@@ -1,7 +1,7 @@
 """From a column's entries to a `SortedColumn`: its form, its scale, its groups and their bands."""
 
 from libc.math cimport NAN
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_bytes, take_doubles, take_int32
@@ -11,7 +11,9 @@ from fasthsic._native.cells.column cimport (
 )
 from fasthsic._native.cells.counting_sort cimport PARTS, reserve, scatter, tally
 from fasthsic._native.cells.features cimport BAND, features_at
-from fasthsic._native.cells.points cimport BYTE_VALUES, hash_table_size, sort_into_points
+from fasthsic._native.cells.points cimport (
+    BYTE_VALUES, FEW_KEYS, hash_table_size, list_equal, sort_into_points,
+)
 from fasthsic._native.reading.chunks cimport ColumnLimits, Entries, widen_bytes
 from fasthsic._native.reading.column_scale cimport Sample, Scale, is_finite, measure_scale, scaled
 from fasthsic._native.simd cimport LANES, load, round_up, store, vec
@@ -51,6 +53,7 @@ cdef void carve_sorting(Arena* arena, ColumnLimits limits, SortingBuffers* buffe
     column.powers = take_doubles(arena, STORED_POWERS * column.stride)
     column.point_features = take_doubles(arena, (BYTE_VALUES + 1) * BAND)  # categories have none
     buffers.keys = take_int32(arena, n)
+    buffers.byte_keys = <uint8_t*>take_bytes(arena, n + 16)
     buffers.cursors = take_int32(arena, groups * PARTS)
     buffers.hash_table = take_int32(arena, hash_table_size(most_points(limits)))
     buffers.band_of_cell = take_int32(arena, most_cells(n))
@@ -115,6 +118,42 @@ cdef void fill_powers(const double* positions, Py_ssize_t length,
         store(u + 3 * stride + i, square * square)
 
 
+cdef inline Py_ssize_t add_cell(Py_ssize_t cell, Py_ssize_t first, Py_ssize_t size,
+                                int32_t padding, SortedColumn* column) noexcept nogil:
+    """Make a group of any rows from `first` on, and return where the next one starts."""
+    cdef Py_ssize_t k
+    column.groups[column.cells] = Group(first, size, cell, 0, 0)
+    column.cells += size > 0
+    for k in range(LANES):
+        column.order[first + size + k] = padding
+    return first + round_up(size, LANES)
+
+
+cdef Py_ssize_t order_by_cells(Py_ssize_t count, Py_ssize_t cells, bint gaps,
+                               const SortingBuffers* buffers, SortedColumn* column) noexcept nogil:
+    """From the keys of `count` entries to the cells and the order; return where the gaps start."""
+    cdef const int32_t* keys = buffers.keys
+    cdef uint8_t* byte_keys = buffers.byte_keys
+    cdef Py_ssize_t length = 0, whole = round_up(count, 16), cell, size, i
+    if cells > FEW_KEYS:
+        tally(keys, count, cells + 1, buffers.cursors)
+        for cell in range(cells):
+            size = reserve(buffers.cursors + cell * PARTS, length)
+            length = add_cell(cell, length, size, count, column)
+        reserve(buffers.cursors + cells * PARTS, length)
+        scatter(keys, count, buffers.cursors, column.order)
+        return length
+    for i in range(count):
+        byte_keys[i] = <uint8_t>keys[i]
+    memset(byte_keys + count, 0xFF, 16)
+    for cell in range(cells):
+        size = list_equal(byte_keys, whole, cell, column.order + length)
+        length = add_cell(cell, length, size, count, column)
+    if gaps:
+        list_equal(byte_keys, whole, cells, column.order + length)
+    return length
+
+
 cdef void sort_into_cells(Entries* entries, Scale scale, double zero, const SortingBuffers* buffers,
                           SortedColumn* column) noexcept nogil:
     """Fill the column's groups, order and powers. Each value is replaced by its position.
@@ -124,8 +163,7 @@ cdef void sort_into_cells(Entries* entries, Scale scale, double zero, const Sort
     cdef double* values = entries.values
     cdef int32_t* keys = buffers.keys
     cdef int32_t* order = column.order
-    cdef Py_ssize_t count = entries.count, cells = <Py_ssize_t>scale.greatest + 1
-    cdef Py_ssize_t length = 0, i, cell, size
+    cdef Py_ssize_t count = entries.count, cells = <Py_ssize_t>scale.greatest + 1, i
     cdef double z
     if scale.missing:  # the gaps sort last
         for i in range(count):
@@ -137,18 +175,7 @@ cdef void sort_into_cells(Entries* entries, Scale scale, double zero, const Sort
         keys[i] = <int32_t>z
         values[i] = 2 * (z - keys[i]) - 1
     values[count] = 0  # the padding names this entry, so it adds nothing to sums of powers
-
-    tally(keys, count, cells + 1, buffers.cursors)
-    for cell in range(cells):
-        size = reserve(buffers.cursors + cell * PARTS, length)
-        if size:
-            column.groups[column.cells] = Group(length, size, cell, 0, 0)
-            column.cells += 1
-            length += round_up(size, LANES)
-            for i in range(length - LANES, length):
-                order[i] = count
-    reserve(buffers.cursors + cells * PARTS, length)
-    scatter(keys, count, buffers.cursors, order)
+    cdef Py_ssize_t length = order_by_cells(count, cells, scale.missing > 0, buffers, column)
     fill_powers(values, length, column)
     if entries.rows:  # so far, `order` numbers the entries
         for i in range(length + scale.missing):

@@ -4,11 +4,15 @@
 # are first multiplied by a power of two, which is exact, and only then subtracted.
 
 from libc.math cimport isfinite
+from libc.stdint cimport uint64_t
+
+from fasthsic._native.simd cimport set_low_bit, vec
 
 cdef enum:
     MOST_WILD = 5  # distinct values: enough for a survey's codes, and fewer than a real group has
     # In deviations. Wider gaps are closed to this, where the kernel is 0 at thrice the bandwidth.
     FARTHEST_GAP = 20
+    LAST_BIN = 63  # the range is cut into as many bins as a word has bits
 
 cdef struct Sample:
     # The values of a column. NaN is a missing one. Wild ones make `measure_scale` rewrite them all.
@@ -28,6 +32,13 @@ cdef struct Scale:
     Py_ssize_t missing
 
 cdef Scale measure_scale(Sample* sample, bint robust) noexcept nogil
+cdef bint may_be_wild(uint64_t bins) noexcept nogil
+
+
+cdef inline vec mark_bins(vec bins, vec share) noexcept nogil:
+    """In each lane, set the bit of the bin that lies this share of the way along the range."""
+    # Adding 2^52 leaves the nearest whole number in the low bits.
+    return set_low_bit(bins, share * <double>LAST_BIN + 4503599627370496.0)
 
 
 cdef inline double scaled(const Scale* scale, double value) noexcept nogil:

@@ -14,7 +14,7 @@ from libc.stdint cimport uint64_t
 
 from fasthsic._native.simd cimport (
     LANES, count_bits64, keep_if_equal, lane, lane_sum, leading_zeros, load, lowest_bit, or_lanes,
-    round_up, set_low_bit, splat, vec, vector_max, vector_min,
+    round_up, splat, vec, vector_max, vector_min,
 )
 
 cdef double GAP_IN_SPREADS = 15  # 19 deviations of a normal; beside 0 and 1, 9 is out and 8 is not
@@ -24,10 +24,6 @@ cdef double LONE_GAP_IN_RANGES = 5
 # More rows with values of their own than this share, and than two, are a group, such as a marker's.
 cdef double MOST_LONE_SHARE = 0.02
 cdef double LEAST_REST = 5  # rows: fewer lie close together by chance
-cdef double ROUNDER = 2.0 ** 52  # adding it leaves the nearest whole number in the low bits
-
-cdef enum:
-    LAST_BIN = 63  # the range is cut into as many bins as a word has bits
 
 cdef struct End:
     # The outermost distinct values at one end, outermost first, and their rows.
@@ -258,7 +254,7 @@ cdef inline uint64_t sum_moments(const Sample* sample, const Scale* scale, bint 
     cdef Py_ssize_t whole = round_up(sample.count, 2 * LANES), i
     cdef double zero = scaled(scale, 0) if sample.zeros else 0
     cdef vec total = splat(0), squares = splat(0), seen = splat(0), a, b
-    cdef vec bins = set_low_bit(splat(0), splat(zero * LAST_BIN + ROUNDER))
+    cdef vec bins = mark_bins(splat(0), splat(zero))
     for i from 0 <= i < whole by 2 * LANES:
         a = (load(sample.values + i) * scale.prescale - scale.origin) * scale.factor
         b = (load(sample.values + i + LANES) * scale.prescale - scale.origin) * scale.factor
@@ -267,8 +263,7 @@ cdef inline uint64_t sum_moments(const Sample* sample, const Scale* scale, bint 
             a, b = keep_if_equal(a, a, a), keep_if_equal(b, b, b)
         total += a + b
         squares += a * a + b * b
-        bins = set_low_bit(bins, a * <double>LAST_BIN + ROUNDER)
-        bins = set_low_bit(bins, b * <double>LAST_BIN + ROUNDER)
+        bins = mark_bins(mark_bins(bins, a), b)
     moments.rows = sample.zeros + sample.count - (whole - lane_sum(seen) if skip_missing else 0)
     moments.mean = (lane_sum(total) + sample.zeros * zero) / moments.rows
     moments.variance = ((lane_sum(squares) + sample.zeros * zero * zero) / moments.rows

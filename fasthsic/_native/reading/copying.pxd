@@ -9,9 +9,10 @@ from fasthsic._native.arena cimport CACHE_LINE
 from fasthsic._native.reading.chunks cimport Matrix
 from fasthsic._native.simd cimport prefetch
 
+cdef enum:  # indices into DTYPES; from INT8 on, a value is one byte
+    FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8
+
 cdef enum:
-    FLOAT64 = 0  # indices into DTYPES; from INT8 on, a value is one byte
-    INT8 = 8
     MOST_TOGETHER = 128  # columns, each of which is a stream of writes with a line in the cache
     LOOK_AHEAD = 16  # rows: two steps of the gather, about the latency of memory
 
@@ -45,19 +46,19 @@ cdef inline void to_double(const char* source, int dtype, Py_ssize_t count,
     if dtype == FLOAT64:
         if source != <char*>out:
             memcpy(out, source, 8 * count)
-    elif dtype == 1:
+    elif dtype == FLOAT32:
         widen(<float*>source, count, out)
-    elif dtype == 2:
+    elif dtype == INT64:
         widen(<int64_t*>source, count, out)
-    elif dtype == 3:
+    elif dtype == UINT64:
         widen(<uint64_t*>source, count, out)
-    elif dtype == 4:
+    elif dtype == INT32:
         widen(<int32_t*>source, count, out)
-    elif dtype == 5:
+    elif dtype == UINT32:
         widen(<uint32_t*>source, count, out)
-    elif dtype == 6:
+    elif dtype == INT16:
         widen(<int16_t*>source, count, out)
-    elif dtype == 7:
+    elif dtype == UINT16:
         widen(<uint16_t*>source, count, out)
     elif dtype == INT8:
         widen(<int8_t*>source, count, out)

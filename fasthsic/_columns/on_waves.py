@@ -1,0 +1,99 @@
+"""A first pass, in float32, over the columns that suit `_native/waves`. The cells take the rest."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._columns.prepared import AsClasses, AsFactor, OnCells, Prepared, class_factor, prepare
+from fasthsic._columns.targets import Target
+from fasthsic._gram.routes import TARGET_RANK
+from fasthsic._native.reading.chunks import Chunk
+from fasthsic._native.waves.bundle import are_varied
+from fasthsic._native.waves.products import WaveTarget
+from fasthsic._native.waves.segments import split_factor
+
+LEAST_COLUMNS = 64  # with fewer, laying out the target costs more than it saves
+LEAST_ROWS = 64  # with fewer, different columns often tie, which only float64 would show
+MOST_ROWS = 100_000  # a longer target's factor takes hundreds of megabytes
+MOST_RANK = 64  # of a target that no order of its rows makes smooth; past it the cells are as quick
+MOST_CLASSES_SQUARED_A_ROW = 10  # each class costs a wave a multiply-add for each other class
+
+
+class WaveSums(NamedTuple):
+    """Of the columns that suit waves. K is a column's normalised kernel, and L the target's."""
+
+    places: np.ndarray  # among the columns that were asked for
+    norm: np.ndarray  # as in `Targets.compare`
+    relevance: np.ndarray
+    sigma: np.ndarray
+    # The rest are 0 unless the null is asked for.
+    trend: np.ndarray
+    diagonals: np.ndarray  # the product of K's, with L's less its mean
+    trace: np.ndarray
+    diagonal_squares: np.ndarray
+    shape: np.ndarray  # (columns, 4): the power sums of a `Side`
+
+
+class OnWaves:
+    """A target that is laid out for waves when the first column that suits them meets it."""
+
+    def __init__(self, target: Target, prepared: Prepared) -> None:
+        self._target, self._prepared = target, prepared
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"_arrays": self._arrays}  # or each of a cluster's tasks would find them anew
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        """Those of a `WaveTarget`; or none if the target has no exact factor."""
+        prepared, values = self._prepared, self._target.values
+        if isinstance(prepared, OnCells):
+            prepared = prepare(self._target, None, TARGET_RANK)
+            if not (isinstance(prepared, AsFactor) and prepared.exact):
+                return ()
+        factor = prepared.matrix if isinstance(prepared, AsFactor) else class_factor(values)
+        order = np.argsort(values if values.ndim == 1 else values[:, 0], kind="stable")
+        return order, *split_factor(np.ascontiguousarray(factor), order)
+
+    @cached_property
+    def _native(self) -> WaveTarget:
+        return WaveTarget(*self._arrays)
+
+    def sums(
+        self,
+        chunk: Chunk,
+        columns: np.ndarray,
+        with_null: bool = False,
+        trend: np.ndarray | None = None,
+    ) -> WaveSums | None:
+        """None if no column suits."""
+        places = np.flatnonzero(are_varied(chunk, columns))
+        if not len(places) or not self._arrays:
+            return None
+        found = self._native.compare(chunk, columns[places], with_null, trend)
+        if not (suits := found[:, 0] > 0).all():
+            places, found = places[suits], found[suits]
+        return WaveSums._make([places, *found.T[:7], found[:, 7:]]) if len(places) else None
+
+
+def on_waves(target: Target, prepared: Prepared, columns: int) -> OnWaves | None:
+    """For a target that so many columns will meet; None where the cells would be as quick."""
+    n = len(target.values)
+    if columns < LEAST_COLUMNS or not LEAST_ROWS <= n <= MOST_ROWS:
+        return None
+    if isinstance(prepared, AsFactor):
+        is_smooth = target.kernel == "gaussian" and target.values.shape[1] == 1
+        pays = 0 < prepared.matrix.shape[1] <= (TARGET_RANK if is_smooth else MOST_RANK)
+    elif isinstance(prepared, AsClasses):
+        classes = int(prepared.codes.max()) + 1
+        pays = classes <= MOST_RANK and classes**2 <= MOST_CLASSES_SQUARED_A_ROW * n
+    else:
+        pays = isinstance(prepared, OnCells)
+    return OnWaves(target, prepared) if pays else None
+
+
+def others_than(places: np.ndarray, count: int) -> np.ndarray:
+    rest = np.ones(count, bool)
+    rest[places] = False
+    return np.flatnonzero(rest)

@@ -1,0 +1,4 @@
+from numpy import ndarray
+
+class Pool:
+    def panels(self, count: int, n: int) -> ndarray: ...

@@ -1,0 +1,154 @@
+"""A lower bound on NHSIC from a column's *sketch*: four of its features, which need no sorting.
+
+By Mehler's formula the kernel is the sum over k of f_k(z) f_k(z'), for the features
+
+    f_k(z) = (1 - RHO^2)^(1/4) sqrt(RHO^k / k!) He_k(s z) exp(-(1 - RHO) z^2 / 2),
+
+with s^2 = (1 - RHO^2) / RHO. Any orthonormal combinations of them leave a rest that is a kernel,
+and so do a target's leading features. The sketch has those that lead in a normal column.
+"""
+
+import math
+
+import numpy as np
+
+from libc.string cimport memcpy, memset
+
+from fasthsic._native.arena cimport Arena, take_bytes, take_doubles
+from fasthsic._native.cells.pool cimport Pool
+from fasthsic._native.lanes cimport (
+    FLOATS, float_vec, keep_in_register, load_floats, squared_lane_sums, store_floats, zero_floats,
+)
+from fasthsic._native.reading.chunks cimport Entries, widen_bytes
+from fasthsic._native.reading.column_scale cimport Sample, Scale, measure_scale, scaled
+from fasthsic._native.simd cimport LANES, STEP, exp_minus, round_up
+
+cdef enum:
+    TERMS = 3  # of each feature's polynomial in z^2
+
+cdef double RHO = (3 - math.sqrt(5)) / 2  # the f_k are then orthogonal over a normal column
+# A column with more rows for its norm has much of that in tails that the sketch does not reach.
+cdef double MOST_ROWS_A_NORM = 5
+# The bound is lowered by this share and then this much, which cover an error of 1e-4 in its root.
+cdef double MARGIN_SHARE = 1e-3, MARGIN = 1e-5
+
+
+def _leading_polynomials():
+    """(HEAD, TERMS): in z^2, for two even features, and for two odd ones over z."""
+    from numpy.polynomial import hermite_e, polynomial
+
+    series = np.zeros((2 * TERMS, 2 * TERMS))
+    for k in range(2 * TERMS):
+        size = math.sqrt(RHO ** k / math.factorial(k) * math.sqrt(1 - RHO ** 2))
+        series[k, :k + 1] = size * hermite_e.herme2poly(np.eye(k + 1)[k])
+    # The features of the cells multiply out to sqrt(2 pi) times the kernel.
+    series *= (2 * math.pi) ** 0.25 * ((1 - RHO ** 2) / RHO) ** (np.arange(2 * TERMS) / 2)
+    z = np.linspace(-5, 5, 41)
+    values = polynomial.polyval(z, series.T) * np.exp(-(1 - RHO) * z * z / 2)
+    parts = []
+    for parity in range(2):
+        axes = np.linalg.eigh(np.cov(values[parity::2], aweights=np.exp(-z * z / 2)))[1]
+        parts.append(axes[:, 1:].T @ series[parity::2, parity::2])
+    return np.concatenate(parts)
+
+
+cdef float[HEAD * TERMS] POLYNOMIALS
+for _index, _coefficient in enumerate(_leading_polynomials().flat):
+    POLYNOMIALS[_index] = _coefficient
+
+
+cdef const float* make_head(const double[:, :, ::1] panels, Pool pool) except? NULL:
+    """A target's leading features, laid out like a sketch; NULL if it is too long for one."""
+    cdef Py_ssize_t n = panels.shape[1], stride = round_up(n, FLOATS), i, k
+    if n > MOST_SKETCHED_ROWS:
+        return NULL
+    cdef float* out = <float*>pool.take(HEAD * stride // 2)
+    memset(out, 0, HEAD * stride * sizeof(float))
+    for k in range(min(<Py_ssize_t>HEAD, panels.shape[0] * LANES)):
+        for i in range(n):
+            out[k * stride + i] = <float>panels[k // LANES, i, k % LANES]
+    return out
+
+
+cdef void carve_sketch(Arena* arena, Py_ssize_t n, Sketch* sketch) noexcept nogil:
+    sketch.n = n
+    sketch.values, sketch.envelope = take_doubles(arena, n + STEP), take_doubles(arena, n + STEP)
+    sketch.features = <float*>take_bytes(arena, HEAD * round_up(n, FLOATS) * sizeof(float))
+
+
+cdef bint hold_values(Entries* entries, Sketch* sketch) noexcept nogil:
+    """Copy a dense column of numbers, which sorting would overwrite; return whether it is one."""
+    if entries.rows or entries.categorical:
+        return False
+    widen_bytes(entries)
+    memcpy(sketch.values, entries.values, sketch.n * sizeof(double))
+    return True
+
+
+cdef bint suits_sketch(Py_ssize_t n, double norm) noexcept nogil:
+    return n <= MOST_ROWS_A_NORM * norm
+
+
+cdef void fill_gaps(float* feature, Py_ssize_t n, Py_ssize_t missing) noexcept nogil:
+    """Give each row that is NaN the mean of the others."""
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        total += feature[i] if feature[i] == feature[i] else 0
+    cdef float mean = <float>(total / (n - missing))
+    for i in range(n):
+        feature[i] = feature[i] if feature[i] == feature[i] else mean
+
+
+cdef void fill_sketch(bint robust, Sketch* sketch) noexcept nogil:
+    """From the values of a valid column. The features are not centred, as a target is."""
+    cdef Py_ssize_t n = sketch.n, stride = round_up(n, FLOATS), i, k
+    cdef Sample sample = Sample(sketch.values, NULL, n, 0, 0)
+    cdef Scale scale = measure_scale(&sample, robust)
+    cdef double* z = sketch.values
+    cdef double* envelope = sketch.envelope
+    cdef float* out = sketch.features
+    cdef const float* terms
+    cdef float_vec even, odd, square
+    for i in range(n):
+        z[i] = scaled(&scale, z[i]) - scale.mean
+        envelope[i] = z[i] * z[i]
+    memset(z + n, 0, STEP * sizeof(double))
+    memset(envelope + n, 0, STEP * sizeof(double))
+    exp_minus(envelope, envelope, n, -(1 - RHO) / 2, 0)
+    for i in range(stride):
+        out[i], out[stride + i] = <float>z[i], <float>envelope[i]
+    for i from 0 <= i < stride by FLOATS:
+        odd, even = load_floats(out + i), load_floats(out + stride + i)
+        square, odd = odd * odd, odd * even
+        for k in range(HEAD):
+            terms = POLYNOMIALS + k * TERMS
+            store_floats(out + k * stride + i, (even if 2 * k < HEAD else odd)
+                         * ((square * terms[2] + terms[1]) * square + terms[0]))
+    if scale.missing:
+        for k in range(HEAD):
+            fill_gaps(out + k * stride, n, scale.missing)
+
+
+cdef double sketch_bound(const Sketch* sketch, const float* head, double norm) noexcept nogil:
+    """For a column with this norm, and the `head` of a target's factor."""
+    cdef Py_ssize_t stride = round_up(sketch.n, FLOATS), first, i, j, k
+    cdef const float* features = sketch.features
+    cdef float_vec[2 * HEAD] sums
+    cdef float_vec[2] pair
+    cdef float_vec feature
+    cdef double total = 0
+    for first from 0 <= first < HEAD by 2:  # so many sums fit in registers
+        for k in range(2 * HEAD):
+            sums[k] = zero_floats()
+        for i from 0 <= i < stride by FLOATS:
+            for j in range(2):
+                pair[j] = load_floats(head + (first + j) * stride + i)
+                keep_in_register(pair[j])
+            for k in range(HEAD):
+                feature = load_floats(features + k * stride + i)
+                keep_in_register(feature)
+                for j in range(2):
+                    sums[j * HEAD + k] += feature * pair[j]
+        total += squared_lane_sums(sums) + squared_lane_sums(sums + <int>HEAD)
+    return max(total / norm * (1 - MARGIN_SHARE) - MARGIN, 0.0)

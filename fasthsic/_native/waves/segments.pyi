@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def split_factor(factor: ndarray, order: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray]: ...
