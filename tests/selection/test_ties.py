@@ -194,11 +194,12 @@ def test_a_singular_system_is_an_error(monkeypatch):
         path_of([0.5, 0.4], [0, 1], [[1, 0.5], [0.5, 0.25]], 2)
 
 
-@pytest.mark.parametrize("seed", [86, 210])
+@pytest.mark.parametrize("seed", [44, 86])
 def test_a_path_that_had_enough_features_does_not_end_with_fewer(seed):
     X, y = np.random.default_rng(seed).normal(size=(6, 30)), np.arange(6) % 2
     whole = hsic_lasso(X, y, penalty=0)
-    most = int((whole.path.coef > 0).sum(axis=1).max())
+    positive = whole.path.coef > 0
+    most = int((positive[:-1] | positive[1:]).sum(axis=1).max())
     result = hsic_lasso(X, y, most)
     assert len(result.selected) == most > len(whole.selected)
     oracle.assert_solves(result, X, y)

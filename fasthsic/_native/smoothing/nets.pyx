@@ -11,7 +11,7 @@ from libc.math cimport sqrtf
 from libc.string cimport memcpy, memset
 
 from fasthsic._native.arena cimport Arena, Scratch, take_bytes
-from fasthsic._native.cells.lines cimport float_vec, load_floats, store_floats, zero_floats
+from fasthsic._native.lanes cimport float_vec, load_floats, store_floats, zero_floats
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport LANES
 
