@@ -68,11 +68,16 @@ def _unit(features: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return features * (variances > LEAST_VARIANCE) / np.sqrt(np.maximum(variances, LEAST_VARIANCE))
 
 
-def _rank_features(shares: np.ndarray) -> np.ndarray:
-    """A line and a parabola in the midrank, as (columns, 2, levels)."""
-    line = _unit(shares.cumsum(axis=1) - shares / 2, shares)
-    parabola = line * line - line * (line * line * line * shares).sum(axis=1, keepdims=True)
-    return np.stack([line, _unit(parabola, shares)], axis=1)
+def _rank_features(shares: np.ndarray, degree: int) -> np.ndarray:
+    """Orthonormal polynomials in the midrank, as (columns, degree, levels)."""
+    features = [_unit(shares.cumsum(axis=1) - shares / 2, shares)]
+    while len(features) < degree:
+        higher = features[0] * features[-1]
+        for lower in features:
+            higher -= lower * (higher * lower * shares).sum(axis=1, keepdims=True)
+        exists = np.count_nonzero(shares, axis=1) > len(features) + 1
+        features.append(_unit(higher, shares) * exists[:, None])
+    return np.stack(features, axis=1)
 
 
 def _contrasts(shares: np.ndarray) -> np.ndarray:
@@ -83,14 +88,17 @@ def _contrasts(shares: np.ndarray) -> np.ndarray:
     return _unit(contrasts / np.maximum(commoner, LEAST_VARIANCE), shares[:, None])
 
 
-def levels_of(chunk: Chunk, places: np.ndarray, columns: np.ndarray) -> Levels:
-    """For some valid columns of a chunk, which are these `columns` of X."""
+def levels_of(degree: int, chunk: Chunk, places: np.ndarray, columns: np.ndarray) -> Levels:
+    """For some valid columns of a chunk, which are these `columns` of X. Numbers get polynomials
+    in their ranks up to a `degree`, and categories all their contrasts.
+    """
     bins = int(np.clip(chunk.n // (2 * ROWS_PER_BIN) * 2, LEAST_BINS, MOST_LEVELS))
     codes, counts = find_levels(chunk, places, bins)
     shares, categorical = counts[:, :MOST_LEVELS] / chunk.n, chunk.categorical[places]
     found, owners = [], []
-    for kind, features_of in ((~categorical, _rank_features), (categorical, _contrasts)):
-        features = features_of(shares[kind])
+    for kind in (~categorical, categorical):
+        own = shares[kind]
+        features = _contrasts(own) if kind is categorical else _rank_features(own, degree)
         exists = features.any(axis=2)
         found.append(features[exists].astype(np.float32))
         owners.append(np.flatnonzero(kind)[np.nonzero(exists)[0]])
@@ -101,11 +109,11 @@ def levels_of(chunk: Chunk, places: np.ndarray, columns: np.ndarray) -> Levels:
     return Levels(columns[varying], codes, features, np.cumsum([0, *sizes.tolist()]))
 
 
-def read_levels(source: Source, columns: np.ndarray) -> Levels:
+def read_levels(source: Source, columns: np.ndarray, degree: int) -> Levels:
     """Of some sorted columns, of which there must be at least one."""
     size = 2.0 * len(columns) * (source.n + TABLE_BYTES)
     require_memory(size, f"holding the ranks of {len(columns):,} columns")
-    return Levels.joined(source.map(levels_of, columns, columns))
+    return Levels.joined(source.map(partial(levels_of, degree), columns, columns))
 
 
 class _Deepest:
@@ -130,12 +138,19 @@ class _Deepest:
 
 
 def _against_chunk(
-    held: list[Levels], known: _Deepest, chunk: Chunk, places: np.ndarray, columns: np.ndarray
+    held: list[Levels],
+    known: _Deepest,
+    degree: int,
+    chunk: Chunk,
+    places: np.ndarray,
+    columns: np.ndarray,
 ) -> np.ndarray:
     deepest, width = _Deepest(known.targets, known.count), _columns_held(chunk.n)
     deepest.add(known.found)
     for start in range(0, len(places), width):
-        right = levels_of(chunk, places[start : start + width], columns[start : start + width])
+        right = levels_of(
+            degree, chunk, places[start : start + width], columns[start : start + width]
+        )
         for left in held:
             deepest.search(left, right)
     return deepest.found
@@ -151,7 +166,12 @@ def count_pairs(anchors: int, d: int) -> int:
 
 
 def strongest_pairs(
-    source: Source, anchors: np.ndarray, targets: np.ndarray, count: int, advance: Advance
+    source: Source,
+    anchors: np.ndarray,
+    degree: int,
+    targets: np.ndarray,
+    count: int,
+    advance: Advance,
 ) -> np.ndarray:
     """The `count` pairs with a member among the sorted `anchors` that score best against any of
     the `targets` (rows of mean 0 and variance 1), as (count, 2). A constant column is in none.
@@ -163,7 +183,7 @@ def strongest_pairs(
     width = _columns_held(source.n)
     for start in range(0, len(anchors), width):
         some = anchors[start : start + width]
-        unmet[some], held = False, read_levels(source, some).steps()
+        unmet[some], held = False, read_levels(source, some, degree).steps()
         uncounted = count_pairs(len(some), len(some))
         for k, right in enumerate(held):
             for left in held[: k + 1]:
@@ -173,7 +193,7 @@ def strongest_pairs(
                 advance(done)
                 uncounted -= done
         advance(uncounted)  # those with a constant column
-        others, meet = np.flatnonzero(unmet), partial(_against_chunk, held, deepest)
+        others, meet = np.flatnonzero(unmet), partial(_against_chunk, held, deepest, degree)
         by_pairs = partial(_scaled, advance, len(some))
         for found in source.map(meet, others, others, advance=by_pairs):
             deepest.add(found)

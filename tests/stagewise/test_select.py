@@ -91,6 +91,12 @@ def test_more_targets_than_get_a_row_each():
     assert found(X, X[:, :2] @ noise[:2] + noise, interactions=False) == [0, 1]
 
 
+def test_a_ring_whose_members_are_too_weak_alone():
+    X = np.random.default_rng(0).uniform(-1, 1, (300, 60))
+    y = np.abs(np.hypot(X[:, 0], X[:, 1]) - 0.7) < 0.14
+    assert (found(X, y, interactions=False), found(X, y)) == ([], [0, 1])
+
+
 def test_a_stand_in_is_dropped():
     X, noise = normal(500, 10)
     X[:, 9] += X[:, :3].sum(axis=1)

@@ -8,7 +8,7 @@ from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.selection.arguments import Options, read_problem
-from fasthsic._methods.stagewise.pair_search import find_candidates
+from fasthsic._methods.stagewise.pair_search import COARSE, find_candidates
 from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
 from fasthsic._methods.stagewise.results import HSICInteractionsResult, name_of
 from fasthsic._methods.stagewise.search import Search
@@ -17,6 +17,8 @@ from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 
 SEPARATE_ALPHA = 0.05  # effects too weak to pass it are taken out of each pair's own table
+# The scan's order is near the test's, so it hands on twice as many pairs as are wanted, and these.
+SPARE_PAIRS = 100
 # With covariates, a pair that noise would match this seldom is tested again, with its members
 # regressed on them. That takes two regressions, so the others are spared it.
 MOST_EXPECTED = 0.5
@@ -101,7 +103,7 @@ def hsic_interactions(
     search = Search(problem, SEPARATE_ALPHA / source.d, True, progress)
     for _ in search.significant():
         pass
-    pairs, levels = find_candidates(search, np.arange(source.d), wanted)
+    pairs, levels = find_candidates(search, np.arange(source.d), COARSE, 2 * wanted + SPARE_PAIRS)
     share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
     notable = np.exp(logs) * n_tested < MOST_EXPECTED
     if search.conditions is not None and notable.any():

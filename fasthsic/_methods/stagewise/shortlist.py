@@ -12,8 +12,8 @@ from fasthsic._methods.stagewise.bases import Basis
 LEAST_WEIGHT = 0.3  # of the largest in a batch: a column with less may be standing in for another
 # A near-copy has this NHSIC with a column, as two normals have at a correlation of 0.8.
 LEAST_LIKENESS, LIKENESS_TOLERANCE = 0.5, 1e-3
-# Bins are not symmetric, so the log p-values of a column and its mirror image differ by a share.
-MIRROR_ERROR, SAME_KERNEL = 0.1, 1 - 1e-6
+# On their bins, a column and its mirror image have log p-values that differ by under this share.
+MIRROR_ERROR, SAME_KERNEL = 0.02, 1 - 1e-6
 MOST_COPIES = 8  # of one column: each costs a trial
 
 
