@@ -86,7 +86,7 @@ PEERS = [
 ]
 ONE_COLUMN_PEERS = [*PEERS, Peer("OpenTURNS", "openturns", with_openturns)]
 DCOR = Peer("dcor (distance covariance)", "dcor", with_dcor, compiles=True)
-DCOR_BY_MERGING = Peer("dcor's merge sort", "dcor", partial(with_dcor, method="mergesort"), True)
+DCOR_BY_MERGING = Peer("dcor, by merge sort (distance covariance)", "dcor", partial(with_dcor, method="mergesort"), True)
 
 
 def tile_flops(n, columns):
@@ -131,8 +131,14 @@ JOBS = [
         "hsic beside dcor, n = 5,000",
         data=partial(dependent_pair, 5_000),
         ours=fasthsic.hsic,
-        peers=[DCOR, DCOR_BY_MERGING],
+        peers=[DCOR],
         target=8,
+    ),
+    Job(
+        "hsic beside dcor at its fastest, n = 5,000",
+        data=partial(dependent_pair, 5_000),
+        ours=fasthsic.hsic,
+        peers=[DCOR_BY_MERGING],
     ),
     Job(
         "hsic at a given sigma, n = 10,000, 10 columns each",

@@ -28,7 +28,7 @@ def layer_kernel(layer: Layer, batch: slice, name: str, layers: int) -> Kernel:
     means = column_means(rows)
     if not np.isfinite(means).all():
         layer.check_finite()
-    is_copy = not np.may_share_memory(rows, layer.array)
+    is_copy = layer.is_copy or not np.may_share_memory(rows, layer.array)
     room = max(0 if is_copy else min(ROOM_AN_ENTRY * rows.size, MOST_ROOM / layers), LEAST_ROOM)
     if name == "gaussian":
         return distance_kernel(name, rows, measure_bandwidth, room)

@@ -16,6 +16,7 @@ from fasthsic._system.extras import is_instance
 class Layer(NamedTuple):
     name: str
     array: np.ndarray  # (n, ...) of real numbers, which are not yet known to be finite
+    is_copy: bool  # whether reading the argument made it
 
     def rows(self, batch: slice) -> np.ndarray:
         """As a matrix in C order, of float32 if that holds their dtype and else of float64.
@@ -74,4 +75,7 @@ def read_layers(arguments: Mapping[str, object], least_rows: int) -> list[Layer]
     first = next(iter(arguments))
     for name, array in arrays.items():
         check_same_length(**{first: len(arrays[first]), name: len(array)})
-    return [Layer(name, arrays[name]) for name in arguments]
+    return [
+        Layer(name, arrays[name], getattr(values, "itemsize", 0) != arrays[name].itemsize)
+        for name, values in arguments.items()
+    ]

@@ -66,12 +66,12 @@ cdef Py_ssize_t cut_strips(Banded f, Banded g, Range features, const Py_ssize_t*
     return count + cut_strips(f, g, halves.upper, g_starts, out + count)
 
 
-cdef Py_ssize_t[::1] sort_by_band(Banded factor, const Py_ssize_t* rows):
+cdef Py_ssize_t[::1] sort_by_band(const Py_ssize_t[::1] band_starts, Py_ssize_t rank,
+                                  const Py_ssize_t* rows):
     """A stable counting sort of all the rows, which come in this order or, for NULL, in turn."""
-    cdef Py_ssize_t[::1] next_index = np.zeros(factor.rank + 1, np.intp)
-    cdef Py_ssize_t[::1] result = np.empty(factor.n, np.intp)
-    cdef const Py_ssize_t* starts = &factor.start[0]
-    cdef Py_ssize_t n = factor.n, rank = factor.rank, i, row, index
+    cdef Py_ssize_t n = band_starts.shape[0], i, row, index
+    cdef Py_ssize_t[::1] next_index = np.zeros(rank + 1, np.intp), result = np.empty(n, np.intp)
+    cdef const Py_ssize_t* starts = &band_starts[0]
     with nogil:
         for i in range(n):
             next_index[starts[i] + 1] += 1
@@ -130,13 +130,21 @@ cdef class Strips:
     """The strips of G'F."""
 
     def __init__(self, Banded f, Banded g):
-        cdef Py_ssize_t[::1] by_g = sort_by_band(g, NULL)
+        cdef Py_ssize_t[::1] by_g
+        cdef Py_ssize_t index
         cdef const Py_ssize_t[::1] sorted_starts
         cdef Range whole = Range(0, g.rank, 0, g.n)
         # No strip is lower than a band.
         cdef Workspace storage = allocate(Scratch(g.rank // g.width * sizeof(Strip), NULL, NULL), 1)
         self.storage, self.strips = storage, <Strip*>storage.of(0)
-        self.rows = sort_by_band(f, &by_g[0])
+        if is_one_strip(f, g, whole) and f.rank * g.rank <= f.n:  # one sort, by both bands
+            by_g = np.empty(f.n, np.intp)
+            for index in range(f.n):
+                by_g[index] = f.start[index] * g.rank + g.start[index]
+            self.rows = sort_by_band(by_g, f.rank * g.rank, NULL)
+        else:
+            by_g = sort_by_band(g.start, g.rank, NULL)
+            self.rows = sort_by_band(f.start, f.rank, &by_g[0])
         if is_one_strip(f, g, whole):
             self.count, self.strips.features = 1, whole
             self.g_starts = by_g  # only for its memory: fresh pages cost more than filling them
@@ -148,7 +156,6 @@ cdef class Strips:
             by_g = None
             self.g_starts = np.empty(self.rows.shape[0], np.intp)
         self.columns = np.empty(self.rows.shape[0], np.intp)
-        cdef Py_ssize_t index
         with nogil:
             for index in range(self.count):
                 locate_bands(f, g, self.strips + index, &self.rows[0], &self.g_starts[0],

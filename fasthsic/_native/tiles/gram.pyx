@@ -14,8 +14,7 @@ from fasthsic._native.tiles.centre cimport central_point, centred_norms
 from fasthsic._native.tiles.filling cimport copy_cache, fill_cache, kernel_tile
 from fasthsic._native.tiles.points cimport (
     DELTA, GAUSSIAN, LAPLACIAN, LINEAR, PRECOMPUTED, TILE, TILE_ROOM, TILE_SIZE, Points,
-    diagonal_entry, distance_scale, entry, entry_ns, packed_index, tile_count, tile_rows,
-    visit_count,
+    diagonal_entry, distance_scale, entry, entry_ns, tile_count, tile_rows, visit_count,
 )
 from fasthsic._native.tiles.products cimport pack_tile, tile_panel_bytes
 
@@ -48,14 +47,15 @@ cdef bint counts_up(const double* values, Py_ssize_t n) noexcept:
 
 cdef Workspace pack_by_column(const double[:, ::1] rows):
     """(n, d) rows as (tile_count, d, TILE), padded with zeros."""
-    cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], i, k
+    cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], first, i, k
     cdef Workspace workspace = allocate(one_buffer(round_up(n, TILE) * d), 1)
     cdef double* packed = <double*>workspace.of(0)
     memset(packed + n // TILE * TILE * d, 0,
            (tile_count(n) - n // TILE) * TILE * d * sizeof(double))  # the last tile, if not whole
-    for i in range(n):
+    for first from 0 <= first < n by TILE:
         for k in range(d):
-            packed[packed_index(i, k, d)] = rows[i, k]
+            for i in range(min(<Py_ssize_t>TILE, n - first)):
+                packed[first * d + k * TILE + i] = rows[first + i, k]
     return workspace
 
 
