@@ -86,7 +86,12 @@ PEERS = [
 ]
 ONE_COLUMN_PEERS = [*PEERS, Peer("OpenTURNS", "openturns", with_openturns)]
 DCOR = Peer("dcor (distance covariance)", "dcor", with_dcor, compiles=True)
-DCOR_BY_MERGING = Peer("dcor, by merge sort (distance covariance)", "dcor", partial(with_dcor, method="mergesort"), True)
+DCOR_BY_MERGING = Peer(
+    "dcor, by merge sort (distance covariance)",
+    "dcor",
+    partial(with_dcor, method="mergesort"),
+    True,
+)
 
 
 def tile_flops(n, columns):
