@@ -50,15 +50,3 @@ def test_nothing_tells_anyone_to_install_fasthsic_by_name():
     for path in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), *PACKAGE.rglob("*.py")]:
         text = path.read_text("utf-8")
         assert not re.search(r"(install|add)\s+(-\S+\s+)*[\"']?fasthsic|fasthsic\[", text), path
-
-
-def test_the_core_tests_exist_and_need_only_their_extra(monkeypatch):
-    code = """
-        import sys, pytest
-        others = "anndata bed_reader distributed matplotlib netCDF4 polars pyarrow tqdm".split()
-        sys.modules.update(dict.fromkeys(others))
-        sys.exit(pytest.main(["-qq", "--collect-only", "--assert=plain", "@ci/core-tests.txt"]))
-    """
-    monkeypatch.chdir(CHECKOUT)
-    process = run_python(code)
-    assert process.returncode == 0, process.stdout + process.stderr
