@@ -112,7 +112,7 @@ def held_by_sample(
 
 def held_by_samples(summaries: list[Summary]) -> list[Centred]:
     """Threads share the samples, of which there are at most as many as two ladders have rungs."""
-    samples: list[tuple[Gram | SmallMatrix, np.ndarray, np.ndarray]] = []
+    samples: list[tuple[Gram | SmallMatrix, np.ndarray, np.ndarray, np.ndarray]] = []
     centrings = []
     for kernel, squares, diagonal, factor in summaries:
         if squares > 0:
@@ -121,9 +121,9 @@ def held_by_samples(summaries: list[Summary]) -> list[Centred]:
             rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
             if isinstance(factor, np.ndarray):
                 source = of_features(np.ascontiguousarray(factor[rows]))
-                samples.append((source, extra[rows], weights))
+                samples.append((source, rows, extra[rows], weights))
             else:
-                samples.append((kernel.gram.sample(rows), centrings[-1][rows], weights))
+                samples.append((kernel.gram, rows, centrings[-1][rows], weights))
     found = zip(centrings, small_batches.weighted_samples(samples), strict=True)
     return [
         _scaled_up(summary, *next(found))

@@ -22,7 +22,7 @@ from fasthsic import (
 from fasthsic._gram import quantiles, routes
 from fasthsic._gram.nystrom import CANDIDATES, cross_product
 from fasthsic._native.nulls import permuted_sums
-from fasthsic._native.tiles import joint_sums, pair_sums, small_inputs
+from fasthsic._native.tiles import joint_sums, pair_sums, small_batches, small_inputs
 from fasthsic._native.tiles.gram import Gram, Kind
 
 TILE = 128
@@ -214,3 +214,18 @@ def test_joint_permuted_sums_at_the_edges_of_their_tasks(variables, count):
         moved = [K[np.ix_(order, order)] for K, order in zip(matrices[1:], each, strict=True)]
         expected.append(2 * np.triu(matrices[0] * np.prod(moved, axis=0), 1).sum())
     assert joint_sums.permuted_sums(matrices, orders) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n", [2 * TILE + 1, 3 * TILE + 1, 4 * TILE + 1])  # odd and even sides
+@pytest.mark.parametrize("kind", [Kind.GAUSSIAN, Kind.LAPLACIAN, Kind.LINEAR])
+def test_a_sample_from_kept_distances_is_that_from_its_rows(n, kind):
+    made = Gram(kind, draw("normal", n, MOST_DIRECT_COLUMNS + 1))
+    made.set_bandwidth(7.0)
+    rows = np.random.default_rng(0).permutation(n)[:150]
+    sample = made, rows, np.zeros(150), np.ones(150)
+    assert not made.has_all_distances
+    expected = small_batches.weighted_samples([sample])[0][1]
+    made.keep_distances()
+    pair_sums.off_diagonal_sums(made, made)
+    assert made.has_all_distances
+    assert small_batches.weighted_samples([sample])[0][1] == pytest.approx(expected, rel=1e-10)

@@ -271,13 +271,10 @@ cdef inline double kept_distance(const Points* points, size_t i, size_t j) noexc
     return points.cache[(offset * side + i // TILE) * TILE_SIZE + i % TILE * TILE + j % TILE]
 
 
-cdef void copy_cache(const Points* whole, const Py_ssize_t* rows,
-                     const Points* part) noexcept nogil:
-    """Fill the cache of some distinct rows from a complete one."""
-    cdef Py_ssize_t visit, first, second, i, j
-    for visit in range(visit_count(part.n)):
-        first, second = tile_of_visit(part.n, visit)
-        for i in range(tile_rows(part.n, first)):
-            for j in range((i + 1) * (first == second), tile_rows(part.n, second)):
-                part.cache[visit * TILE_SIZE + i * TILE + j] = kept_distance(
-                    whole, rows[first * TILE + i], rows[second * TILE + j])
+cdef void kept_row(const Points* points, Py_ssize_t i, const Py_ssize_t* others, Py_ssize_t count,
+                   double* out) noexcept nogil:
+    """K - shift between row i and some others, from a complete cache; padded to a whole STEP."""
+    cdef Py_ssize_t j
+    for j in range(round_up(count, STEP)):
+        out[j] = kept_distance(points, i, others[j]) if j < count else 0
+    finish_row(points, i, points, 0, 0, count, out, out)

@@ -11,7 +11,7 @@ from fasthsic._native.arena cimport CACHE_LINE, no_scratch, one_buffer
 from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport round_up
 from fasthsic._native.tiles.centre cimport central_point, centred_norms
-from fasthsic._native.tiles.filling cimport copy_cache, fill_cache, kernel_tile
+from fasthsic._native.tiles.filling cimport fill_cache, kernel_tile
 from fasthsic._native.tiles.points cimport (
     DELTA, GAUSSIAN, LAPLACIAN, LINEAR, PRECOMPUTED, TILE, TILE_ROOM, TILE_SIZE, Points,
     diagonal_entry, distance_scale, entry, entry_ns, tile_count, tile_rows, visit_count,
@@ -148,6 +148,12 @@ cdef class Gram:
     def keeps_distances(self):
         return self.points.cache != NULL
 
+    @property
+    def has_all_distances(self):
+        """Whether it keeps them, and a pass has made them."""
+        cdef Points* points = &self.points
+        return points.cache != NULL and memchr(points.cached, 0, visit_count(points.n)) == NULL
+
     cpdef set_bandwidth(self, double sigma):
         """Fix sigma, which only Gaussian and Laplacian kernels read, and choose the shift."""
         cdef Points* points = &self.points
@@ -194,16 +200,6 @@ cdef class Gram:
                               self.points.label_count, self.points.mismatch)
         part.points.scale, part.points.shift = self.points.scale, self.points.shift
         part.points.single = self.points.single
-        return part
-
-    def sample(self, const Py_ssize_t[::1] indices):
-        """As `take`, for a few rows that will meet each other: their kept distances come along."""
-        cdef Gram part = self.take(indices)
-        cdef Py_ssize_t visits = visit_count(part.points.n)
-        if self.points.cache and not memchr(self.points.cached, 0, visit_count(self.points.n)):
-            part.points.cached = <char*>memset(take_room(part, visits), 1, visits)
-            part.points.cache = <double*>take_room(part, visits * TILE_SIZE * sizeof(double))
-            copy_cache(&self.points, &indices[0], &part.points)
         return part
 
     cdef Gram view(self):

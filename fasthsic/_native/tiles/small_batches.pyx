@@ -16,8 +16,8 @@ cdef enum:
     MOST_MATRICES = 10  # the rungs of two ladders
 
 
-cdef inline double matrix_ns(const Points* points) noexcept:
-    return points.n * points.n * (1.5 + entry_ns(points) + 0.01 * points.n)
+cdef inline double matrix_ns(Py_ssize_t n, double each_entry_ns) noexcept:
+    return n * n * (1.5 + each_entry_ns + 0.01 * n)
 
 
 cdef struct Centring:
@@ -66,7 +66,7 @@ def u_centred_matrices(list grams, double noise, list counts=None, list least_me
         if counts and counts[k] is not None:
             view = counts[k]
             jobs[k].counts = &view[0]
-        total_ns += matrix_ns(&gram.points)
+        total_ns += matrix_ns(gram.points.n, entry_ns(&gram.points))
     run_tasks(centre_one, jobs, len(grams), total_ns / len(grams), one_buffer(TILE_ROOM))
     powers = np.zeros((len(grams), 4))
     cdef double[:, ::1] out = powers
@@ -78,6 +78,7 @@ def u_centred_matrices(list grams, double noise, list counts=None, list least_me
 
 cdef struct Sample:
     const Points* points  # or NULL, for a matrix that is filled already
+    const Py_ssize_t* rows  # (n,) to gather from its kept distances, or NULL for all its rows
     void* matrix  # a SmallMatrix, in and out
     const double* centring  # (n,)
     const double* weights  # (n,)
@@ -86,30 +87,39 @@ cdef struct Sample:
 
 cdef void weigh_one(void* data, Py_ssize_t index, int thread, void* tile) noexcept nogil:
     cdef Sample* job = <Sample*>data + index
-    if job.points:
+    if job.rows:
+        (<SmallMatrix>job.matrix).gather(job.points, job.rows, <double*>tile)
+    elif job.points:
         (<SmallMatrix>job.matrix).fill(job.points, <double*>tile)
     (<SmallMatrix>job.matrix).subtract(job.centring)
     (<SmallMatrix>job.matrix).sum_powers(job.weights, job.powers)
 
 
 def weighted_samples(list samples):
-    """For each (Gram or SmallMatrix, centring, weights) of some rows: a matrix and its four powers.
+    """For each (source, rows, centring, weights): the matrix of those rows, and its four powers.
 
-    An entry loses centring[i] + centring[j], and row i stands for weights[i] rows. The matrix is
-    left as sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those of the whole.
+    The source is a Gram of all rows, or the SmallMatrix itself. An entry loses centring[i] +
+    centring[j], and row i stands for weights[i] rows. The matrix is left as
+    sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those of the whole.
     """
     cdef Sample[MOST_MATRICES] jobs
     cdef const double[::1] centring, weights
+    cdef const Py_ssize_t[::1] rows
     cdef Py_ssize_t k
     cdef double total_ns = 0
     assert len(samples) <= MOST_MATRICES
-    matrices = []
-    for k, (source, centring, weights) in enumerate(samples):
-        jobs[k].points = &(<Gram>source).points if isinstance(source, Gram) else NULL
-        matrices.append(SmallMatrix(weights.shape[0]) if jobs[k].points else <SmallMatrix?>source)
-        jobs[k].matrix = <void*>matrices[k]
+    matrices, parts = [], []
+    for k, (source, rows, centring, weights) in enumerate(samples):
+        jobs[k].points, jobs[k].rows = NULL, NULL
+        if isinstance(source, Gram):
+            if source.has_all_distances:
+                jobs[k].rows = &rows[0]
+            parts.append(source if jobs[k].rows else source.take(rows))
+            jobs[k].points, source = &(<Gram>parts[len(parts) - 1]).points, SmallMatrix(len(rows))
+        matrices.append(source)
+        jobs[k].matrix = <void*><SmallMatrix?>source
         jobs[k].centring, jobs[k].weights = &centring[0], &weights[0]
-        total_ns += matrix_ns(jobs[k].points) if jobs[k].points else 0.01 * weights.shape[0] ** 3
+        total_ns += matrix_ns(len(rows), entry_ns(jobs[k].points) if jobs[k].points else 0)
     if samples:
         run_tasks(weigh_one, jobs, len(samples), total_ns / len(samples), one_buffer(TILE_ROOM))
     return [(matrices[k], jobs[k].powers) for k in range(len(samples))]

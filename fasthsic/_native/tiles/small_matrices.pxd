@@ -30,6 +30,8 @@ cdef class SmallMatrix:
 
     cdef void clear(self) noexcept nogil
     cdef void fill(self, const Points* points, double* tile) noexcept nogil
+    cdef void gather(self, const Points* points, const Py_ssize_t* rows,
+                     double* tile) noexcept nogil
     cdef void multiply(self, const double* vector, double* out) noexcept nogil
     cdef void subtract(self, const double* centring) noexcept nogil
     cdef Removed u_centre(self, const Points* points, const double* counts) noexcept nogil

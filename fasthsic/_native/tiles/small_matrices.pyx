@@ -18,7 +18,7 @@ from fasthsic._native.arena cimport (
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
-from fasthsic._native.tiles.filling cimport pair_tile
+from fasthsic._native.tiles.filling cimport kept_row, pair_tile
 from fasthsic._native.tiles.points cimport TILE, Points, diagonal_entry, tile_count, tile_rows
 
 cdef enum:
@@ -103,6 +103,16 @@ cdef class SmallMatrix:
                     row = self.buffers.upper + (first * TILE + i) * self.size + second * TILE
                     memcpy(row + start, tile + i * TILE + start,
                            (tile_rows(self.n, second) - start) * sizeof(double))
+
+    cdef void gather(self, const Points* points, const Py_ssize_t* rows,
+                     double* tile) noexcept nogil:
+        """As `fill`, for some distinct rows of a Gram that has all its distances."""
+        cdef Py_ssize_t i
+        self.clear()
+        for i in range(self.n - 1):
+            kept_row(points, rows[i], rows + i + 1, self.n - i - 1, tile)
+            memcpy(self.buffers.upper + i * self.size + i + 1, tile,
+                   (self.n - i - 1) * sizeof(double))
 
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
         """out = A @ vector, without `within`, four rows of the triangle at a time."""
