@@ -165,7 +165,7 @@ class KernelComparison(Comparison):
         least_rows = routes.LEAST_ROWS_FOR_FEATURE_CELLS
         on_cells = not self.n_basis and routes.suits_cells(chunk.n, least_rows)
         on_cells = on_cells and not chunk.count_missing(np.array([column]))[0]
-        numbers_a_row = 1 if on_cells else 18  # a column's usual factor, and its head
+        numbers_a_row = 3 if on_cells else 18  # with the head, and for a factor of usual rank
         count = len(self) + 1
         require_memory(8.0 * numbers_a_row * chunk.n * count, f"holding {count} features")
         if chunk.categorical[column] and (codes := category_codes(chunk, column)).max() > 0:
@@ -199,7 +199,7 @@ class KernelComparison(Comparison):
         of_rest = np.zeros((len(rest), 3))
         scores[sums.places, 0] = sums.relevance
         scores[rest] = self.targets.compare(chunk, columns[rest], 0, facts=of_rest)
-        facts[rest], facts[sums.places, 0], facts[sums.places, 2] = of_rest, sums.sigma, sums.norm
+        facts[rest], facts[sums.places, 0], facts[sums.places, 2] = of_rest, sums.sigma, -sums.norm
         return scores
 
     def __reduce__(self) -> tuple[object, ...]:

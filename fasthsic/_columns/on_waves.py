@@ -24,7 +24,7 @@ class WaveSums(NamedTuple):
     """Of the columns that suit waves. K is a column's normalised kernel, and L the target's."""
 
     places: np.ndarray  # among the columns that were asked for
-    norm: np.ndarray  # as in `Targets.compare`
+    norm: np.ndarray  # of the centred kernel, on the scale of the cells' features
     relevance: np.ndarray
     sigma: np.ndarray
     # The rest are 0 unless the null is asked for.

@@ -16,17 +16,18 @@ def comparison_of(X, count, categorical=()):
     return comparison, chunk
 
 
-@pytest.mark.parametrize("categorical", [(), (8,)])
-@pytest.mark.parametrize("n", [9, 301, 1 << 15, (1 << 15) + 1])
+@pytest.mark.parametrize(
+    ("n", "categorical"), [(9, ()), (301, ()), (301, (8,)), (4_100, ()), (30_000, ()), (100_001, ())]
+)
 def test_the_bound_is_one_and_the_rest_completes_it(n, categorical):
     rng = np.random.default_rng(0)
     z, noise = rng.normal(size=(2, n))
     columns = [z, z + noise, noise, z + 1e9, np.exp(z), z / noise, np.where(noise > 2, -999, z)]
     X = np.column_stack([*columns, np.where(noise > 0.5, np.nan, z), np.round(z).clip(-1, 1)])
-    X[0, :4] = np.nan if n > 301 else X[0, :4]  # so long, only a feature with gaps is a factor
     (comparison, chunk), every = comparison_of(X, 9, categorical), np.arange(9)
     whole = comparison(chunk, every)
-    for norms in None, np.zeros(9), comparison.score(chunk, every).norm * (1 - 1e-5):
+    as_from_waves = comparison.score(chunk, every).norm * np.where(every < 5, 1e-5 - 1, 1)
+    for norms in None, np.zeros(9), as_from_waves:
         bound, rest = (comparison(chunk, every, tier, norms=norms) for tier in (0, 1))
         np.testing.assert_allclose(bound + rest, whole, rtol=0, atol=1e-14)
         assert bound.min() >= 0 and rest.min() >= 0

@@ -65,6 +65,18 @@ def test_sixteen_rows_a_point(dtype, n):
     assert_all_agree(X, quantity(rng, X))
 
 
+@pytest.mark.parametrize("zeros", [9, 10, 16])
+@pytest.mark.parametrize("n", [63, 64])
+def test_dense_columns_that_are_mostly_zero_at_a_glance(n, zeros):
+    rng = np.random.default_rng(15)
+    X = np.column_stack([rng.normal(size=n), rng.integers(1, 4, n), -1.0 * (rng.random(n) < 0.5)])
+    X[: 4 * zeros : 4] = [0, 0, -0.0]
+    assert_all_agree(X, quantity(rng, X), categorical=[1])
+    for code in 0, 2:
+        found = Chunk(X, np.zeros(3, bool), missing_value=code).column(1)
+        np.testing.assert_array_equal(found, np.where(X[:, 1] == code, np.nan, X[:, 1]))
+
+
 def test_thirty_two_values():
     rng = np.random.default_rng(2)
     # With a zero, the sparse column stores one value fewer.

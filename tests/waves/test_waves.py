@@ -168,6 +168,10 @@ def test_which_columns_suit(suits, does_not):
     assert taken(np.hstack([suits, does_not, suits])) == [0, 2]
 
 
+def test_one_row_with_half_the_variance():
+    assert taken(np.hstack([spoiled(100, 7), spoiled(100, 14)]), robust=False) == [0]
+
+
 @pytest.mark.parametrize(("outermost", "suits"), [(23, True), (25, False)])
 def test_the_widest_range(outermost, suits):
     X = spoiled(20_000, np.linspace(-0.5, 0.5, 40) * outermost, slice(1, 41))

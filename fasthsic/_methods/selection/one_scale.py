@@ -51,9 +51,11 @@ def _resampled(
 
 def bulk_log_pvalues(sums: ColumnSums, level: float) -> np.ndarray:
     """From `first_sums`: NaN where more than Pearson III is needed, or a column passes `level`."""
-    _, rough, logs, _ = many_tails(sums.rows, sums.product, sums.side.table, sums.target_side.table)
+    x, y = sums.side.table, sums.target_side.table
+    deviation, rough, logs, _ = many_tails(sums.rows, sums.product, x, y)
     codes = choice.choose_null(logs, logs, rough, True, RESAMPLING.n_resamples, ROUGH_LEVEL)
-    return np.where((codes == choice.PEARSON3) & (logs < 0) & (np.exp(logs) > level), logs, np.nan)
+    in_bulk = (codes == choice.PEARSON3) & (deviation > 0) & (np.exp(logs) > level)
+    return np.where(in_bulk, logs, np.nan)
 
 
 def log_pvalues(

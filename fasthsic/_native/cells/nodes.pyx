@@ -257,13 +257,17 @@ cdef void leading_eigenvalues(const ShapeBuffers* buffers, Py_ssize_t count, dou
             if square[g * count + g] > square[best * count + best] * (1 + TIE):
                 best = g
         memcpy(image, square + best * count, 8 * count)
-        for _ in range(POWER_STEPS):
-            length = sqrt(dot(image, image, count))
-            if not length > least:
-                return
-            for g from 0 <= g < count by LANES:
-                store(vector + g, load(image + g) * (1 / length))
-            multiply(square, vector, count, image)
+        if not sqrt(dot(image, image, count)) > least:
+            return
+        for _ in range(POWER_STEPS - 1):  # too few to overflow, so with no wait for a length
+            multiply(square, image, count, vector)
+            image, vector = vector, image
+        length = sqrt(dot(image, image, count))
+        if not length > 0:
+            return
+        for g from 0 <= g < count by LANES:
+            store(vector + g, load(image + g) * (1 / length))
+        multiply(square, vector, count, image)
         length = dot(image, vector, count)
         multiply(buffers.acting, vector, count, image)
         out[k] = max(dot(image, vector, count), 0.0)

@@ -15,16 +15,16 @@ from fasthsic._native.cells.cell_pairs cimport (
 )
 from fasthsic._native.cells.classes cimport ClassTarget, carve_classes, class_product
 from fasthsic._native.cells.column cimport (
-    CATEGORICAL, INVALID, Group, SortedColumn, gap_indicator, has_gaps, has_kernel,
+    CATEGORICAL, INVALID, NUMERIC, Group, SortedColumn, gap_indicator, has_gaps, has_kernel,
 )
 from fasthsic._native.cells.panels cimport PanelTarget, carve_panels, panel_product
 from fasthsic._native.cells.pool cimport Pool
 from fasthsic._native.cells.sketch cimport (
-    HEAD, MOST_SKETCHED_ROWS, Sketch, carve_sketch, fill_sketch, hold_values, make_head,
-    sketch_bound, suits_sketch,
+    HEAD, MOST_SKETCHED_ROWS, Sketch, carve_sketch, head_of_panels, head_on_cells, sketch_bound,
+    sketch_column,
 )
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
-from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, measure
+from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, find_means, measure
 from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
 from fasthsic._native.reading.quotas cimport Quota, Quotas, quota_met, quota_of
 from fasthsic._native.runtime cimport max_threads
@@ -118,13 +118,21 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
         carve_sketch(arena, job.limits.n, &buffers.sketch)
 
 
-cdef double sort_and_measure(Entries* entries, Buffers* buffers) noexcept nogil:
-    """Get a column ready for `target_product`. Return its norm, or 0 if it has no kernel."""
-    sort_column(entries, &buffers.sorting, &buffers.column)
-    if not has_kernel(&buffers.column):
-        return 0
-    measure(&buffers.column, &buffers.spectrum)
-    return buffers.spectrum.norm
+cdef bint sort_and_measure(const Job* job, Entries* entries, double norm,
+                           Buffers* buffers) noexcept nogil:
+    """Get a column ready for `target_product`, given its entry of `norms`; False if it is 0."""
+    cdef SortedColumn* column = &buffers.column
+    buffers.spectrum.norm = 0
+    sort_column(entries, &buffers.sorting, column)
+    if not has_kernel(column):
+        return False
+    if norm > 0 and job.n_basis == 0:
+        buffers.spectrum.norm = norm
+        if column.form == NUMERIC and has_gaps(column):  # else products need only the norm
+            find_means(column, &buffers.spectrum)
+    else:
+        measure(column, &buffers.spectrum)
+    return buffers.spectrum.norm != 0
 
 
 cdef inline double tier_of(Tier tier, const AnyTarget* target, double sketched_norm,
@@ -133,7 +141,7 @@ cdef inline double tier_of(Tier tier, const AnyTarget* target, double sketched_n
     cdef Py_ssize_t head_panels = round_up(HEAD, LANES) // LANES
     cdef Py_ssize_t first = head_panels if tier == REST else 0
     cdef double bound = 0
-    if sketched_norm and target.kind == PANELS:
+    if sketched_norm and target.head:
         first, bound = 0, sketch_bound(&buffers.sketch, target.head, sketched_norm)
         if tier == BOUND:
             return bound
@@ -145,34 +153,30 @@ cdef inline double tier_of(Tier tier, const AnyTarget* target, double sketched_n
 cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
                          void* scratch) noexcept nogil:
     cdef const Job* job = <const Job*>data
+    cdef Buffers* buffers = <Buffers*>scratch
+    cdef const SortedColumn* column = &buffers.column
     cdef Py_ssize_t index = place // job.shares, share = place % job.shares
     cdef Py_ssize_t first = job.firsts[index] if job.firsts else 0
     cdef Py_ssize_t shares = min(job.shares, 1 + (job.targets.count - first) // LEAST_SHARE), t
+    cdef double* out = job.out + index * job.targets.count
+    cdef double norm = job.norms[job.selection[place]] if job.norms else 0, gained = 0
+    cdef bint sketched = norm < 0 and may_sketch(job) and not entries.rows, varies
     if share >= shares:
         return
-    cdef Buffers* buffers = <Buffers*>scratch
-    cdef const SortedColumn* column = &buffers.column
-    cdef double* out = job.out + index * job.targets.count
-    cdef double norm = job.norms[job.selection[place]] if job.norms else 0, gained = 0, measured
-    cdef bint is_held = may_sketch(job) and hold_values(entries, &buffers.sketch)
-    cdef bint all_panels = job.targets.most_classes == job.targets.most_cells == 0
-    if not (is_held and suits_sketch(entries.n, norm) and job.tier == BOUND and all_panels):
-        measured = sort_and_measure(entries, buffers)
+    if sketched:
+        sketch_column(entries, &buffers.sketch)
+    if not (sketched and job.tier == BOUND and job.targets.most_classes == 0):
+        varies = sort_and_measure(job, entries, norm, buffers)
+        if job.norms and norm == 0 and job.shares == 1:
+            job.norms[job.selection[place]] = buffers.spectrum.norm
         if job.facts:
-            job.facts[3 * index], job.facts[3 * index + 2] = column.sigma, measured
-            job.facts[3 * index + 1] = measured if column.form == CATEGORICAL else 0
-        if measured == 0:
+            job.facts[3 * index], job.facts[3 * index + 2] = column.sigma, buffers.spectrum.norm
+            job.facts[3 * index + 1] = buffers.spectrum.norm if column.form == CATEGORICAL else 0
+        if not varies:
             out[0] = NAN if column.form == INVALID else 0
             return
-        norm = norm or measured  # both tiers must find the same bound
-        if job.norms and job.shares == 1:
-            job.norms[job.selection[place]] = norm
-    if is_held and suits_sketch(entries.n, norm):
-        fill_sketch(entries.conventions.robust, &buffers.sketch)
-    else:
-        norm = 0
     for t from first + share <= t < job.targets.count by shares:
-        out[t] = tier_of(job.tier, job.targets.items + t, norm, buffers)
+        out[t] = tier_of(job.tier, job.targets.items + t, -norm * sketched, buffers)
         if quota_met(&job.quota, index, t, out[t], &gained):
             break
 
@@ -231,6 +235,8 @@ cdef class Targets:
         if isinstance(array, tuple):
             target.kind, n = CELLS, len(array[0])
             owner = prepare_cell_target(array[0], array[1], &target.cells)
+            if n <= MOST_SKETCHED_ROWS:
+                target.head = head_on_cells(array[0], array[1], self.pool)
         elif array.ndim == 1:
             target.kind, n, missing = CLASSES, len(array), array < 0
             if missing.any():
@@ -240,10 +246,12 @@ cdef class Targets:
                 owner = set_classes(array, &target.classes)
         else:
             target.kind, n, panels = PANELS, array.shape[1], array
-            owner, target.head = (array, self.pool), make_head(panels, self.pool)
+            owner = array
+            if n <= MOST_SKETCHED_ROWS:
+                target.head = head_of_panels(panels, self.pool)
             if len(array):
                 target.panels = PanelTarget(&panels[0, 0, 0], panels.shape[0])
-        self.frozen = self.frozen.extended(target, n, owner)
+        self.frozen = self.frozen.extended(target, n, (owner, self.pool))
         self.arrays.append(array)
 
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
@@ -251,9 +259,9 @@ cdef class Targets:
         """(selected columns, targets): NHSIC; or a cheap lower bound, tier 0; or the rest, tier 1.
 
         Targets that `quotas` skips get 0, and an invalid column gets NaN for target 0. `norms`
-        (chunk.d,), to 1e-5 or else 0, save the bound from sorting; the zeros are filled in. For
-        the whole, `facts` (selected columns, 3) gets each one's sigma; for categories, the trace of
-        their normalised kernel; and its norm.
+        (chunk.d,) keeps work from one call to the next: each is 0 until known, or negated if it is
+        from waves, and so good only for a sketch. For the whole, `facts` (selected columns, 3) gets
+        each one's sigma; for categories, the trace of their normalised kernel; and its norm.
         """
         cdef FrozenTargets frozen = self.frozen
         cdef Py_ssize_t[::1] repeated
@@ -283,7 +291,7 @@ cdef class Targets:
             if job.targets.items[t].kind != PANELS:
                 panels += 6
             else:
-                panels += 0.5 if job.tier == BOUND else 1.5 * job.targets.items[t].panels.count
+                panels += 0.7 if job.tier == BOUND else 1.5 * job.targets.items[t].panels.count
         visit_columns(compare_column, &job, chunk, selection, 5 + panels / job.shares,
                       800 + 60 * panels / job.shares + 20 * job.targets.most_classes,
                       Scratch(sizeof(Buffers), carve, &job))

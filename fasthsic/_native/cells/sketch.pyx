@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_bytes, take_doubles
 from fasthsic._native.cells.pool cimport Pool
@@ -20,15 +20,14 @@ from fasthsic._native.lanes cimport (
     FLOATS, float_vec, keep_in_register, load_floats, squared_lane_sums, store_floats, zero_floats,
 )
 from fasthsic._native.reading.chunks cimport Entries, widen_bytes
-from fasthsic._native.reading.column_scale cimport Sample, Scale, measure_scale, scaled
+from fasthsic._native.reading.column_scale cimport Sample, Scale, measure_scale
 from fasthsic._native.simd cimport LANES, STEP, exp_minus, round_up
 
 cdef enum:
+    RUN = 4096  # rows in one chain of additions, so that its rounding stays within the margin
     TERMS = 3  # of each feature's polynomial in z^2
 
 cdef double RHO = (3 - math.sqrt(5)) / 2  # the f_k are then orthogonal over a normal column
-# A column with more rows for its norm has much of that in tails that the sketch does not reach.
-cdef double MOST_ROWS_A_NORM = 5
 # The bound is lowered by this share and then this much, which cover an error of 1e-4 in its root.
 cdef double MARGIN_SHARE = 1e-3, MARGIN = 1e-5
 
@@ -57,11 +56,48 @@ for _index, _coefficient in enumerate(_leading_polynomials().flat):
     POLYNOMIALS[_index] = _coefficient
 
 
-cdef const float* make_head(const double[:, :, ::1] panels, Pool pool) except? NULL:
-    """A target's leading features, laid out like a sketch; NULL if it is too long for one."""
+cdef void carve_sketch(Arena* arena, Py_ssize_t n, Sketch* sketch) noexcept nogil:
+    sketch.n, sketch.envelope = n, take_doubles(arena, n + STEP)
+    sketch.features = <float*>take_bytes(arena, HEAD * round_up(n, FLOATS) * sizeof(float))
+
+
+cdef void fill_sketch(const double* values, double origin, double factor,
+                      const Sketch* sketch) noexcept nogil:
+    """For z = (value - origin) * factor. The features are not centred, as a target is."""
+    cdef Py_ssize_t n = sketch.n, stride = round_up(n, FLOATS), i, k
+    cdef double* envelope = sketch.envelope
+    cdef float* out = sketch.features
+    cdef const float* terms
+    cdef float_vec even, odd, square
+    cdef double z
+    for i in range(n):
+        z = (values[i] - origin) * factor
+        out[i], envelope[i] = <float>z, z * z
+    memset(out + n, 0, (stride - n) * sizeof(float))
+    memset(envelope + n, 0, STEP * sizeof(double))
+    exp_minus(envelope, envelope, n, -(1 - RHO) / 2, 0)
+    for i in range(stride):
+        out[stride + i] = <float>envelope[i]
+    for i from 0 <= i < stride by FLOATS:
+        odd, even = load_floats(out + i), load_floats(out + stride + i)
+        square, odd = odd * odd, odd * even
+        for k in range(HEAD):
+            terms = POLYNOMIALS + k * TERMS
+            store_floats(out + k * stride + i, (even if 2 * k < HEAD else odd)
+                         * ((square * terms[2] + terms[1]) * square + terms[0]))
+
+
+cdef void sketch_column(Entries* entries, const Sketch* sketch) noexcept nogil:
+    """One that suits waves: so it is finite, has no wild value, and is of a usual size."""
+    cdef Sample sample = Sample(entries.values, NULL, entries.n, 0, 0)
+    widen_bytes(entries)
+    cdef Scale scale = measure_scale(&sample, False)
+    fill_sketch(entries.values, scale.centre, 1 / scale.deviation, sketch)
+
+
+cdef const float* head_of_panels(const double[:, :, ::1] panels, Pool pool) except NULL:
+    """A target's leading features, laid out like a sketch."""
     cdef Py_ssize_t n = panels.shape[1], stride = round_up(n, FLOATS), i, k
-    if n > MOST_SKETCHED_ROWS:
-        return NULL
     cdef float* out = <float*>pool.take(HEAD * stride // 2)
     memset(out, 0, HEAD * stride * sizeof(float))
     for k in range(min(<Py_ssize_t>HEAD, panels.shape[0] * LANES)):
@@ -70,85 +106,51 @@ cdef const float* make_head(const double[:, :, ::1] panels, Pool pool) except? N
     return out
 
 
-cdef void carve_sketch(Arena* arena, Py_ssize_t n, Sketch* sketch) noexcept nogil:
-    sketch.n = n
-    sketch.values, sketch.envelope = take_doubles(arena, n + STEP), take_doubles(arena, n + STEP)
-    sketch.features = <float*>take_bytes(arena, HEAD * round_up(n, FLOATS) * sizeof(float))
+cdef const float* head_on_cells(const double[::1] coordinates, double norm, Pool pool) except NULL:
+    """The same for a target on cells: its own sketch, centred and normalised."""
+    cdef Py_ssize_t n = coordinates.shape[0], stride = round_up(n, FLOATS)
+    cdef double[::1] envelope = np.empty(n + STEP)
+    cdef Sketch sketch = Sketch(n, &envelope[0], <float*>pool.take(HEAD * stride // 2))
+    fill_sketch(&coordinates[0], np.mean(coordinates), 1, &sketch)
+    features = np.asarray(<float[:HEAD * stride]>sketch.features).reshape(HEAD, stride)
+    features -= features[:, :n].mean(axis=1, dtype=np.float64, keepdims=True)
+    features[:, n:] = 0
+    features /= math.sqrt(norm)
+    return sketch.features
 
 
-cdef bint hold_values(Entries* entries, Sketch* sketch) noexcept nogil:
-    """Copy a dense column of numbers, which sorting would overwrite; return whether it is one."""
-    if entries.rows or entries.categorical:
-        return False
-    widen_bytes(entries)
-    memcpy(sketch.values, entries.values, sketch.n * sizeof(double))
-    return True
-
-
-cdef bint suits_sketch(Py_ssize_t n, double norm) noexcept nogil:
-    return n <= MOST_ROWS_A_NORM * norm
-
-
-cdef void fill_gaps(float* feature, Py_ssize_t n, Py_ssize_t missing) noexcept nogil:
-    """Give each row that is NaN the mean of the others."""
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        total += feature[i] if feature[i] == feature[i] else 0
-    cdef float mean = <float>(total / (n - missing))
-    for i in range(n):
-        feature[i] = feature[i] if feature[i] == feature[i] else mean
-
-
-cdef void fill_sketch(bint robust, Sketch* sketch) noexcept nogil:
-    """From the values of a valid column. The features are not centred, as a target is."""
-    cdef Py_ssize_t n = sketch.n, stride = round_up(n, FLOATS), i, k
-    cdef Sample sample = Sample(sketch.values, NULL, n, 0, 0)
-    cdef Scale scale = measure_scale(&sample, robust)
-    cdef double* z = sketch.values
-    cdef double* envelope = sketch.envelope
-    cdef float* out = sketch.features
-    cdef const float* terms
-    cdef float_vec even, odd, square
-    for i in range(n):
-        z[i] = scaled(&scale, z[i]) - scale.mean
-        envelope[i] = z[i] * z[i]
-    memset(z + n, 0, STEP * sizeof(double))
-    memset(envelope + n, 0, STEP * sizeof(double))
-    exp_minus(envelope, envelope, n, -(1 - RHO) / 2, 0)
-    for i in range(stride):
-        out[i], out[stride + i] = <float>z[i], <float>envelope[i]
-    for i from 0 <= i < stride by FLOATS:
-        odd, even = load_floats(out + i), load_floats(out + stride + i)
-        square, odd = odd * odd, odd * even
+cdef inline void add_run(const float* features, const float* two, Py_ssize_t stride,
+                         Py_ssize_t rows, float_vec* totals) noexcept nogil:
+    """Add the products of HEAD features with two others to `totals` (2, HEAD), lane by lane."""
+    cdef float_vec[2 * HEAD] sums
+    cdef float_vec[2] pair
+    cdef float_vec feature
+    cdef Py_ssize_t i, j, k
+    for k in range(2 * HEAD):
+        sums[k] = zero_floats()
+    for i from 0 <= i < rows by FLOATS:
+        for j in range(2):
+            pair[j] = load_floats(two + j * stride + i)
+            keep_in_register(pair[j])
         for k in range(HEAD):
-            terms = POLYNOMIALS + k * TERMS
-            store_floats(out + k * stride + i, (even if 2 * k < HEAD else odd)
-                         * ((square * terms[2] + terms[1]) * square + terms[0]))
-    if scale.missing:
-        for k in range(HEAD):
-            fill_gaps(out + k * stride, n, scale.missing)
+            feature = load_floats(features + k * stride + i)
+            keep_in_register(feature)
+            for j in range(2):
+                sums[j * HEAD + k] += feature * pair[j]
+    for k in range(2 * HEAD):
+        totals[k] += sums[k]
 
 
 cdef double sketch_bound(const Sketch* sketch, const float* head, double norm) noexcept nogil:
     """For a column with this norm, and the `head` of a target's factor."""
-    cdef Py_ssize_t stride = round_up(sketch.n, FLOATS), first, i, j, k
-    cdef const float* features = sketch.features
+    cdef Py_ssize_t stride = round_up(sketch.n, FLOATS), half, first, k
     cdef float_vec[2 * HEAD] sums
-    cdef float_vec[2] pair
-    cdef float_vec feature
     cdef double total = 0
-    for first from 0 <= first < HEAD by 2:  # so many sums fit in registers
+    for half in range(2):  # so many sums fit in registers
         for k in range(2 * HEAD):
             sums[k] = zero_floats()
-        for i from 0 <= i < stride by FLOATS:
-            for j in range(2):
-                pair[j] = load_floats(head + (first + j) * stride + i)
-                keep_in_register(pair[j])
-            for k in range(HEAD):
-                feature = load_floats(features + k * stride + i)
-                keep_in_register(feature)
-                for j in range(2):
-                    sums[j * HEAD + k] += feature * pair[j]
+        for first from 0 <= first < stride by RUN:
+            add_run(sketch.features + first, head + 2 * half * stride + first, stride,
+                    min(<Py_ssize_t>RUN, stride - first), sums)
         total += squared_lane_sums(sums) + squared_lane_sums(sums + <int>HEAD)
     return max(total / norm * (1 - MARGIN_SHARE) - MARGIN, 0.0)

@@ -15,6 +15,7 @@ cdef struct Spectrum:
 
 cdef void carve_spectrum(Arena* arena, Py_ssize_t n, Py_ssize_t n_basis,
                          Spectrum* spectrum) noexcept nogil
+cdef void find_means(const SortedColumn* column, Spectrum* spectrum) noexcept nogil
 cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil
 cdef Py_ssize_t leading_directions(const SortedColumn* column, Spectrum* spectrum, double tolerance,
                                    double* image, double* out) noexcept nogil

@@ -135,6 +135,33 @@ cdef void project_covariance(Py_ssize_t rank, Spectrum* spectrum) noexcept nogil
             spectrum.covariance[i] = projected[i % rank * rank + i // rank]
 
 
+cdef void find_means(const SortedColumn* column, Spectrum* spectrum) noexcept nogil:
+    """Fill the means alone, at a small part of the cost of `measure`."""
+    cdef const Group* group
+    cdef vec[POWERS] sums
+    cdef vec power
+    cdef Py_ssize_t stride = column.stride, g, i, p
+    cdef double share = 1.0 / column.observed
+    memset(spectrum.means, 0, column.rank * sizeof(double))
+    for g in range(column.cells):
+        group = column.groups + g
+        for p in range(POWERS):
+            sums[p] = splat(0)
+        for i from group.first <= i < group.first + group.count by LANES:
+            sums[4] += load(column.powers + 3 * stride + i)
+            for p in range(3):
+                power = load(column.powers + p * stride + i)
+                sums[1 + p] += power
+                sums[5 + p] += power * load(column.powers + 3 * stride + i)
+        for p in range(POWERS):
+            add_scaled(spectrum.means + group.band, BY_POWER + p * BAND,
+                       share * (lane_sum(sums[p]) if p else group.count), BAND)
+    for g in range(column.cells, column.group_count):
+        group = column.groups + g
+        add_scaled(spectrum.means + group.band, features_of_point(column, g), share * group.count,
+                   BAND)
+
+
 cdef void measure(const SortedColumn* column, Spectrum* spectrum) noexcept nogil:
     """Fill the spectrum of a column that has a kernel."""
     cdef Py_ssize_t rank = column.rank, g, i

@@ -29,6 +29,8 @@ cdef enum:
     GATHER_BYTES = 4 << 20  # so that gathered columns are still in the cache when visited
     TASKS_A_THREAD = 8  # so that threads finish together
     GATHER_TASK_NS = 50_000_000  # Ctrl-C is seen only between tasks
+    GLANCE = 16  # rows of a dense column, which tell whether most are 0
+    LEAST_ZEROS = 10  # of those; it then pays to leave the zeros out
     TAKEN_TOGETHER = 32  # GATHER_ROW_BYTES of float64
 
 
@@ -184,8 +186,8 @@ cdef struct Walk:
 cdef struct ReadingBuffers:
     double* values  # (n + PADDING,)
     char* gathered  # (together, stride)
-    int32_t* distinct_rows  # (n,), and the next: only for sparse columns
-    int32_t* entry_of_row
+    int32_t* distinct_rows  # (n,)
+    int32_t* entry_of_row  # (n,): only for sparse columns
     double* expanded  # (n + PADDING,): only for sparse columns whose zeros are missing
     void* for_visit
 
@@ -196,8 +198,8 @@ cdef void carve_reading(const void* data, Arena* arena, void* out) noexcept nogi
     cdef Py_ssize_t n = walk.matrix.n
     buffers.values = take_doubles(arena, n + PADDING)
     buffers.gathered = <char*>take_bytes(arena, walk.together * walk.stride)
+    buffers.distinct_rows = take_int32(arena, n)
     if walk.matrix.starts:
-        buffers.distinct_rows = take_int32(arena, n)
         buffers.entry_of_row = take_int32(arena, n)
         if walk.matrix.conventions.codes[0] == 0:
             buffers.expanded = take_doubles(arena, n + PADDING)
@@ -210,13 +212,13 @@ cdef inline Py_ssize_t gathered_stride(Py_ssize_t n, Py_ssize_t itemsize) noexce
 
 
 cdef size_t most_reading_bytes(Py_ssize_t n) noexcept nogil:
-    """A bound on what `visit_columns` adds to a thread's scratch: the values, and those gathered.
+    """A bound on what `visit_columns` adds to a thread's scratch: values, rows, and those gathered.
 
     The buffers of a sparse column are smaller than two gathered columns.
     """
     cdef Py_ssize_t column = gathered_stride(n, sizeof(double))
-    return column + max(LEAST_TOGETHER * column,
-                        min(MOST_TOGETHER * column, <Py_ssize_t>GATHER_BYTES))
+    return 2 * column + max(LEAST_TOGETHER * column,
+                            min(MOST_TOGETHER * column, <Py_ssize_t>GATHER_BYTES))
 
 
 cdef bint merge_entries(const Matrix* matrix, Py_ssize_t start, Py_ssize_t stop,
@@ -273,6 +275,25 @@ cdef void read_dense(const Matrix* matrix, const char* source, bint gathered,
         to_double(source, matrix.dtype, matrix.n, entries.values)
 
 
+cdef void leave_out_zeros(int32_t* rows, Entries* entries) noexcept nogil:
+    """Make a long column of wide numbers sparse, if a glance finds it mostly 0."""
+    cdef double* values = entries.values
+    cdef Py_ssize_t n = entries.n, count = 0, i
+    if entries.bytes or n < 4 * GLANCE or entries.conventions.codes[0] == 0:
+        return
+    for i in range(GLANCE):
+        count += values[i * (n // GLANCE)] == 0
+    if count < LEAST_ZEROS:
+        return
+    count = 0
+    for i in range(n):
+        rows[count] = i
+        count += values[i] != 0
+    for i in range(count):
+        values[i] = values[rows[i]]
+    entries.rows, entries.count = rows, count
+
+
 cdef void mark_missing(const ReadingBuffers* buffers, Entries* entries) noexcept nogil:
     """Turn the codes into NaN. A byte is left for its reader to recognise."""
     cdef double code = entries.conventions.codes[0], twin = entries.conventions.codes[1]
@@ -307,6 +328,8 @@ cdef void visit_some(void* data, Py_ssize_t task, int thread, void* scratch) noe
         elif not read_sparse(matrix, columns[k], buffers, &entries):
             walk.rows_outside = True
             return
+        if matrix.starts == NULL:
+            leave_out_zeros(buffers.distinct_rows, &entries)
         if not isnan(matrix.conventions.codes[0]):
             mark_missing(buffers, &entries)
         walk.visit(walk.job, first + k, &entries, buffers.for_visit)

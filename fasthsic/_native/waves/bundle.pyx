@@ -22,6 +22,9 @@ cdef enum:
 cdef double GAP = 5  # between the ends, around the circle; their kernel gains exp(-12.5) = 4e-6
 cdef double LAST_WAVE = 5.1  # the frequency past which a wave has under 1e-6 of the kernel
 cdef double LAST_MOMENT = 7.3  # the same for the kernel's square, which gives the norm
+# One row that has this share of the variance leaves the others in a clump, which would be found not
+# to suit only after all the work. Its distance is the range, beyond that of a few normal rows.
+cdef double LONE_SHARE = 0.5, USUAL_SQUARED_RANGE = 25
 cdef double LEAST_RANGE = 1e-100, MOST_RANGE = 1e100  # whose squares are far from either limit
 
 cdef struct Spread:
@@ -147,7 +150,8 @@ cdef void read_bundle(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_
         bundle.frequency[k] = 2 * M_PI / (deviations + GAP)
         # NaN and infinity fail these tests too.
         bundle.suits[k] = (k < count and LEAST_RANGE < span < MOST_RANGE
-                           and LAST_WAVE < bundle.frequency[k] * (MOST_WAVES + 1))
+                           and LAST_WAVE < bundle.frequency[k] * (MOST_WAVES + 1)
+                           and deviations * deviations < LONE_SHARE * n + USUAL_SQUARED_RANGE)
         if not bundle.suits[k]:
             bundle.frequency[k] = 1
         unit[k], arc[k] = 1 / span, deviations * bundle.frequency[k] / 2
