@@ -16,11 +16,11 @@ from fasthsic._native.simd cimport dot
 cdef double HORIZON_STEPS = 2
 cdef double LEAST_HORIZON = 0.02
 # A bound is tightened to this share of the penalty below it, so that it lasts for some steps.
-CLEARANCE = 0.4
+CLEARANCE = 0.5
 
 cdef enum:
     # One of this many lowest bounds is usually the next to enter, and its step rules out others.
-    FRONT_RUNNERS = 2
+    FRONT_RUNNERS = 3
     # Watched features are added by this many and a half, so a wide horizon does not take in all.
     LEAST_NEWLY_WATCHED = 64
 
