@@ -17,7 +17,8 @@ def comparison_of(X, count, categorical=()):
 
 
 @pytest.mark.parametrize(
-    ("n", "categorical"), [(9, ()), (301, ()), (301, (8,)), (4_100, ()), (30_000, ()), (100_001, ())]
+    ("n", "categorical"),
+    [(9, ()), (301, ()), (301, (8,)), (4_100, ()), (30_000, ()), (100_001, ())],
 )
 def test_the_bound_is_one_and_the_rest_completes_it(n, categorical):
     rng = np.random.default_rng(0)
