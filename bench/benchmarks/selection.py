@@ -68,6 +68,9 @@ class Estimators:
     def setup(self):
         self.X, self.y = selection_problem(1_000, 2_000)
 
+    def time_long_path(self):
+        fasthsic.hsic_lasso(self.X[:150], self.y[:150], 100)
+
     def time_land(self):
         fasthsic.hsic_lasso(self.X, self.y, 20, n_basis=10)
 

@@ -94,9 +94,9 @@ cdef void finish_half(const Job* job, Buffers* buffers, Py_ssize_t first,
         find_shape(bundle, half, &shape)
     cdef double norm
     for k in range(LANES):
-        norm = lane(half.norm, k) * bundle.n
-        if not (bundle.suits[first + k] and lane(half.norm, k) >= LEAST_NORM
-                and lane(product, k) / norm <= MOST_NHSIC_A_NORM * lane(half.norm, k)):
+        norm = half.norm[k] * bundle.n
+        if not (bundle.suits[first + k] and half.norm[k] >= LEAST_NORM
+                and lane(product, k) / norm <= MOST_NHSIC_A_NORM * half.norm[k]):
             continue
         out[first + k].norm = sqrt(2 * M_PI) * norm
         out[first + k].relevance = lane(product, k) / norm

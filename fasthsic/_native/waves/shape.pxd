@@ -1,5 +1,5 @@
 from fasthsic._native.arena cimport Arena
-from fasthsic._native.simd cimport vec
+from fasthsic._native.simd cimport LANES, vec
 from fasthsic._native.waves.bundle cimport Bundle
 from fasthsic._native.waves.sums cimport WaveSums
 
@@ -12,7 +12,7 @@ cdef struct Half:
     vec* weights  # (MOST_WAVES,): w_k, or 0 past a lane's last
     vec* means  # (MOST_MOMENTS + 1, 2): of the cosine and sine of each wave, from 0; likewise
     vec* covariance  # (2 waves, 2 waves): of the features, over the rows
-    vec norm  # of that, which is |HKH|_F / n
+    double[LANES] norm  # of that, which is |HKH|_F / n
     vec* grid  # scratch for the shape
 
 cdef struct LaneShape:

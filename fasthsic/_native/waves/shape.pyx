@@ -11,7 +11,7 @@ from libc.string cimport memset
 from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.lanes cimport FLOATS
 from fasthsic._native.simd cimport (
-    LANES, STEP, exp_minus, keep_if_equal, lane, load, round_up, splat, vec, vector_sqrt,
+    LANES, STEP, exp_minus, keep_if_equal, lane, load, round_up, splat, store, vec, vector_sqrt,
 )
 from fasthsic._native.waves.bundle cimport MOST_MOMENTS, MOST_WAVES, Bundle
 from fasthsic._native.waves.sums cimport WaveSums
@@ -90,7 +90,7 @@ cdef void measure_half(const Bundle* bundle, const WaveSums* sums, Py_ssize_t fi
                     half.covariance[(2 * j - 2 + a) * size + 2 * k - 2 + b] = entry
                     half.covariance[(2 * k - 2 + b) * size + 2 * j - 2 + a] = entry
                     squares += entry * entry * (1.0 if j == k else 2.0)
-    half.norm = vector_sqrt(squares)
+    store(half.norm, vector_sqrt(squares))
 
 
 cdef vec trace_of_cube(const vec* matrix, Py_ssize_t size) noexcept nogil:
@@ -124,7 +124,7 @@ cdef void shape_on_grid(const Bundle* bundle, const Half* half, Py_ssize_t count
     cdef vec* offsets = sums + <int>LARGEST_GRID  # what U-centring takes from its row and column
     cdef vec* excesses = offsets + <int>LARGEST_GRID  # D times the weight
     cdef vec* kernel = excesses + <int>LARGEST_GRID  # by steps around the circle, and twice around
-    cdef vec unit = 1 / (half.norm * n), total = splat(0), mean = splat(0), wave, entry, term
+    cdef vec unit = 1 / (load(half.norm) * n), total = splat(0), mean = splat(0), wave, entry, term
     cdef vec diagonal, excess, weighted
     cdef vec[3] powers
     cdef Py_ssize_t g, h, k, at
@@ -187,12 +187,13 @@ cdef void find_shape(const Bundle* bundle, const Half* half, LaneShape* shape) n
     cdef Py_ssize_t size = 2 * half.waves, count, k
     cdef double[LANES] chosen
     cdef Py_ssize_t[LANES] grids
+    cdef vec norm = load(half.norm)
     cdef bint is_wanted
     memset(shape, 0, sizeof(LaneShape))
     for k in range(size):
         shape.trace += half.covariance[k * size + k]
-    shape.trace /= half.norm
-    shape.triangles = trace_of_cube(half.covariance, size) / (half.norm * half.norm * half.norm)
+    shape.trace /= norm
+    shape.triangles = trace_of_cube(half.covariance, size) / (norm * norm * norm)
     for k in range(LANES):
         grids[k] = grid_size(bundle, half, k)
     for count from GRID_STEP <= count <= LARGEST_GRID by GRID_STEP:
