@@ -160,6 +160,7 @@ class KernelComparison(Comparison):
         if isinstance(prepared, OnTiles):
             self._on_tiles[len(self)] = prepared
         self.targets.append(prepared.for_core())
+        self._on_waves = None
 
     def add_column(self, chunk: Chunk, column: int, tolerance: float) -> float:
         least_rows = routes.LEAST_ROWS_FOR_FEATURE_CELLS
@@ -175,6 +176,7 @@ class KernelComparison(Comparison):
         else:
             panels = column_panels(chunk, column, self.n_basis, tolerance, self.targets.pool)
             self.targets.append(panels)
+        self._on_waves = None
         return 1.0
 
     def __call__(
@@ -193,7 +195,7 @@ class KernelComparison(Comparison):
         return scores
 
     def _quick_whole(self, chunk: Chunk, columns: np.ndarray, facts: np.ndarray) -> np.ndarray:
-        if not (sums := len(self) == 1 and self._on_waves and self._on_waves.sums(chunk, columns)):
+        if not (sums := self._on_waves and self._on_waves.sums(chunk, columns)):
             return self(chunk, columns, facts=facts)
         scores, rest = np.empty((len(columns), 1)), others_than(sums.places, len(columns))
         of_rest = np.zeros((len(rest), 3))

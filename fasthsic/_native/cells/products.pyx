@@ -91,7 +91,7 @@ cdef struct Job:
     Py_ssize_t shares  # how often `selection` repeats each column, for threads to share its targets
     const Py_ssize_t* firsts  # (selected columns,): the first target of each; or NULL for 0
     Quota quota
-    double* norms  # in and out: for each column of the chunk, 0 until known; or NULL
+    double* norms  # in and out: for each column of the chunk, as `compare` says; or NULL
     double* out  # (selected columns, targets), 0 on entry
     double* facts  # (selected columns, 3), 0 on entry; or NULL
 
