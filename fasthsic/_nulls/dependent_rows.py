@@ -5,8 +5,6 @@ some `parts` P, of shape (products, parts): the sums within each group, or under
 """
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,21 +17,6 @@ NEAR_SHARE = 0.1
 # A longer series is cut into segments, all shifted alike. That leaves thousands of shifts, and
 # keeps the transforms in the cache.
 MOST_SEGMENT_ROWS = 1 << 13
-
-
-class Groups(NamedTuple):
-    """Rows that belong together."""
-
-    codes: np.ndarray  # (n,), counting from 0
-    sizes: np.ndarray  # (groups,)
-
-    @classmethod
-    def of(cls, codes: np.ndarray) -> "Groups":
-        return cls(codes, np.bincount(codes))
-
-    def parts(self, products: Iterable[np.ndarray]) -> np.ndarray:
-        """From each product's values in the rows."""
-        return np.array([np.bincount(self.codes, values, len(self.sizes)) for values in products])
 
 
 class Spectra:

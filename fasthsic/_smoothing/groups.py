@@ -1,7 +1,7 @@
 """Partitions of the rows by labels, by repeated numbers, and by combinations of those."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 
@@ -47,7 +47,7 @@ class Groups:
         """The degrees of freedom that the fitted means use."""
         return float(self.counts @ self.shares)
 
-    def sums(self, values: np.ndarray) -> np.ndarray:
+    def sums(self, values: Iterable[np.ndarray]) -> np.ndarray:
         """(rows of `values`, groups)."""
         return np.array([np.bincount(self.codes, row) for row in values]).reshape(-1, len(self))
 

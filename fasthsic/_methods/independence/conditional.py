@@ -55,12 +55,12 @@ def conditional_hsic_test(
 ) -> HSICTestResult:
     """Test whether X and Y are independent given Z.
 
-    Kernel features of X and of Y are each regressed on Z: on lines, Gaussians, nodes of trees, and
-    the groups that labels and repeated values form, as far as the data ask for them. With Rx and Ry
-    the Gram matrices of the residuals, the statistic is ``sum(Rx * Ry * (1 + Kz)) / (n - 1)^2``,
-    kept to its leading components. Kz, a centred kernel on Z, lets it see effects whose sign
-    depends on Z. The null is a weighted sum of chi-squares. Time and memory are linear in n, and
-    nothing is random.
+    Kernel features of X and of Y are each regressed on Z: on lines, Gaussians, nodes of trees,
+    small neural nets, and the groups that labels and repeated values form, as far as the data ask
+    for them. With Rx and Ry the Gram matrices of the residuals and Kz a centred kernel on Z, one
+    statistic is ``sum(Rx * Ry) / (n - 1)^2``. The other, ``sum(Rx * Ry * Kz) / (n - 1)^2``, sees
+    effects whose sign depends on Z. Each has a weighted sum of chi-squares as its null, and their
+    p-values are joined. Time and memory are linear in n, and every run gives the same result.
 
     Parameters
     ----------
@@ -80,9 +80,9 @@ def conditional_hsic_test(
     Returns
     -------
     HSICTestResult
-        `sigma_x` and `sigma_y` are on the scale of standardised residuals, and `n_basis` is the
-        larger of the two residuals' ranks. If Z determines X or Y, the statistic is 0 and the
-        p-value 1.
+        `statistic` and `null_tail` describe the stronger of the two statistics. `sigma_x` and
+        `sigma_y` are on the scale of standardised residuals, and `n_basis` is the larger of the two
+        residuals' ranks. If Z determines X or Y, the statistic is 0 and the p-value 1.
 
     Raises
     ------

@@ -52,8 +52,8 @@ def features_test(x: Features, y: Features, rows: Rows, rank: int) -> HSICTestRe
     else:
         # Centring takes a group's share of the rows from the variance of each of its features, but
         # only once from that of the sum of their products.
-        parts = rows.groups.parts(x.rows[a] * y.rows[b] for a, b in zip(i, j, strict=True))
-        parts /= np.sqrt(1 - rows.groups.sizes / n)
+        parts = rows.groups.sums(x.rows[a] * y.rows[b] for a, b in zip(i, j, strict=True))
+        parts /= np.sqrt(1 - rows.groups.counts / n)
     return result_of_parts(sums / (n - 1), parts / (n - 1), sigmas, rank)
 
 

@@ -89,10 +89,10 @@ def _parts(
     if rows.groups is not None:
         inflation = np.maximum(x.freedom, y.freedom) ** -0.5
         factors = zip(*chosen, strict=True)
-        parts = rows.groups.parts(
+        parts = rows.groups.sums(
             x.features[i] * y.features[j] * given.factor[k] * inflation for i, j, k in factors
         )
-        return parts / np.sqrt(1 - (rows.groups.sizes - 1) / n)
+        return parts / np.sqrt(1 - (rows.groups.counts - 1) / n)
     pairs, places = np.unique([chosen.j, chosen.k], axis=1, return_inverse=True)
     right, places = y.features[pairs[0]] * given.factor[pairs[1]], places.ravel()
     parts = shifted_parts(Spectra(x.features), Spectra(right), chosen.i, places)

@@ -12,8 +12,9 @@ from fasthsic._gram.kernel import Kernel
 from fasthsic._input.options import check_flag
 from fasthsic._input.tables import Table
 from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._nulls.dependent_rows import Groups, centred_null
+from fasthsic._nulls.dependent_rows import centred_null
 from fasthsic._nulls.distributions import LOG_FAR, FarTail
+from fasthsic._smoothing.groups import Groups
 
 LEVEL = 0.05  # at which two readings of the rows agree or disagree
 # In standard errors. Independent rows reach it under once in a hundred; a series that does not
@@ -41,10 +42,10 @@ class Rows(NamedTuple):
                 "give serial=True or groups, not both: groups allows for any dependence within a "
                 "group, in time too"
             )
-        found = Groups.of(groups.joint_classes())
-        if len(found.sizes) < LEAST_GROUPS:
+        found = Groups(groups.joint_classes())
+        if len(found) < LEAST_GROUPS:
             raise ValueError(
-                f"groups must have at least {LEAST_GROUPS} different labels; got {len(found.sizes)}"
+                f"groups must have at least {LEAST_GROUPS} different labels; got {len(found)}"
             )
         return cls(False, found)
 
@@ -71,7 +72,7 @@ def no_stronger_than(
     is_smooth = independent.null in ("pearson3", "spectral")
     least = min(independent.log_pvalue, LOG_FAR) if is_smooth else independent.log_pvalue
     if rows.groups is not None:  # one pattern of signs, and its negative, among them all
-        least = max(least, (1 - len(rows.groups.sizes)) * math.log(2))
+        least = max(least, (1 - len(rows.groups)) * math.log(2))
     if least > result.log_pvalue:
         return replace(result, pvalue=math.exp(least), log_pvalue=least)
     return result
