@@ -17,6 +17,7 @@ MOST_CURVES = 32  # about ten waves
 MOST_CATEGORIES = 256  # that get a mean of their own; it is what a category's rows can pay for
 MOST_CURVES_A_SIDE = 6  # of a pair's products
 MOST_PRODUCTS = 64  # which binds only for categories
+MOST_ROWS_KEPT = 4096  # a column's functions then take up to a megabyte; else they are made anew
 ROUNDING = 1e-9  # of a function's length: what centring leaves of a constant is less
 
 
@@ -93,7 +94,15 @@ class Basis:
 
     def functions(self, count: int) -> np.ndarray:
         """The first so many, or all."""
-        count = min(count, self.size)
+        if self.has_many_values and len(self._observed) <= MOST_ROWS_KEPT:
+            return self._every[:count]
+        return self._first(min(count, self.size))
+
+    @cached_property
+    def _every(self) -> np.ndarray:
+        return self._first(self.size)
+
+    def _first(self, count: int) -> np.ndarray:
         if self.categorical:
             return self._on_all_rows(1.0 * (self._ranks == np.arange(count)[:, None]))
         rows = polynomials(self._ranks, count)

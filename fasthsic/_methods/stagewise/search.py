@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Chunk, validator
+from fasthsic._columns.comparisons import Chunk
 from fasthsic._columns.null_sums import ColumnNulls
 from fasthsic._columns.on_nodes import OnNodes
 from fasthsic._columns.targets import Target
@@ -33,13 +33,16 @@ from fasthsic._system.extras import progress_bar
 # Columns that are held: so many, if they fit, and as many more as are selected. Testing them then
 # takes about as long as the rest of a step.
 SHORTLIST, LEAST_SHORTLIST = 256, 32
+# So many first passes have one bandwidth, which finds most features in half the time. The stages
+# end only after a pass with them all.
+QUICK_PASSES = 2
 BATCH_SHARE = 8  # a step adds one feature, and one more for each so many that are selected
 FIRST_STAGE = LOOKAHEAD + 10  # entries, after which the first five settle; later stages double
 PASS_GROWTH = 1.4  # past significance, X is read again when the selection has grown by this factor
 
 
 def _rough_log_pvalues(target: OnNodes, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
-    """The least analytic one among each column's rungs, in half the time of a full test."""
+    """The least analytic one among each column's rungs, which is enough to rank the columns."""
     sums, logs = target.on_ladder(chunk, columns), np.zeros(len(columns))
     ((y, _),) = sums.target_sides
     for useful, x, product in zip(sums.useful, sums.sides, sums.products[0], strict=True):
@@ -66,9 +69,10 @@ class Search:
             base = adjusted.covariates.model
         self.model = Model(Response(self._target, additive), base, self.conditions, not additive)
         self.selection = Selection(self.model, math.log(level))
-        sigma = validator(n).stream(self.source).sigma
-        self._is_constant, self._tested = sigma == 0, self.model.residual
-        self._logs = self.marginal = self._pass()
+        found = significance_of(self.source, [Ladder(self._ladder().base)], progress)
+        self._is_constant, self._tested = found.sigma[0] == 0, self.model.residual
+        self._logs = self.marginal = np.where(self._is_constant, np.inf, found.log_pvalue[0])
+        self._passes, self._is_thorough = 1, self.conditions is not None
 
     def _ladder(self) -> Ladder:
         left, gaps = self.model.residual.features, self.source.allows_missing
@@ -82,12 +86,14 @@ class Search:
 
     def _pass(self) -> np.ndarray:
         ladder, d = self._ladder(), self.source.d
-        if ladder.on_nodes:
+        self._passes += 1
+        self._is_thorough = self._passes > QUICK_PASSES or not ladder.on_nodes
+        if self._is_thorough and ladder.on_nodes:
             rank = partial(_rough_log_pvalues, OnNodes([ladder.base]))
             with progress_bar(self.progress, d, "feature") as advance:
                 logs = np.concatenate(self.source.map(rank, np.arange(d), advance=advance))
         else:
-            logs = significance_of(self.source, [ladder], self.progress).log_pvalue[0]
+            logs = significance_of(self.source, [Ladder(ladder.base)], self.progress).log_pvalue[0]
         return np.where(self._is_constant, np.inf, logs)
 
     def log_pvalues(self) -> np.ndarray:
@@ -145,7 +151,10 @@ class Search:
                 selection.settle(shortlist)
                 yield
             if residual is self.model.residual and refused == len(selection.refused):
-                return
+                if self._is_thorough:
+                    return
+                self._passes = QUICK_PASSES
+                self._tested, self._logs = self.model.residual, self._pass()
 
     def extend(self, count: int) -> None:
         """Go on to at least `count` features, significant or not.
