@@ -60,6 +60,16 @@ static int ready_openmp_for_fork(void) {
 #define ready_openmp_for_fork() 1
 #endif
 
+/* On Windows, libgomp's own way of ending a thread's workers as that thread exits corrupts the
+   state of other threads. A pause ends them and waits for them, which is safe. */
+#if defined(_OPENMP) && defined(_WIN32)
+#define MUST_END_WORKERS 1
+#define end_workers() omp_pause_resource_all(omp_pause_soft)
+#else
+#define MUST_END_WORKERS 0
+#define end_workers() ((void)0)
+#endif
+
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

@@ -1,5 +1,7 @@
 """The one parallel loop, which owns threads, scratch space and Ctrl-C; and CPU detection."""
 
+import threading
+
 import numpy as np
 
 cimport cython
@@ -17,6 +19,8 @@ cdef extern from "runtime.h" nogil:
     unsigned int FLUSH_DENORMALS
     int omp_get_max_threads()
     int own_limit
+    bint MUST_END_WORKERS
+    void end_workers()
     bint ready_openmp_for_fork()
     size_t physical_bytes()
     size_t address_space_bytes()
@@ -40,6 +44,7 @@ cdef double PARTIAL_NS_AN_ENTRY = 16  # eight times the cost of zeroing an entry
 cdef int thread_cap = 64  # OpenBLAS wheels serve at most 64 callers at once
 cdef size_t WORKER_BYTES = 256 << 20  # a stack, a malloc arena and a BLAS buffer
 cdef SetLimit set_blas_limit = NULL
+cdef object this_thread = threading.local()
 
 OPENMP = HAS_OPENMP
 BLAS_BUFFER = 128 << 20  # the most that a usual build of OpenBLAS maps for one caller
@@ -126,6 +131,14 @@ cdef Workspace allocate(Scratch scratch, int copies):
     return workspace
 
 
+@cython.final
+cdef class Workers:
+    """Held by a Python thread, it ends that thread's workers just before the thread does."""
+
+    def __dealloc__(self):
+        end_workers()
+
+
 cdef struct Batch:
     Task task
     void* job
@@ -158,6 +171,8 @@ cdef int run_tasks(Task task, void* job, Py_ssize_t count, double task_ns,
     cdef Py_ssize_t grain = <Py_ssize_t>(1 + GRAIN_NS / (task_ns + 1))
     cdef Batch batch = Batch(task, job, 0, 0, grain)
     cdef Workspace workspace = allocate(scratch, threads)
+    if MUST_END_WORKERS and threads > 1 and not hasattr(this_thread, "workers"):
+        this_thread.workers = Workers()
     while batch.stop < count:
         batch.unclaimed, batch.stop = batch.stop, min(count, batch.stop + at_once)
         if threads == 1:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from dense import gram
+from fresh import run_python
 from numpy.testing import assert_equal
 from threadpoolctl import threadpool_limits
 
@@ -49,6 +50,21 @@ def test_threads_give_the_definitions_value_and_the_same_bits():
     assert_equal(values, [values[0]] * 8)
     assert values[0] == pytest.approx(expected, rel=1e-10)
     assert sys.float_info.min / 2 > 0, "denormals are being flushed"
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="the fault is in OpenMP's port to Windows")
+def test_python_threads_end_with_their_workers_while_others_run():
+    code = """
+        import faulthandler, numpy as np, fasthsic
+        from concurrent.futures import ThreadPoolExecutor
+        faulthandler.enable()  # Windows swallows a fault in a thread that is ending
+        X = np.random.default_rng(0).normal(size=(400, 3))
+        for _ in range(100):
+            with ThreadPoolExecutor(3) as pool:
+                assert len(set(pool.map(lambda _: fasthsic.hsic(X, X, 2.0, 2.0), range(8)))) == 1
+    """
+    process = run_python(code, OMP_NUM_THREADS="4")
+    assert (process.returncode, process.stderr) == (0, "")
 
 
 @pytest.mark.skipif(not runtime.OPENMP, reason="built without threads")
