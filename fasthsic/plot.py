@@ -10,6 +10,7 @@ from fasthsic._input.opening import open_source
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.measures.clustering import leaf_order, similarity_linkage
 from fasthsic._methods.measures.matrix import nhsic_matrix
+from fasthsic._methods.printing import column_name
 from fasthsic._methods.selection.result import HSICLassoResult
 from fasthsic._nulls.distributions import Resampled
 from fasthsic._system.extras import require
@@ -134,7 +135,7 @@ def redundancy(X: Any, columns: Any = None, *, nan_policy: str = "raise", ax: An
     image = ax.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="NHSIC")
     shown = chosen[order] if len(order) <= MOST_TICK_LABELS else []
-    names = [f"x{k}" if source.labels is None else str(source.label(k)) for k in shown]
+    names = [str(column_name(source.labels, k)) for k in shown]
     style = {"fontsize": min(9, 240 / len(order)), "parse_math": False}
     ax.set_xticks(range(len(names)), names, rotation=90, **style)
     ax.set_yticks(range(len(names)), names, **style)

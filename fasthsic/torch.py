@@ -1,10 +1,10 @@
 """HSIC as a PyTorch loss. Nothing here is compiled against PyTorch."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fasthsic._input.arrays import flattened
 from fasthsic._methods.learning.loss import Gradient, LossOptions, two_sided_loss
 from fasthsic._system.extras import require
 
@@ -23,7 +23,7 @@ def _to_host(tensor: torch.Tensor) -> np.ndarray:
         tensor = tensor.cpu().to_dense()
         is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
         array = (tensor.float() if is_narrow else tensor).numpy(force=True)
-    return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
+    return flattened(array)
 
 
 def _to_device(gradient: Gradient, scale: float, like: tuple) -> torch.Tensor | None:

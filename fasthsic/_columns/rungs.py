@@ -16,8 +16,9 @@ from fasthsic._columns.sides import TargetSide
 from fasthsic._columns.strata import describe_strata
 from fasthsic._gram.bandwidths import RUNGS
 from fasthsic._gram.centred_ladder import useful_rungs
-from fasthsic._gram.kernel import distance_kernel, evenly, row_keys
+from fasthsic._gram.kernel import distance_kernel
 from fasthsic._gram.nystrom import factorize
+from fasthsic._gram.sampling import evenly, row_keys
 from fasthsic._native.cells.observed import shape_on_nodes
 from fasthsic._native.reading.inspection import distinct_rows
 from fasthsic._native.tiles.pooling import pool_column

@@ -45,7 +45,7 @@ from fasthsic._native.tiles.small_matrices import SmallMatrix
 LEAST_CHANGE = 0.05
 
 
-class Points(NamedTuple):
+class Pooled(NamedTuple):
     """A variable's rows, pooled."""
 
     labels: np.ndarray  # (n,): each row's point
@@ -55,14 +55,14 @@ class Points(NamedTuple):
 
 
 @dataclass(slots=True)
-class Ladder:
+class CentredLadder:
     """The rungs of one variable that are worth testing."""
 
     kernel: Kernel  # at BASE
     rungs: list[int]  # indices into RUNGS. A variable that does not climb has only BASE.
     matrices: list[SmallMatrix]
     powers: np.ndarray  # (rungs, 4)
-    points: Points | None = None
+    points: Pooled | None = None
     sampled: list[Centred] | None = None  # each rung, where the matrices are of a sample of rows
     leading: np.ndarray | None = None  # (rungs, LEADING), once they are found
 
@@ -80,8 +80,8 @@ class Ladder:
 
 class CentredLadders(NamedTuple):
     products: np.ndarray  # sum(A * B) for each of x's rungs and each of y's
-    x: Ladder
-    y: Ladder
+    x: CentredLadder
+    y: CentredLadder
 
     def leading_eigenvalues(self) -> np.ndarray:
         """Those of x's rungs and then of y's, one to a row."""
@@ -119,9 +119,9 @@ class Variable(NamedTuple):
     def multiples(self) -> tuple[float, ...]:
         return RUNGS if self.climbs else (1.0,)
 
-    def sampled(self, places: list[int], centred: list[Centred]) -> Ladder:
+    def sampled(self, places: list[int], centred: list[Centred]) -> CentredLadder:
         matrices, powers = [c.matrix for c in centred], np.array([c.powers for c in centred])
-        return Ladder(
+        return CentredLadder(
             self.kernel, places if self.climbs else [BASE], matrices, powers, None, centred
         )
 
@@ -162,7 +162,7 @@ def useful_rungs(means: list[float], n: int) -> list[int]:
     return kept
 
 
-def _pool(kernel: Kernel) -> Points:
+def _pool(kernel: Kernel) -> Pooled:
     if kernel.ordered is None:
         labels, merged = kernel.codes, False
         counts = np.bincount(labels).astype(np.float64)
@@ -171,10 +171,10 @@ def _pool(kernel: Kernel) -> Points:
         column, most = kernel.gram.rows[:, 0], routes.most_points(kernel.n)
         labels, counts, values, merged = pool_column(column, kernel.ordered, kernel.width, most)
     gram = Gram(KINDS[kernel.name], values[:, None], kernel.gram.table)
-    return Points(labels, counts, gram, merged)
+    return Pooled(labels, counts, gram, merged)
 
 
-def _held_whole(variables: list[Variable], pools: list[Points | None]) -> list[Ladder]:
+def _held_whole(variables: list[Variable], pools: list[Pooled | None]) -> list[CentredLadder]:
     n = variables[0].kernel.n
     grams: list[Gram] = []
     counts: list[np.ndarray | None] = []
@@ -191,7 +191,7 @@ def _held_whole(variables: list[Variable], pools: list[Points | None]) -> list[L
         places = useful_rungs(means[start:stop], n)
         kept, rungs = [start + k for k in places], places if variable.climbs else [BASE]
         own = [matrices[k] for k in kept]
-        ladders.append(Ladder(variable.kernel, rungs, own, powers.take(kept, 0), points))
+        ladders.append(CentredLadder(variable.kernel, rungs, own, powers.take(kept, 0), points))
         start = stop
     return ladders
 
@@ -220,7 +220,7 @@ class _Factored(NamedTuple):
     diagonal: np.ndarray  # of HKH
 
 
-def _factored(variable: Variable, n_basis: int | None) -> tuple[Ladder, list[_Factored]]:
+def _factored(variable: Variable, n_basis: int | None) -> tuple[CentredLadder, list[_Factored]]:
     kernel = variable.kernel
     rungs = routes.factor_rungs(kernel, n_basis) if variable.climbs else [kernel]
     factored = [
@@ -260,7 +260,7 @@ def _from_factors(x: Variable, y: Variable, n_basis: int | None) -> CentredLadde
     return CentredLadders(table, left, right)
 
 
-def _sums_between_points(points: Points, kernel: Kernel) -> np.ndarray:
+def _sums_between_points(points: Pooled, kernel: Kernel) -> np.ndarray:
     """The sums of a factored kernel's entries between the different rows of each two points."""
     labels, count = points.labels, len(points.counts)
     if isinstance(kernel.factor, np.ndarray):

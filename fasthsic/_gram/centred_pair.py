@@ -12,6 +12,7 @@ import numpy as np
 
 from fasthsic._gram import routes
 from fasthsic._gram.kernel import AnyFactor, Kernel
+from fasthsic._gram.sampling import by_size
 from fasthsic._gram.terms import FIRST, NOISE, SECOND, TileTerms, terms_of, u_offsets
 from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.tiles import small_batches
@@ -151,7 +152,7 @@ def _scaled_up(
 def _sample_rows(
     kernel: Kernel, sizes: np.ndarray, squares: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows drawn evenly along their cumulated sizes, with weights that make sums unbiased."""
+    """Rows and their weights, from the sizes of the diagonal."""
     n, trace = kernel.n, sizes.sum()
     if n <= LEAST_SAMPLE_ROWS:
         return np.arange(n), np.ones(n)
@@ -162,12 +163,8 @@ def _sample_rows(
         order = kernel.scrambled_order()
     else:
         order, count = kernel.canonical_order(), max(count // 2, LEAST_SAMPLE_ROWS)
-    sizes = sizes[order] + trace / (4 * n)  # so that no row's weight is over five times the mean
-    cumulated = sizes.cumsum()
-    gap = cumulated[-1] / count
-    # An irrational start keeps the draws off the ends of runs of equal rows.
-    drawn = np.bincount(cumulated.searchsorted(np.arange(0.4142, count) * gap)).nonzero()[0]
-    return order[drawn], np.maximum(gap / sizes[drawn], 1)
+    # The floor keeps each row's weight under five times the mean.
+    return by_size(order, sizes + trace / (4 * n), count)
 
 
 class GrettonSums(NamedTuple):

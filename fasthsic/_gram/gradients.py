@@ -46,7 +46,7 @@ class Estimator(NamedTuple):
 PLAIN = Estimator()
 
 
-class Prepared:
+class LossKernel:
     """A kernel and what is worked out from it alone, kept for as long as it is in use.
 
     With `n_basis` it stands for its Nystrom kernel of that rank, and cannot move.
@@ -85,7 +85,7 @@ class Prepared:
 
 
 def _product_from_factors(
-    fixed: Prepared, moving: Prepared, unbiased: bool, move: bool = True
+    fixed: LossKernel, moving: LossKernel, unbiased: bool, move: bool = True
 ) -> tuple[float, np.ndarray] | None:
     """sum(A * B), and its gradient in the moving rows through B alone."""
     kernel, factor, other = moving.kernel, moving.kernel.factor, fixed.kernel.factor
@@ -114,7 +114,7 @@ def _product_from_factors(
 
 
 def _from_factors(
-    sides: tuple[Prepared, Prepared], moves: tuple[bool, bool], estimator: Estimator
+    sides: tuple[LossKernel, LossKernel], moves: tuple[bool, bool], estimator: Estimator
 ) -> Loss | None:
     """None if it takes tiles to tell."""
     product, slopes, norms = 0.0, {}, []
@@ -173,7 +173,7 @@ def _from_columns(
 
 
 def _in_kernel_units(
-    x: Prepared, y: Prepared, move_x: bool, move_y: bool, estimator: Estimator
+    x: LossKernel, y: LossKernel, move_x: bool, move_y: bool, estimator: Estimator
 ) -> Loss | None:
     """None if the value is 0, and so are the gradients."""
     kernels, moves = (x.kernel, y.kernel), (move_x, move_y)
@@ -192,8 +192,8 @@ def _in_kernel_units(
 
 
 def hsic_and_gradients(
-    x: Prepared,
-    y: Prepared,
+    x: LossKernel,
+    y: LossKernel,
     move_x: bool = False,
     move_y: bool = True,
     estimator: Estimator = PLAIN,

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fasthsic._gram import routes
-from fasthsic._gram.kernel import Kernel, evenly, row_keys
+from fasthsic._gram.kernel import Kernel
+from fasthsic._gram.sampling import evenly, row_keys
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._native.tiles import joint_sums
 from fasthsic._native.tiles.gram import Gram

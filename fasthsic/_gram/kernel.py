@@ -8,6 +8,7 @@ import numpy as np
 
 from fasthsic._gram.bandwidths import fitting_bandwidth, measure_bandwidth, scale_for_distances
 from fasthsic._gram.quantiles import Ranked, distances_between
+from fasthsic._gram.sampling import evenly, row_keys
 from fasthsic._input.options import check_choice, check_positive
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import Table
@@ -53,20 +54,6 @@ MOST_COPIED = 4096  # values of a linear kernel: a centred copy is quicker than 
 
 AnyFactor = Banded | np.ndarray
 BandwidthRule = Callable[[Ranked, int], float]
-
-
-def row_keys(rows: np.ndarray) -> np.ndarray:
-    """A number for each row, the same for equal rows and all but surely not for others."""
-    if rows.shape[1] == 1:
-        return rows[:, 0]
-    return np.einsum("ij,j", rows, np.cos(np.arange(rows.shape[1])))
-
-
-def evenly(order: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` entries, evenly spaced from the first to the last."""
-    if count >= len(order):
-        return order
-    return order[np.arange(count) * (len(order) - 1) // (count - 1)]
 
 
 class Kernel:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fasthsic._gram.kernel import Kernel
+from fasthsic._gram.sampling import by_size
 from fasthsic._native.factors import dense
 from fasthsic._native.tiles.gram import Gram
 from fasthsic._system.memory import require_memory
@@ -62,15 +63,10 @@ def _central_row(gram: Gram, order: np.ndarray) -> np.ndarray:
 
 
 def _sample_candidates(residual: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows drawn evenly along the cumulated residual, with weights that make sums unbiased."""
+    """Rows and their weights, in proportion to the residual."""
     if len(order) <= CANDIDATES:
         return order, np.ones(len(order))
-    cumulated = np.cumsum(residual[order])
-    gap = cumulated[-1] / CANDIDATES
-    # An irrational offset keeps the points off the sums of equal residuals, where rounding decides.
-    drawn = order[np.searchsorted(cumulated, (np.arange(CANDIDATES) + 0.4142) * gap)]
-    candidates = drawn[np.append(True, drawn[1:] != drawn[:-1])]
-    weights = np.maximum(gap / residual[candidates], 1)
+    candidates, weights = by_size(order, residual, CANDIDATES)
     worst = residual.argmax()
     if residual[worst] > 2 * residual[candidates].max():  # an outlier, which the draw missed
         return np.append(candidates, worst), np.append(weights, 1)

@@ -11,8 +11,8 @@ import numpy as np
 
 from fasthsic._gram import routes
 from fasthsic._gram.centred_pair import Centred, CentredPair
-from fasthsic._gram.kernel import row_keys
 from fasthsic._gram.rows import minority
+from fasthsic._gram.sampling import row_keys
 from fasthsic._native.nulls import permuted_sums
 
 STRIP_ENTRIES = 4 << 20  # 32 MB

@@ -59,9 +59,8 @@ TABLE_NS, TABLE_ROW_NS = 8e3, 10.0  # for each variable of a table, and each of 
 # A column against a target: a pair of rows times a dozen features, or a row and one feature.
 COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.6, 0.2
 
-ROUNDING_LOSS = (
-    1e-11  # of the trace: a factor that loses no more changes no tie, and counts as exact
-)
+# Of the trace: a factor that loses no more changes no tie, and counts as exact.
+ROUNDING_LOSS = 1e-11
 
 MEASURE = Job()
 # Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.

@@ -10,13 +10,11 @@ from fasthsic._gram import routes
 from fasthsic._gram.bandwidths import measure_bandwidth
 from fasthsic._gram.kernel import SAFE_GAP
 from fasthsic._gram.quantiles import distances_between
-from fasthsic._gram.terms import short_estimate
+from fasthsic._gram.terms import LEAST_UNBIASED_ROWS, short_estimate
 from fasthsic._input.arrays import check_memory
 from fasthsic._native.tiles.differences import Differences
 from fasthsic._native.tiles.gram import MOST_DIRECT_COLUMNS, Gram
 from fasthsic._native.tiles.small_inputs import plain_gaussian
-
-LEAST_ROWS = 4  # which every estimator can do with
 
 
 def _small_gaussian(array: np.ndarray, sigma: float | None) -> Gram | None:
@@ -39,7 +37,7 @@ def small_gaussians(
     x: np.ndarray, y: np.ndarray, sigmas: tuple[float | None, float | None], most_rows: float
 ) -> tuple[Gram, Gram] | None:
     """Under checked sigmas; None unless there are few columns, and fewer rows than `most_rows`."""
-    if not (x.ndim and y.ndim and LEAST_ROWS <= len(x) == len(y) < most_rows):
+    if not (x.ndim and y.ndim and LEAST_UNBIASED_ROWS <= len(x) == len(y) < most_rows):
         return None
     left = _small_gaussian(x, sigmas[0])
     right = left and _small_gaussian(y, sigmas[1])
@@ -54,7 +52,9 @@ def small_measure(
     for name, array, sigma in (("X", X, sigmas[0]), ("Y", Y, sigmas[1])):
         if type(array) is not np.ndarray or array.dtype != np.float64 or not 0 < array.ndim < 3:
             return None
-        if not (LEAST_ROWS <= (n := array.size) == len(array) and routes.suits_short_columns(n)):
+        if not (
+            LEAST_UNBIASED_ROWS <= (n := array.size) == len(array) and routes.suits_short_columns(n)
+        ):
             return None
         if array.base is not None:
             check_memory(array, name)

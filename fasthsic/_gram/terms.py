@@ -23,6 +23,7 @@ NOISE = 1e-11
 MOST_SINGLE_DIAGONAL = 0.75
 
 FIRST, SECOND = 0, 1
+LEAST_UNBIASED_ROWS = 4  # the U-statistic is a mean over four different rows
 
 
 @dataclass
@@ -172,6 +173,10 @@ def terms_of(x: Kernel, y: Kernel, plan: routes.Plan) -> Terms:
 def pair_terms(x: Kernel, y: Kernel, n_basis: int | None = None) -> Terms:
     """Exact terms, or those of Nystrom kernels of rank `n_basis`; classes are always exact."""
     return terms_of(x, y, routes.choose((x, y), routes.MEASURE, n_basis))
+
+
+def least_rows_of(unbiased: bool) -> int:
+    return LEAST_UNBIASED_ROWS if unbiased else 2
 
 
 def divisor_of(n: int, unbiased: bool) -> int:

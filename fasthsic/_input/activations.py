@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._input.arrays import check_shape
+from fasthsic._input.arrays import check_shape, flattened
 from fasthsic._input.integers import is_wide
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import as_array, check_same_length
@@ -30,11 +30,7 @@ class Layer(NamedTuple):
         return np.ascontiguousarray(part.transpose(0, *axes), dtype).reshape(len(part), -1)
 
     def check_finite(self) -> None:
-        read_tables({self.name: _flattened(self.array)})
-
-
-def _flattened(array: np.ndarray) -> np.ndarray:
-    return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
+        read_tables({self.name: flattened(self.array)})
 
 
 def _has_rows(values: object) -> bool:
@@ -66,12 +62,10 @@ def read_layers(arguments: Mapping[str, object], least_rows: int) -> list[Layer]
                 check_shape((len(array), math.prod(array.shape[1:])), name, least_rows)
                 arrays[name] = array
                 continue
-            values = _flattened(array)
+            values = flattened(array)
         others[name] = values
     for table in read_tables(others, least_rows)[0] if others else ():
-        if table.codes.size:
-            raise TypeError(f"{table.name} must hold numbers, but it holds class labels")
-        arrays[table.name] = table.numbers
+        arrays[table.name] = table.only_numbers()
     first = next(iter(arguments))
     for name, array in arrays.items():
         check_same_length(**{first: len(arrays[first]), name: len(array)})

@@ -1,6 +1,7 @@
 """Other libraries' arrays as NumPy's or SciPy's, and the checks that make them safe to read."""
 
 import copy
+import math
 import mmap
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
@@ -53,6 +54,11 @@ def check_shape(shape: tuple[int, ...], name: str, least_rows: int) -> None:
         raise ValueError(f"{name} needs at least {least_rows} rows; it has {shape[0]}")
     if shape[-1] == 0:
         raise ValueError(f"{name} has no columns")
+
+
+def flattened(array: np.ndarray) -> np.ndarray:
+    """With any axes after the first as one."""
+    return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
 
 
 def check_memory(array: np.ndarray, name: str) -> None:

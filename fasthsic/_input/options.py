@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+Seed = int | np.random.Generator | np.random.RandomState | None
+
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
@@ -31,6 +33,12 @@ def check_positive(value: Any, name: str, *, or_zero: bool = False) -> float:
             f"{name} must be {'non-negative' if or_zero else 'positive'} and finite; got {value}"
         )
     return number
+
+
+def check_level(value: Any, name: str) -> float:
+    if (level := check_positive(value, name)) >= 1:
+        raise ValueError(f"{name} is a chance, and must be below 1; got {value}")
+    return level
 
 
 def check_flag(value: Any, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Arguments whose rows are paired: the checks between them, and the rows that they all have."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,6 @@ from fasthsic._input.tables import (
     Reading,
     Table,
     check_same_length,
-    class_codes,
     plain_tables,
     read_argument,
 )
@@ -136,5 +136,5 @@ def _complete_rows(tables: Sequence[Table], kernels: Collection[str]) -> np.ndar
 
 def take_rows(table: Table, rows: np.ndarray, is_kernel: bool = False) -> Table:
     numbers = table.numbers[np.ix_(rows, rows) if is_kernel else rows]
-    codes = np.array([class_codes(column[rows]) for column in table.codes.T], np.intp)
-    return Table(table.name, numbers, codes.reshape(-1, len(rows)).T, table.offsets)
+    taken = Table.of(table.name, numbers, (column[rows] for column in table.codes.T))
+    return replace(taken, offsets=table.offsets)

@@ -68,6 +68,6 @@ def read_stacked(A: object, B: object, nan_policy: str) -> tuple[Table, int]:
     order = _matching_columns(first, second)
     if not any(table.codes.shape[1] or table.offsets is not None for table in (a, b)):
         numbers = np.concatenate([a.numbers, b.numbers[:, order]])
-        return Table("A and B", numbers, np.empty((len(numbers), 0), np.intp)), len(a)
+        return Table.of("A and B", numbers), len(a)
     (both,), _ = read_tables({"A and B": StackedFrame(first, second, order)}, 2, nan_policy)
     return both, len(a)

@@ -1,7 +1,7 @@
 """One argument, be it an array, a list or a data frame, read into numbers and class codes."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,15 +36,27 @@ class Table:
     """One argument, its columns split by type. `numbers` may be the user's own memory."""
 
     name: str
-    numbers: (
-        np.ndarray
-    )  # (n, p) finite float64 in C order; or float32, for those who ask to keep it
+    # (n, p) finite float64 in C order; or float32, for those who ask to keep it
+    numbers: np.ndarray
     codes: np.ndarray  # (n, q) class codes, each column counting from 0
     # (p,) what was taken from columns of large integers, so that they keep their digits; or None
     offsets: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, name: str, numbers: np.ndarray, labels: Iterable[np.ndarray] = ()) -> "Table":
+        """Of numbers that are checked already, and of any columns of labels."""
+        if not (codes := [*map(class_codes, labels)]):
+            return cls(name, numbers, np.empty((len(numbers), 0), np.intp))
+        return cls(name, numbers, np.array(codes, np.intp).T)
+
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def only_numbers(self) -> np.ndarray:
+        """Of an argument in which class labels make no sense."""
+        if self.codes.size:
+            raise TypeError(f"{self.name} must hold numbers, but it holds class labels")
+        return self.numbers
 
     def joint_classes(self) -> np.ndarray:
         """One code for each distinct row, numbers included."""
@@ -147,7 +159,7 @@ def _plain_table(
         numbers = np.ascontiguousarray(array, dtype=np.float64)
         largest = largest_magnitude(numbers)
     if largest < (EXACT_LIMIT if may_be_rounded else math.inf):  # not if NaN
-        return Table(name, numbers, np.empty((len(numbers), 0), np.intp))
+        return Table.of(name, numbers)
     return None
 
 
@@ -181,7 +193,7 @@ def read_argument(
         if (table := _plain_table(array, name, kind != "f", keep_float32)) is not None:
             return Reading(table, index)
         if kind == "f":
-            table = Table(name, np.ascontiguousarray(array, float), np.empty((len(array), 0), int))
+            table = Table.of(name, np.ascontiguousarray(array, float))
             return Reading(table, index, (), _find_gaps(table.numbers, name, labels))
     frame = ArrayFrame(array)
     frame.labels, frame.index = labels, index

@@ -1,1 +1,1 @@
-"""The methods layer: measures, independence tests, selection and regression."""
+"""The methods: measures, tests of independence, selection, and learning with HSIC as a loss."""

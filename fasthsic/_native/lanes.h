@@ -2,19 +2,40 @@
 #pragma once
 #include <stdint.h>
 
-#include "simd_floats.h"
+#include "simd.h"
 
+typedef float float_vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef float unaligned_floats __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
 typedef float four_floats __attribute__((vector_size(16)));
 typedef float half_floats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4), may_alias));
 typedef int32_t float_bits __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t eight_rows __attribute__((vector_size(32), aligned(4), may_alias));
 
-#define load_widened(address) __builtin_convertvector(*(const half_floats *)(address), vec)
+#define load_floats(address) ((float_vec) * (const unaligned_floats *)(address))
+#define store_floats(address, value) (*(unaligned_floats *)(address) = (value))
+#define zero_floats() ((float_vec){0})
 #define store_narrowed(address, value) \
     (*(half_floats *)(address) = __builtin_convertvector(value, half_floats))
 #define keep_if_under(a, limit, value) ((float_vec)((float_bits)((a) < (limit)) & (float_bits)(value)))
+#define keep_if_less(a, b, value) ((vec)((vec_bits)((a) < (b)) & (vec_bits)(value)))
 #define store_eight_sums(address, source, term) \
     (*(eight_rows *)(address) = *(const eight_rows *)(source) + (int32_t)(term))
+
+/* For vectors of either precision. */
+#define lane_count(vectors) ((Py_ssize_t)(sizeof((vectors)[0]) / sizeof((vectors)[0][0])))
+#define scalar_at(vectors, index) (((const __typeof__((vectors)[0][0]) *)(vectors))[index])
+#define clear_vector(vector) ((vector) = (__typeof__(vector)){0})
+
+/* GCC converts a generic vector in halves, so x86 has the instruction spelt out. */
+static inline vec load_widened(const float *address) {
+#if VECTOR_BYTES == 64 && defined(INTRINSIC)
+    return _mm512_cvtps_pd(_mm256_loadu_ps(address));
+#elif VECTOR_BYTES == 32 && defined(INTRINSIC)
+    return _mm256_cvtps_pd(_mm_loadu_ps(address));
+#else
+    return __builtin_convertvector(*(const half_floats *)address, vec);
+#endif
+}
 
 static inline four_floats fold_to_four(float_vec value) {
     union { float_vec whole; four_floats parts[VECTOR_BYTES / 16]; } view = {value};

@@ -6,12 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fasthsic._input.options import check_count, check_flag, check_rng
+from fasthsic._input.options import Seed, check_count, check_flag, check_rng
 from fasthsic._nulls.distributions import Numbers, Resampled
 from fasthsic._system.extras import progress_bar
 from fasthsic._system.memory import require_memory
-
-Seed = int | np.random.Generator | np.random.RandomState | None
 
 BUDGET_NS = 20e9  # of one core, for a test whose user did not ask for permutations
 LEAST_RESAMPLES = 199  # whatever they cost: enough for a p-value of 0.005

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fasthsic._gram.kernel import row_keys
+from fasthsic._gram.sampling import row_keys
 from fasthsic._gram.scales import robust_scale
 from fasthsic._input.tables import Table, class_codes
 from fasthsic._native.smoothing import scales

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fasthsic._gram.kernel import evenly, row_keys
+from fasthsic._gram.sampling import evenly, row_keys
 from fasthsic._input.tables import class_codes
 from fasthsic._native.smoothing.trees import boosted_nodes
 from fasthsic._smoothing.conditions import MOST_STEPS, Conditions

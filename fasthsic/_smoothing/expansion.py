@@ -37,7 +37,7 @@ class Expansion:
     def spanning(cls, rows: np.ndarray, sigma: float, most: int) -> "Expansion":
         """At most so many landmarks, chosen among the rows."""
         points = np.ascontiguousarray(rows.T)
-        return cls(terms.cover(points, sample_order(points), most, REACH * sigma)[0], sigma)
+        return cls(terms.cover(points, sample_order(points), most, REACH * sigma), sigma)
 
     def combine(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """K(rows, landmarks) @ weights, for weights of shape (landmarks, columns)."""

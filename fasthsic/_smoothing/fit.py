@@ -29,7 +29,7 @@ class Offer(NamedTuple):
     function that has c rows to itself counts for 1 - `least_rows` / c of its gain.
     """
 
-    terms: Sequence[Term]
+    term: Term  # of lines or of flags
     least_gain: float
     least_rows: float = 0.0
 
@@ -44,7 +44,7 @@ class Fit:
     ----------
     left : the residuals of `targets`.
     groups : the partition.
-    chosen : the terms of the offer that have a function which was kept, with just those.
+    chosen : the offer's term with just the functions that were kept, or nothing if none was.
     surplus : what they gain in all, beyond the least that each had to.
     strength : the multiplier that was chosen.
     """
@@ -60,7 +60,7 @@ class Fit:
     ) -> None:
         self._n, self.groups, self.strength = targets.shape[1], groups, strengths[0]
         rough = sorted((term for term in rough if term.size), key=lambda term: term.form)
-        self.chosen = [term for term in offer.terms if term.size] if offer else []
+        self.chosen = [offer.term] if offer and offer.term.size else []
         first, self.surplus = sum(term.size for term in rough), 0.0
         self._smooth = part = slice(first, first + sum(term.size for term in smooth))
         self._use(rough, smooth)
@@ -74,7 +74,8 @@ class Fit:
                 best, self.surplus = _choose(rest, self.strength * self._penalty, self._n, offer)
                 kept = np.append(np.arange(part.stop), part.stop + best)
                 rest, (normal, cross, _) = rest.among(kept[first:] - first), whole.among(kept)
-                self._offsets, self.chosen = self._offsets.take(kept, 1), _take(self.chosen, best)
+                self._offsets = self._offsets.take(kept, 1)
+                self.chosen = [offer.term.take(best)] if len(best) else []
                 self._use(rough, smooth)
             if len(strengths) > 1:
                 tuned = penalty_of(smooth, len(rest.normal))
@@ -165,16 +166,6 @@ class Equations(NamedTuple):
         return Equations(rest, cross[:, count:] - explained @ known.T, losses)
 
 
-def _take(terms: Sequence[Term], chosen: np.ndarray) -> list[Term]:
-    """The terms with just these of their functions, which are numbered through them all."""
-    taken = []
-    for term in terms:
-        if len(own := chosen[(chosen >= 0) & (chosen < term.size)]):
-            taken.append(term.take(own))
-        chosen = chosen - term.size
-    return taken
-
-
 def _choose(
     equations: Equations, penalty: np.ndarray, n: int, offer: Offer
 ) -> tuple[np.ndarray, float]:
@@ -186,7 +177,7 @@ def _choose(
     # The slack lets order, not rounding, choose among functions that span the same.
     priority = n * (1 - 1e-5 * np.arange(len(among)))
     while len(chosen) < n // ROWS_PER_CHOICE:
-        squares = np.maximum(among.diagonal(), offer.terms[0].penalty)
+        squares = np.maximum(among.diagonal(), offer.term.penalty)
         gains = (cross**2 / np.maximum(losses, least_losses)[:, None]).max(axis=0) / squares
         gains *= n * gains * (1 - offer.least_rows / squares) >= offer.least_gain
         best = int((gains * priority).argmax())

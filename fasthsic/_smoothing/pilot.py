@@ -76,7 +76,7 @@ class Pilot:
         n = inputs.shape[1]
         self.inputs, self.numeric, self.metric = inputs, numeric, metric
         most = int(min(20 + 1.8 * math.sqrt(n), n / 4, MOST_LANDMARKS))
-        self._landmarks = terms.cover(metric @ inputs, np.arange(n), most, REACH)[0]
+        self._landmarks = terms.cover(metric @ inputs, np.arange(n), most, REACH)
         self._kernel = terms.kernel_matrix(self._landmarks)
         self._matrix = terms.matrix_of(parts := self._terms(inputs), n)
         self._gram, self._penalty = self._matrix @ self._matrix.T, terms.penalty_of(parts)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._gram.kernel import evenly
+from fasthsic._gram.sampling import evenly
 from fasthsic._native.smoothing.trees import boosted_nodes
 from fasthsic._smoothing import nets, pilot, terms
 from fasthsic._smoothing.conditions import Conditions
@@ -74,7 +74,7 @@ def undersmoothed(conditions: Conditions, values: np.ndarray, with_nets: bool) -
         del first_fit
     points = search.pilot.metric @ search.inputs
     most = int(min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * n, MOST_LANDMARKS))
-    landmarks = terms.cover(points, search.order, most, pilot.REACH)[0]
+    landmarks = terms.cover(points, search.order, most, pilot.REACH)
     smooth = [
         search.line,
         terms.gaussians(points, landmarks, terms.kernel_matrix(landmarks)),
@@ -186,7 +186,7 @@ class _Search:
         nodes, before = grow(targets, self.pilot.noises), math.inf
         for _ in range(MOST_ROUNDS):
             offer = Offer(
-                [terms.flags(np.concatenate(nodes), NODE_PENALTY)], least_gain, LEAST_NODE_ROWS
+                terms.flags(np.concatenate(nodes), NODE_PENALTY), least_gain, LEAST_NODE_ROWS
             )
             fit = self.fit(targets, smooth, pilot.strengths_around(strength), offer)
             strength, spread = fit.strength, pilot.closeness(fit.left[0])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fasthsic._gram.kernel import evenly
+from fasthsic._gram.sampling import evenly
 from fasthsic._native.smoothing.designs import Design, Form
 from fasthsic._native.smoothing.landmarks import farthest_points
 from fasthsic._smoothing.ridge import Ridge
@@ -33,10 +33,8 @@ class Term:
     codes: np.ndarray | None = None
 
     def take(self, chosen: np.ndarray) -> "Term":
-        """Some of the functions, of a term that is not sparse and has one penalty for all."""
-        if self.landmarks is None:
-            return replace(self, size=len(chosen), rows=self.rows[chosen])
-        return replace(self, size=len(chosen), landmarks=self.landmarks[chosen])
+        """Some of the functions, of a term that has one in each of its `rows`."""
+        return replace(self, size=len(chosen), rows=self.rows[chosen])
 
 
 def lines(rows: np.ndarray, penalty: float) -> Term:
@@ -101,15 +99,13 @@ def penalty_of(terms: Sequence[Term], size: int = 0) -> np.ndarray:
     return penalty
 
 
-def cover(
-    points: np.ndarray, order: np.ndarray, most: int, reach: float
-) -> tuple[np.ndarray, float]:
-    """At most so many landmarks (count, d), fewer if they come within `reach` of the points, and
-    how far they do leave a point. `order` must not depend on the order in which the rows came.
+def cover(points: np.ndarray, order: np.ndarray, most: int, reach: float) -> np.ndarray:
+    """At most so many landmarks (count, d), and fewer if they come within `reach` of the points.
+
+    `order` must not depend on the order in which the rows came.
     """
     candidates = evenly(order, max(CANDIDATES_PER_LANDMARK * most, LEAST_CANDIDATES))
-    chosen, farthest = farthest_points(points, candidates, most, reach)
-    return points.T[chosen], farthest
+    return points.T[farthest_points(points, candidates, most, reach)]
 
 
 def kernel_matrix(landmarks: np.ndarray) -> np.ndarray:
@@ -121,6 +117,6 @@ def kernel_matrix(landmarks: np.ndarray) -> np.ndarray:
 
 def gaussian_factor(points: np.ndarray, order: np.ndarray, most: int, reach: float) -> np.ndarray:
     """A Nystrom factor (rank, n) of the Gaussian kernel of bandwidth 1, not centred."""
-    landmarks = cover(points, order, most, reach)[0]
+    landmarks = cover(points, order, most, reach)
     whitening = np.ascontiguousarray(Ridge(kernel_matrix(landmarks)).whitening())
     return Design([gaussians(points, landmarks, 0.0)], points.shape[1]).predict(whitening)

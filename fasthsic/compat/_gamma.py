@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from fasthsic._input.options import check_choice, check_positive
+from fasthsic._input.options import check_choice, check_level
 from fasthsic.compat._gamma_conventions import (
     RULES_OF_THUMB,
     critical_value,
@@ -81,7 +81,6 @@ def hsic_gam(X: ArrayLike, Y: ArrayLike, alph: float = 0.5) -> tuple[float, floa
     >>> statistic > threshold
     True
     """
-    if check_positive(alph, "alph") >= 1:
-        raise ValueError(f"alph is the level of the test, and must be below 1; got {alph}")
+    check_level(alph, "alph")
     result = published_test(X, Y, "mdbs")
     return result.statistic, critical_value(result, alph)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fasthsic._input.tables import Table, check_finite, class_codes
+from fasthsic._input.tables import Table, check_finite
 from fasthsic._methods.independence.conditional import conditional_hsic_test
 from fasthsic._system.extras import require
 from fasthsic.compat._discovery import unless_without_evidence
@@ -23,8 +23,7 @@ def _with_base(cls: type) -> type:
 def _table(name: str, series: np.ndarray, discrete: np.ndarray) -> Table:
     numbers = np.ascontiguousarray(series[~discrete].T, np.float64)
     check_finite(numbers, name)
-    codes = np.array([class_codes(row) for row in series[discrete]], np.intp)
-    return Table(name, numbers, codes.reshape(-1, len(numbers)).T)
+    return Table.of(name, numbers, series[discrete])
 
 
 class TigramiteTest:

@@ -18,7 +18,6 @@ from fasthsic._input.tables import (
     read_table,
     with_labels,
 )
-from fasthsic._methods.learning.loss import numbers_of
 from fasthsic._methods.learning.regression import Settings, fit_models
 
 # Missing values are left to our own check, which names the row and the column.
@@ -116,7 +115,7 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         X, y = validate_data(
             self, *_vetted(X=X, y=y), validate_separately=(rows, rows | {"ensure_2d": False})
         )
-        inputs, targets = self._dense(X), numbers_of(read_table(y, "y"))
+        inputs, targets = self._dense(X), read_table(y, "y").only_numbers()
         check_same_length(X=len(inputs), y=len(targets))
         self._models, self._flat = fit_models(inputs, targets, settings), np.ndim(y) == 1
         self.n_iter_ = max(1, *(model.descent.iterations for model in self._models))

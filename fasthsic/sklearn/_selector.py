@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._input.options import Seed
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
-from fasthsic._methods.selection.lasso import Seed, hsic_lasso
+from fasthsic._methods.selection.lasso import hsic_lasso
 from fasthsic._methods.selection.screen import hsic_screen
 from fasthsic._methods.stagewise.select import hsic_select
 from fasthsic.sklearn._base import ColumnSelector

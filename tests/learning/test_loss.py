@@ -98,10 +98,10 @@ def test_a_small_batch_takes_the_same_default_bandwidths(kind, scale):
 @pytest.mark.parametrize(("n", "columns"), [(200, 1), (200, 50), (600, 1)])
 def test_a_prepared_input_serves_many_residuals(n, columns):
     X = draw("normal", n, columns)
-    prepared = gradients.Prepared(distance_kernel("gaussian", X, 3.0))
+    prepared = gradients.LossKernel(distance_kernel("gaussian", X, 3.0))
     for seed in (1, 2, 3):
         residual = draw("normal", n, seed=seed)
-        moving = gradients.Prepared(distance_kernel("gaussian", residual, 1.0))
+        moving = gradients.LossKernel(distance_kernel("gaussian", residual, 1.0))
         found = gradients.hsic_and_gradients(prepared, moving)[::2]
         assert_close(found, fasthsic.hsic_loss(X, residual, 3.0, 1.0), 1e-12)
 

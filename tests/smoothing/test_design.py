@@ -83,18 +83,15 @@ def test_a_fit_is_the_ridge_regression_with_the_groups_written_out(n, count, pen
         assert fit.leverage.sum() == pytest.approx(hat.trace())
 
 
-@pytest.mark.parametrize(("least_rows", "kept"), [(0.0, [1, 1]), (2.0, [1])])
+@pytest.mark.parametrize(("least_rows", "kept"), [(0.0, [1, 2]), (2.0, [1])])
 def test_a_fit_keeps_the_offered_functions_that_gain(least_rows, kept):
     points, noise = np.random.default_rng(0).normal(size=(2, 1, 300))
     flags = np.arange(300) % np.array([[2], [3], [300]]) == 0
-    offered = [
-        terms.gaussians(points, np.array([[-1.0], [1.0]]), 1e-4),
-        terms.flags(np.packbits(flags, axis=1, bitorder="little"), 1e-4),
-    ]
-    target = noise + 4 * np.exp((points - 1) ** 2 / -2) + 9 * flags[2]
+    offered = terms.flags(np.packbits(flags, axis=1, bitorder="little"), 1e-4)
+    target = noise + 2 * flags[1] + 9 * flags[2]
     smooth, offer = [terms.lines(points, 1e-3)], Offer(offered, 16.0, least_rows)
     fit = Fit(target, Groups.single(300), smooth, [1.0], (), offer)
-    assert [term.size for term in fit.chosen] == kept and fit.chosen[0].landmarks == 1
+    assert [term.rows.tolist() for term in fit.chosen] == [offered.rows[kept].tolist()]
     np.testing.assert_allclose(
         fit.left, Fit(target, fit.groups, smooth, [1.0], fit.chosen).left, atol=1e-9
     )
@@ -102,9 +99,9 @@ def test_a_fit_keeps_the_offered_functions_that_gain(least_rows, kept):
 
 def test_landmarks_cover_the_points_and_factor_their_kernel():
     points = np.random.default_rng(0).uniform(-1, 1, (2, 200))
-    landmarks, farthest = terms.cover(points, np.arange(200), 100, 0.3)
+    landmarks = terms.cover(points, np.arange(200), 100, 0.3)
     distances = np.linalg.norm(points.T[:, None] - landmarks, axis=2).min(axis=1)
-    assert len(landmarks) < 40 and distances.max() == pytest.approx(farthest) and farthest <= 0.3
+    assert len(landmarks) < 40 and distances.max() <= 0.3
     factor = terms.gaussian_factor(points, np.arange(200), 100, 0.3)
     np.testing.assert_allclose(factor.T @ factor, gaussian(points, points), atol=1e-3)
 

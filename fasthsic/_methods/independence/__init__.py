@@ -1,1 +1,1 @@
-"""Tests of independence, and the null distributions that they share."""
+"""Tests of independence: of two variables, of several, and given others."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fasthsic._gram.kernel import linear_kernel
 from fasthsic._input.paired import read_tables
-from fasthsic._input.tables import Table, check_shape, class_codes, read_argument
+from fasthsic._input.tables import Table, check_shape, read_argument
 from fasthsic._methods.independence import pairwise
 from fasthsic._methods.independence.residual_products import compare, settled
 from fasthsic._methods.independence.residuals import (
@@ -156,9 +156,8 @@ class ColumnTests:
             rows = numbers[~missing[:, gaps].any(axis=1)] if gaps else numbers
             if gaps and len(rows) < LEAST_ROWS:
                 raise NoEvidenceError(f"only {len(rows)} rows have all of the columns {gaps}")
-            codes = np.array([class_codes(rows[:, k]) for k in columns if k in labels], np.intp)
             plain = rows.take([k for k in columns if k not in labels], axis=1)
-            return Table("data", plain, codes.reshape(-1, len(rows)).T)
+            return Table.of("data", plain, (rows[:, k] for k in columns if k in labels))
 
         # Each cache has half of the budget.
         @lru_cache(max(cache_bytes // (2 * 8 * GIVEN_NUMBERS * n), 1))

@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 from fasthsic._gram.centred_pair import Powers, centre_pair
 from fasthsic._gram.joint_terms import JointTerms
 from fasthsic._gram.kernel import Kernel, make_kernel
-from fasthsic._input.options import check_choice
+from fasthsic._gram.terms import LEAST_UNBIASED_ROWS
+from fasthsic._input.options import Seed, check_choice
 from fasthsic._input.paired import read_tables
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._nulls.choice import within_reach
 from fasthsic._nulls.distributions import Cantelli, Distribution, Gamma
-from fasthsic._nulls.resampling import Resampling, Seed, least_extreme, resample
+from fasthsic._nulls.resampling import Resampling, least_extreme, resample
 from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "gamma", "permutation")
-LEAST_ROWS = 4  # of a U-statistic
 # The moments are large-sample ones. They fit the 5% level from the first size on, and are within
 # the room that the bound leaves from the second. bench/studies/joint.py measures the outcome.
 LEAST_ROWS_FOR_MOMENTS, LEAST_ROWS_FOR_BOUND = 200, 50
@@ -175,7 +175,7 @@ def joint_hsic_test(
             f"{len(variables)}. For the columns of X, call joint_hsic_test(*X.T)"
         )
     arguments = {f"variables[{k}]": variable for k, variable in enumerate(variables)}
-    tables, _ = read_tables(arguments, LEAST_ROWS, nan_policy)
+    tables, _ = read_tables(arguments, LEAST_UNBIASED_ROWS, nan_policy)
     kernels = [make_kernel(table, fitting=True) for table in tables]
     sigmas = tuple(kernel.sigma for kernel in kernels)
     kernels = [kernel for kernel in kernels if not kernel.constant]

@@ -1,7 +1,6 @@
 """The default test: one for each pair of rungs of two ladders of bandwidths, joined."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from fasthsic._methods.independence.one_scale import (
     in_own_units,
     kernel_pair_test,
 )
-from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
 from fasthsic._nulls import ladder
 from fasthsic._nulls.moments import smooth_log_pvalues
 from fasthsic._nulls.resampling import Resampling
@@ -38,8 +37,7 @@ def joined(
 ) -> HSICTestResult:
     """The result of the strongest pair of rungs, with the p-value of them all."""
     log_pvalue = float(ladder.join(log_pvalues.ravel(), weights.ravel()))
-    rung = RUNGS[rungs[0]], RUNGS[rungs[1]]
-    return replace(strongest, pvalue=math.exp(log_pvalue), log_pvalue=log_pvalue, rung=rung)
+    return with_log_pvalue(strongest, log_pvalue, (RUNGS[rungs[0]], RUNGS[rungs[1]]))
 
 
 def ladder_test(

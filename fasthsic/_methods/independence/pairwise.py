@@ -3,7 +3,8 @@
 from numpy.typing import ArrayLike
 
 from fasthsic._gram.kernel import Kernel, make_kernel, read_for_kernels
-from fasthsic._input.options import check_choice, check_count, check_flag
+from fasthsic._gram.terms import LEAST_UNBIASED_ROWS
+from fasthsic._input.options import Seed, check_choice, check_count, check_flag
 from fasthsic._input.tables import Table
 from fasthsic._methods.independence import gamma
 from fasthsic._methods.independence.dependent_rows import dependent_rows_test, serial_pvalue
@@ -16,11 +17,11 @@ from fasthsic._methods.independence.row_order import (
     follows_order,
     warn_if_order_decides,
 )
-from fasthsic._nulls.resampling import Resampling, Seed
+from fasthsic._nulls.resampling import Resampling
 from fasthsic._system.threads import serial_blas
 
 NULLS = ("auto", "pearson3", "spectral", "gamma", "permutation")
-LEAST_ROWS = 4  # of a U-statistic
+LEAST_ROWS = LEAST_UNBIASED_ROWS
 AUTOMATIC = Resampling()
 
 

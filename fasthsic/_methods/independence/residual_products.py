@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fasthsic._methods.independence.residuals import Given, Residuals
-from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
 from fasthsic._methods.independence.row_order import Rows, no_stronger_than, result_of_parts
 from fasthsic._nulls import ladder
 from fasthsic._nulls.dependent_rows import Spectra, shifted_parts
-from fasthsic._nulls.distributions import ChiSquareSum, Resampled
+from fasthsic._nulls.distributions import ChiSquareSum
 from fasthsic._smoothing.ridge import eigenvalues
 
 # The products with the most variance are kept: so many, or one for each pair of X's and Y's
@@ -106,7 +105,7 @@ def compare(x: Residuals, y: Residuals, given: Given, rows: Rows) -> HSICTestRes
     """Test whether the row-wise products of the three sets of features have mean 0."""
     n, sigmas, ranks = len(x.freedom), (x.sigma, y.sigma), (len(x.features), len(y.features))
     if not min(ranks):
-        return HSICTestResult.under(Resampled(np.empty(0)), 0.0, "spectral", sigmas, 0)
+        return HSICTestResult.without_evidence("spectral", sigmas, 0)
     variances = (x.variances[:, None] * y.variances)[:, :, None] * given.variances
     count = max(min(PRODUCTS, n // 3), ranks[0] * ranks[1])
     ranking = np.argsort(-variances, axis=None)[:count]
@@ -136,7 +135,7 @@ def compare(x: Residuals, y: Residuals, given: Given, rows: Rows) -> HSICTestRes
     log_pvalues = np.array([result.log_pvalue for result in results])
     log_pvalue = float(ladder.join(log_pvalues, WEIGHTS))
     strongest = results[int(np.argmin(log_pvalues - np.log(WEIGHTS)))]
-    return replace(strongest, pvalue=math.exp(log_pvalue), log_pvalue=log_pvalue)
+    return with_log_pvalue(strongest, log_pvalue)
 
 
 def settled(

@@ -1,7 +1,7 @@
 """The result of a test."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -72,3 +72,11 @@ class HSICTestResult:
         Differences over a grid are the null's probabilities, for a histogram or a density.
         """
         return np.exp(self.distribution.log_tail(np.asarray(statistic, np.float64)))
+
+
+def with_log_pvalue(
+    result: HSICTestResult, log_pvalue: float, rung: tuple[float, float] | None = None
+) -> HSICTestResult:
+    """The result with a p-value that its own null does not give, such as a joined one."""
+    pvalue = math.exp(log_pvalue)
+    return replace(result, pvalue=pvalue, log_pvalue=log_pvalue, rung=rung or result.rung)

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from fasthsic._gram.kernel import Kernel
 from fasthsic._input.options import check_flag
 from fasthsic._input.tables import Table
-from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
 from fasthsic._nulls.dependent_rows import centred_null
 from fasthsic._nulls.distributions import LOG_FAR, FarTail
 from fasthsic._smoothing.groups import Groups
@@ -74,7 +73,7 @@ def no_stronger_than(
     if rows.groups is not None:  # one pattern of signs, and its negative, among them all
         least = max(least, (1 - len(rows.groups)) * math.log(2))
     if least > result.log_pvalue:
-        return replace(result, pvalue=math.exp(least), log_pvalue=least)
+        return with_log_pvalue(result, least)
     return result
 
 

@@ -9,7 +9,6 @@ from fasthsic._input.paired import read_tables
 from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.learning.changing_spread import scaled_residuals
-from fasthsic._methods.learning.loss import numbers_of
 from fasthsic._methods.learning.regression import FOLDS, held_out_residuals, tame_rows
 from fasthsic._system.threads import serial_blas
 
@@ -89,10 +88,9 @@ def causal_direction(
     'x'
     """
     tables, _ = read_tables({"x": x, "y": y}, 2 * FOLDS, nan_policy)
-    left, right = map(numbers_of, tables)
-    if np.count_nonzero(tame := tame_rows(left) & tame_rows(right)) >= max(
-        2 * FOLDS, len(left) / 2
-    ):
+    left, right = (table.only_numbers() for table in tables)
+    tame = tame_rows(left) & tame_rows(right)
+    if np.count_nonzero(tame) >= max(2 * FOLDS, len(left) / 2):
         left, right = left[tame], right[tame]
     for name, numbers in (("x", left), ("y", right)):
         if (numbers == numbers[0]).all():

@@ -8,25 +8,17 @@ from numpy.typing import ArrayLike
 from fasthsic._gram.gradients import (
     Estimator,
     Loss,
-    Prepared,
+    LossKernel,
     hsic_and_gradients,
     small_batch_gradients,
 )
 from fasthsic._gram.gradients import Gradient as Gradient
 from fasthsic._gram.kernel import make_kernel, read_for_kernels
-from fasthsic._gram.terms import estimate
+from fasthsic._gram.terms import estimate, least_rows_of
 from fasthsic._input.options import check_choice, check_count, check_flag, check_positive
-from fasthsic._input.tables import Table
 from fasthsic._system.threads import serial_blas
 
 MOVING_KERNELS = ("gaussian", "linear")
-
-
-def numbers_of(table: Table) -> np.ndarray:
-    """Of an argument in which class labels make no sense."""
-    if table.codes.size:
-        raise TypeError(f"{table.name} must hold numbers, but it holds class labels")
-    return table.numbers
 
 
 def _estimator(normalize: bool, unbiased: bool) -> Estimator:
@@ -95,11 +87,11 @@ def hsic_loss(
     check_choice(kernel_residual, "kernel_residual", MOVING_KERNELS)
     estimator = _estimator(normalize, unbiased)
     (x, r), _ = read_for_kernels(
-        {"X": X, "residual": residual}, {"X": kernel_x}, 4 if unbiased else 2, keep_float32=True
+        {"X": X, "residual": residual}, {"X": kernel_x}, least_rows_of(unbiased), keep_float32=True
     )
-    numbers_of(r)
-    moving = Prepared(make_kernel(r, sigma_residual, kernel_residual, suffix="_residual"))
-    fixed = Prepared(make_kernel(x, sigma_x, kernel_x, suffix="_x"), n_basis)
+    r.only_numbers()
+    moving = LossKernel(make_kernel(r, sigma_residual, kernel_residual, suffix="_residual"))
+    fixed = LossKernel(make_kernel(x, sigma_x, kernel_x, suffix="_x"), n_basis)
     value, _, found = hsic_and_gradients(fixed, moving, estimator=estimator)
     gradient = np.asarray(found, np.float64)
     return value, gradient[:, 0] if len(np.shape(residual)) == 1 else gradient
@@ -141,7 +133,7 @@ def two_sided_loss(
     tables, _ = read_for_kernels(
         {"x": x, "y": y},
         {"x": names[0], "y": names[1]},
-        4 if options.unbiased else 2,
+        least_rows_of(options.unbiased),
         keep_float32=True,
     )
     with serial_blas:
@@ -149,4 +141,4 @@ def two_sided_loss(
         right = make_kernel(tables[1], sigmas[1], names[1], suffix="_y")
         if not any(moves):
             return estimate(left, right, options.unbiased, options.normalize), None, None
-        return hsic_and_gradients(Prepared(left), Prepared(right), *moves, estimator)
+        return hsic_and_gradients(LossKernel(left), LossKernel(right), *moves, estimator)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fasthsic._gram import routes
 from fasthsic._gram.bandwidths import fitting_bandwidth, standardise
-from fasthsic._gram.gradients import Prepared, hsic_and_gradients
+from fasthsic._gram.gradients import LossKernel, hsic_and_gradients
 from fasthsic._gram.kernel import distance_kernel, make_kernel
 from fasthsic._gram.scales import robust_scale
 from fasthsic._input.options import check_choice, check_count, check_positive
@@ -125,14 +125,13 @@ def _bandwidth(residual: np.ndarray) -> float:
     return 0.0 if kernel.constant or kernel.sigma is None else kernel.sigma
 
 
-def _input_kernel(scores: np.ndarray, n_basis: int | None) -> Prepared:
-    table = Table("X", scores, np.empty((len(scores), 0), np.intp))
-    kernel = make_kernel(table, fitting=True)
-    return Prepared(kernel, n_basis or routes.rank_for_fit(kernel))
+def _input_kernel(scores: np.ndarray, n_basis: int | None) -> LossKernel:
+    kernel = make_kernel(Table.of("X", scores), fitting=True)
+    return LossKernel(kernel, n_basis or routes.rank_for_fit(kernel))
 
 
 def _minimise(
-    inputs: Prepared,
+    inputs: LossKernel,
     features: np.ndarray,
     whitening: np.ndarray,
     residual: np.ndarray,
@@ -148,7 +147,7 @@ def _minimise(
     def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
         moved = residual - features @ (whitening @ step)
         kernel = distance_kernel("gaussian", moved[:, None], 1.0)
-        value, _, gradient = hsic_and_gradients(inputs, Prepared(kernel))
+        value, _, gradient = hsic_and_gradients(inputs, LossKernel(kernel))
         assert gradient is not None
         slope = gradient[:, 0] @ features @ whitening
         return n * value + tether * (step @ step), 2 * tether * step - n * slope
@@ -159,7 +158,7 @@ def _minimise(
 
 
 def _descend(
-    inputs: Prepared, features: Features, y: np.ndarray, alpha: float, settings: Settings
+    inputs: LossKernel, features: Features, y: np.ndarray, alpha: float, settings: Settings
 ) -> tuple[np.ndarray, Descent]:
     """The weights for a centred target of about unit scale, from the ridge solution."""
     ridge, centred = features.ridge(alpha), features.centred

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fasthsic._gram.kernel import Kernel
 from fasthsic._gram.layers import centred_products, layer_kernel, products_in_batches
-from fasthsic._gram.terms import divisor_of, estimate
+from fasthsic._gram.terms import divisor_of, estimate, least_rows_of
 from fasthsic._input.activations import Layer, named_layers, read_layers
 from fasthsic._input.options import check_choice, check_count, check_flag
 from fasthsic._system.threads import serial_blas
@@ -126,7 +126,7 @@ def cka(
            [0. , 0. , 1. ]])
     """
     check_choice(kernel, "kernel", ("linear", "gaussian"))
-    least_rows = 4 if check_flag(unbiased, "unbiased") else 2
+    least_rows = least_rows_of(check_flag(unbiased, "unbiased"))
     if batch_size is not None:
         batch_size = check_count(batch_size, "batch_size", least_rows)
     several = named_layers(A, "A"), None if B is None else named_layers(B, "B")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fasthsic._gram.kernel import make_kernel, make_kernel_pair, read_for_kernels
 from fasthsic._gram.nystrom import EXACT, cross_product, factorize
 from fasthsic._gram.small_inputs import small_measure
-from fasthsic._gram.terms import estimate
+from fasthsic._gram.terms import estimate, least_rows_of
 from fasthsic._input.options import check_count, check_flag
 from fasthsic._input.paired import read_tables
 from fasthsic._system.threads import serial_blas
@@ -28,7 +28,7 @@ def _estimate(
     nan_policy: str,
     normalised: bool,
 ) -> float:
-    least_rows = 4 if check_flag(unbiased, "unbiased") else 2
+    least_rows = least_rows_of(check_flag(unbiased, "unbiased"))
     if n_basis is not None:
         n_basis = check_count(n_basis, "n_basis")
     # By identity, since an option may be an array, which is for the general route to refuse.

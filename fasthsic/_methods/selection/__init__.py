@@ -1,1 +1,1 @@
-"""Feature selection by HSIC Lasso."""
+"""Many columns against a target: HSIC Lasso, and the screen that tests each of them."""

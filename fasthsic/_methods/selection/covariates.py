@@ -15,6 +15,7 @@ from fasthsic._columns.targets import Adjusted, Covariates, Target, scale_quanti
 from fasthsic._columns.unexplained import MOST_SHAPES
 from fasthsic._gram.bandwidths import BASE
 from fasthsic._input.tables import Table, check_shape
+from fasthsic._methods.independence.residuals import LEAST_ROWS
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
 from fasthsic._smoothing.groups import Groups
@@ -22,7 +23,6 @@ from fasthsic._smoothing.projection import Projection
 from fasthsic._smoothing.ridge import eigenpairs
 from fasthsic._system.memory import require_memory
 
-LEAST_ROWS = 10  # as for the conditional test
 MOST_FEATURES = 128  # of a residual's kernel: all of one or two columns', and most of the power
 SHAPE_FEATURES = 4  # of a residual's kernel: its location, spread, skewness and tails
 MOST_CONTRASTS = 32  # among classes, for which curved directions are sought

@@ -11,7 +11,7 @@ from fasthsic._columns.comparisons import Comparison, KernelComparison, Scores
 from fasthsic._columns.null_sums import ColumnNulls
 from fasthsic._columns.targets import Adjusted
 from fasthsic._input.opening import Categorical
-from fasthsic._input.options import check_count, check_flag, check_positive, check_rng
+from fasthsic._input.options import Seed, check_count, check_flag, check_positive, check_rng
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.covariates import adjust
@@ -30,8 +30,6 @@ AUTO_LEVEL = 0.05
 AUTO_FALSE_FEATURES = 0.5
 # The noise from shuffling falls as 1 / sqrt(rounds), so by here it is 1% of one round's.
 MOST_ROUNDS = 10_000
-
-Seed = int | np.random.Generator | np.random.RandomState | None
 
 
 def check_rounds(rounds: int, name: str) -> int:

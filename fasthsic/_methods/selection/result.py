@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from fasthsic._columns.comparisons import Comparison, Scores
 from fasthsic._columns.targets import Adjusted
 from fasthsic._input.sources import Source
+from fasthsic._methods.printing import column_name, formatted, table
 from fasthsic._methods.selection.lars import LEAST_WEIGHT, LassoPath, Stop
 from fasthsic._methods.selection.neighbors import COUNT, NeighborSearch
 
@@ -67,14 +68,14 @@ class HSICLassoResult:
             f"HSIC Lasso ({self.task}): {len(self.selected)} of {len(self.relevance):,} features, "
             f"penalty {self.penalty:.4g}"
         )
-        width = max([4, *(len(str(name)) for name in self.names)])
-        fields = self.selected, self.names, self.coef, self.relevance[self.selected]
-        rows = [
-            f"{rank:>4}  {column:>8}  {name!s:<{width}}  {weight:>9.4g}  {relevance:>9.4g}"
-            for rank, (column, name, weight, relevance) in enumerate(zip(*fields, strict=True), 1)
-        ]
-        header = f"rank    column  {'name':<{width}}     weight  relevance"
-        return "\n".join([title, header, *rows] if rows else [title])
+        columns: dict[str, Sequence[object]] = {
+            "rank": range(1, len(self.selected) + 1),
+            "  column": self.selected.tolist(),
+            "name": self.names,
+            "   weight": formatted(self.coef, ".4g"),
+            "relevance": formatted(self.relevance[self.selected], ".4g"),
+        }
+        return table(title, columns, {"name"})
 
 
 def assemble_result(
@@ -92,7 +93,7 @@ def assemble_result(
     selected = path.features[order]
     return HSICLassoResult(
         selected,
-        [f"x{k}" if source.labels is None else source.label(k) for k in selected],
+        [column_name(source.labels, k) for k in selected],
         weights[order],
         np.clip(scores.relevance(target.weights), 0, 1),
         float(path.penalties[-1]),

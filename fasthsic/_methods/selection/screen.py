@@ -1,6 +1,6 @@
 """Testing every column against a target."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag, check_positive
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
+from fasthsic._methods.printing import column_name, formatted, table
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.covariates import conditions_of
 from fasthsic._methods.selection.ladder import make_ladder
@@ -96,21 +97,22 @@ class HSICScreenResult:
     def __repr__(self) -> str:
         first = np.argsort(self.log_pvalue, axis=None, kind="stable")[:SHOWN]
         columns, targets = np.divmod(first, len(self.targets or [None]))
-        names = [f"x{k}" if self.names is None else str(self.names[k]) for k in columns]
+        names = [column_name(self.names, k) for k in columns]
         what = f"{len(self.pvalue):,} columns"
         if self.targets is not None:
             names = [
                 f"{name} against {self.targets[k]}" for name, k in zip(names, targets, strict=True)
             ]
             what += f" times {len(self.targets):,} targets"
-        width = max(4, *map(len, names))
-        rows = [
-            f"{column:>8}  {name:<{width}}  {self.statistic.flat[k]:>9.4g}  "
-            f"{self.pvalue.flat[k]:>9.3g}  {self.null.flat[k]}"
-            for k, column, name in zip(first, columns, names, strict=True)
-        ]
+        shown: dict[str, Sequence[object]] = {
+            "  column": columns.tolist(),
+            "name": names,
+            "statistic": formatted(self.statistic.flat[first], ".4g"),
+            "   pvalue": formatted(self.pvalue.flat[first], ".3g"),
+            "null": self.null.flat[first].tolist(),
+        }
         title = f"HSIC screen ({self.task}): the first {len(first)} of {what}"
-        return "\n".join([title, f"  column  {'name':<{width}}  statistic     pvalue  null", *rows])
+        return table(title, shown, {"name", "null"})
 
 
 @serial_blas

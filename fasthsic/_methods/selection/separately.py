@@ -12,7 +12,7 @@ from fasthsic._input.options import check_choice
 from fasthsic._input.paired import read_tables, take_rows
 from fasthsic._input.refusals import quoted
 from fasthsic._input.sources import FrameSource, Source
-from fasthsic._input.tables import Table, class_codes
+from fasthsic._input.tables import Table
 from fasthsic._methods.selection.arguments import Options
 from fasthsic._system.memory import require_memory
 
@@ -87,11 +87,9 @@ class Separately:
             if len(values) < self._least_rows:
                 raise ValueError(f"y has {len(values)} values, and needs {self._least_rows}")
             if is_labels:
-                table = Table("y", values[:, :0], class_codes(values[:, 0])[:, None])
+                table = Table.of("y", values[:, :0], values.T)
                 return make_target(table, "classification", self._sigma)
-            return make_target(
-                Table("y", values, np.empty((len(values), 0), np.intp)), self._task, self._sigma
-            )
+            return make_target(Table.of("y", values), self._task, self._sigma)
         except ValueError as error:
             raise ValueError(f"for the target {quoted(self.names[number])}: {error}") from None
 

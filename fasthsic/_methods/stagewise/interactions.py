@@ -7,10 +7,11 @@ from fasthsic._columns.pairs import count_pairs
 from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
+from fasthsic._methods.printing import column_name
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.stagewise.pair_search import COARSE, find_candidates
 from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
-from fasthsic._methods.stagewise.results import HSICInteractionsResult, name_of
+from fasthsic._methods.stagewise.results import HSICInteractionsResult
 from fasthsic._methods.stagewise.search import Search
 from fasthsic._methods.stagewise.shortlist import Shortlist
 from fasthsic._system.memory import require_memory
@@ -109,7 +110,10 @@ def hsic_interactions(
     if search.conditions is not None and notable.any():
         logs[notable] = np.maximum(logs[notable], _unconfounded(search, pairs[notable]))
     best = np.argsort(logs, kind="stable")[:wanted]
-    names = [(name_of(source, a), name_of(source, b)) for a, b in pairs[best].tolist()]
+    names = [
+        (column_name(source.labels, a), column_name(source.labels, b))
+        for a, b in pairs[best].tolist()
+    ]
     return HSICInteractionsResult(
         pairs[best], names, share[best], np.exp(logs[best]), logs[best], n_tested, problem.task
     )

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fasthsic._input.sources import Source
+from fasthsic._methods.printing import formatted, table
 
 SHOWN_PAIRS = 10
-
-
-def name_of(source: Source, column: int) -> Hashable:
-    return f"x{column}" if source.labels is None else source.label(column)
 
 
 def _pvalue_text(log_pvalue: float) -> str:
@@ -19,15 +15,6 @@ def _pvalue_text(log_pvalue: float) -> str:
     if not log_pvalue < -700:
         return f"{np.exp(log_pvalue):.2g}"
     return f"1e{log_pvalue / np.log(10):.0f}"
-
-
-def _table(columns: dict[str, Sequence[object]], text: set[str]) -> list[str]:
-    """Lines, with the `text` columns to the left and the others to the right; none without rows."""
-    cells = []
-    for title, values in columns.items():
-        width = max(len(str(value)) for value in (title, *values))
-        cells.append([f"{v!s:{'<' if title in text else '>'}{width}}" for v in (title, *values)])
-    return ["  ".join(row).rstrip() for row in zip(*cells, strict=True)] if values else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +73,7 @@ class HSICSelectResult:
         }
         if len(self.pairs):
             columns["partner"] = ["" if name is None else name for name in self.partners]
-        lines = [title, *_table(columns, {"name", "partner"})]
+        lines = [table(title, columns, {"name", "partner"})]
         if self.n_pairs_tested and not self.all_pairs_tested:
             tested = f"{self.n_pairs_tested:,} pairs with a member among the strongest columns"
             lines.append(f"Only the {tested} were tested; hsic_interactions tests all.")
@@ -126,10 +113,10 @@ class HSICInteractionsResult:
         columns: dict[str, Sequence[object]] = {
             "first": [first for first, _ in names],
             "second": [second for _, second in names],
-            "statistic": [f"{share:.4f}" for share in self.statistic[:SHOWN_PAIRS]],
+            "statistic": formatted(self.statistic[:SHOWN_PAIRS], ".4f"),
             "pvalue": list(map(_pvalue_text, self.log_pvalue[:SHOWN_PAIRS])),
         }
         title = (
             f"HSIC interactions ({self.task}): the first {len(names)} of {self.n_tested:,} pairs"
         )
-        return "\n".join([title, *_table(columns, {"first", "second"})])
+        return table(title, columns, {"first", "second"})

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._input.opening import Categorical
-from fasthsic._input.options import check_count, check_flag, check_positive
+from fasthsic._input.options import check_count, check_flag, check_level
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
+from fasthsic._methods.printing import column_name
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.stagewise.pair_search import PairSearch
-from fasthsic._methods.stagewise.results import HSICSelectResult, name_of
+from fasthsic._methods.stagewise.results import HSICSelectResult
 from fasthsic._methods.stagewise.search import Search
 from fasthsic._system.threads import serial_blas
 
@@ -94,8 +95,7 @@ def hsic_select(
     (['x7', 'x42', 'x99'], [[42, 99]])
     """
     wanted = None if n_features is None else check_count(n_features, "n_features")
-    if (level := check_positive(alpha, "alpha")) >= 1:
-        raise ValueError(f"alpha is a chance, and must be under 1; got {alpha}")
+    level = check_level(alpha, "alpha")
     check_flag(interactions, "interactions")
     check_flag(progress, "progress")
     options = Options(task, categorical, nan_policy, missing_value)
@@ -117,10 +117,10 @@ def hsic_select(
     paired = [sorted((k, e.partner)) for k, e in entries if e.partner is not None]
     return HSICSelectResult(
         np.array([column for column, _ in entries], np.intp),
-        [name_of(source, column) for column, _ in entries],
+        [column_name(source.labels, column) for column, _ in entries],
         np.exp(logs),
         logs,
-        [None if e.partner is None else name_of(source, e.partner) for _, e in entries],
+        [None if e.partner is None else column_name(source.labels, e.partner) for _, e in entries],
         np.array(list(dict.fromkeys(map(tuple, paired))), np.intp).reshape(-1, 2),
         min(significant, len(entries)),
         source.d,

@@ -14,10 +14,11 @@ import numpy as np
 
 from libc.string cimport memset
 
-from fasthsic._native.arena cimport Arena, take_bytes, take_doubles
+from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.cells.pool cimport Pool
 from fasthsic._native.lanes cimport (
-    FLOATS, float_vec, keep_in_register, load_floats, squared_lane_sums, store_floats, zero_floats,
+    FLOATS, float_vec, keep_in_register, load_floats, squared_lane_sums, store_floats, take_floats,
+    zero_floats,
 )
 from fasthsic._native.reading.chunks cimport Entries, widen_bytes
 from fasthsic._native.reading.column_scale cimport Sample, Scale, measure_scale
@@ -58,7 +59,7 @@ for _index, _coefficient in enumerate(_leading_polynomials().flat):
 
 cdef void carve_sketch(Arena* arena, Py_ssize_t n, Sketch* sketch) noexcept nogil:
     sketch.n, sketch.envelope = n, take_doubles(arena, n + STEP)
-    sketch.features = <float*>take_bytes(arena, HEAD * round_up(n, FLOATS) * sizeof(float))
+    sketch.features = take_floats(arena, HEAD * round_up(n, FLOATS))
 
 
 cdef void fill_sketch(const double* values, double origin, double factor,

@@ -15,7 +15,8 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memset
 from scipy.linalg.cython_blas cimport sgemm
 
-from fasthsic._native.arena cimport Arena, Scratch, no_scratch, take_bytes, take_doubles
+from fasthsic._native.arena cimport Arena, Scratch, no_scratch, take_doubles
+from fasthsic._native.lanes cimport take_floats
 from fasthsic._native.pairs.levels cimport CODES, LEVELS
 from fasthsic._native.runtime cimport max_threads, run_tasks
 
@@ -58,10 +59,6 @@ cdef struct Buffers:
     float* sums  # (widest, widest)
     float* squares  # (widest,)
     double* table  # (TABLE_SIZE,)
-
-
-cdef inline float* take_floats(Arena* arena, Py_ssize_t count) noexcept nogil:
-    return <float*>take_bytes(arena, count * sizeof(float))
 
 
 cdef void carve(const void* job, Arena* arena, void* out) noexcept nogil:

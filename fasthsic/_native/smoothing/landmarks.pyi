@@ -1,5 +1,3 @@
 from numpy import ndarray
 
-def farthest_points(
-    points: ndarray, candidates: ndarray, most: int, reach: float
-) -> tuple[ndarray, float]: ...
+def farthest_points(points: ndarray, candidates: ndarray, most: int, reach: float) -> ndarray: ...

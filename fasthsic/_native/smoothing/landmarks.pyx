@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from libc.math cimport sqrt
-
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport (
@@ -60,14 +58,13 @@ def farthest_points(const double[:, ::1] points, const Py_ssize_t[::1] candidate
                     double reach):
     """At most `most` of the `candidates` among `points` (d, n), from the middle one on.
 
-    Stops once every candidate is within `reach` of a landmark. Returns the landmarks' indices, and
-    the greatest distance from a candidate to its nearest landmark.
+    Stops once every candidate is within `reach` of a landmark. Returns the landmarks' indices.
     """
     cdef Py_ssize_t m = candidates.shape[0], count = 0, latest = m // 2, j, k
     cdef Shape shape = Shape(points.shape[0], round_up(m, LANES))
     cdef Workspace workspace = allocate(Scratch(sizeof(Buffers), carve, &shape), 1)
     cdef Buffers* buffers = <Buffers*>workspace.of(0)
-    cdef double greatest = 0
+    cdef double greatest
     result = np.empty(most, np.intp)
     cdef Py_ssize_t[::1] chosen = result
     with nogil:
@@ -82,4 +79,4 @@ def farthest_points(const double[:, ::1] points, const Py_ssize_t[::1] candidate
             if greatest <= reach * reach * (1 + TIE_SLACK):
                 break
             latest = first_above(buffers.squares, shape.width, greatest * (1 - TIE_SLACK))
-    return result[:count], sqrt(greatest)
+    return result[:count]

@@ -10,8 +10,8 @@ import numpy as np
 from libc.math cimport sqrtf
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.arena cimport Arena, Scratch, take_bytes
-from fasthsic._native.lanes cimport float_vec, load_floats, store_floats, zero_floats
+from fasthsic._native.arena cimport Arena, Scratch
+from fasthsic._native.lanes cimport float_vec, load_floats, store_floats, take_floats, zero_floats
 from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport LANES
 
@@ -40,10 +40,6 @@ cdef struct Net:
     float* square  # (size,): and of its square
     float* units  # (layers, BATCH, WIDTH)
     float* slopes  # the same: each unit's own, and on the way back those of the loss
-
-
-cdef inline float* take_floats(Arena* arena, Py_ssize_t count) noexcept nogil:
-    return <float*>take_bytes(arena, count * sizeof(float))
 
 
 cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:

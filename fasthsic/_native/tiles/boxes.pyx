@@ -12,18 +12,13 @@ from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int64_t, uint64_t
 
 from fasthsic._native.arena cimport no_scratch
+from fasthsic._native.lanes cimport keep_if_less
 from fasthsic._native.runtime cimport max_threads, run_tasks
 from fasthsic._native.simd cimport (
     LANES, STEP, lane_sum, less_bits, load, lowest_bit, splat, store, vec, vector_max, vector_min,
 )
 from fasthsic._native.tiles.order cimport select
 from fasthsic._native.tiles.tally cimport Tallies, Tally
-
-cdef extern from * nogil:
-    """
-    #define keep_if_less(a, b, value) ((vec)((vec_bits)((a) < (b)) & (vec_bits)(value)))
-    """
-    vec keep_if_less(vec a, vec b, vec value)
 
 cpdef enum:
     LEAF = 32  # rows; a whole STEP at any lane count

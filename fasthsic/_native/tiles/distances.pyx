@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from fasthsic._native.arena cimport no_scratch, one_buffer
 from fasthsic._native.runtime cimport max_threads, run_tasks
-from fasthsic._native.simd cimport LANES, count_bits, less_bits, load, lowest_bit, splat, vec
+from fasthsic._native.simd cimport LANES, count_bits64, less_bits, load, lowest_bit, splat, vec
 from fasthsic._native.tiles.filling cimport distance_tile
 from fasthsic._native.tiles.gram cimport Gram
 from fasthsic._native.tiles.points cimport (
@@ -116,7 +116,7 @@ cdef void scan_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
             value = load(tile + word + part)
             under |= <uint64_t>less_bits(value, low) << part
             within |= <uint64_t>less_bits(value, beyond) << part
-        below += count_bits(<unsigned int>under) + count_bits(under >> 32)
+        below += count_bits64(under)
         within ^= under
         while within:
             found[held] = tile[word + lowest_bit(within)]

@@ -4,6 +4,7 @@ from libc.math cimport exp, sqrt
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles
+from fasthsic._native.lanes cimport load_widened
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, vec
 
 ctypedef fused real:
@@ -96,28 +97,10 @@ cdef inline double coordinate(const Points* points, Py_ssize_t i, Py_ssize_t k) 
     return points.rows[i * points.d + k] if points.rows else points.float_rows[i * points.d + k]
 
 
-cdef extern from * nogil:
-    """
-    #include "simd.h"
-    /* LANES doubles, or as many floats made doubles. GCC converts a generic vector in halves. */
-    static inline vec widen_floats(const float *address) {
-    #if VECTOR_BYTES == 64 && defined(INTRINSIC)
-        return _mm512_cvtps_pd(_mm256_loadu_ps(address));
-    #elif VECTOR_BYTES == 32 && defined(INTRINSIC)
-        return _mm256_cvtps_pd(_mm_loadu_ps(address));
-    #else
-        vec result;
-        for (int i = 0; i < LANES; i++) result[i] = address[i];
-        return result;
-    #endif
-    }
-    """
-    vec widen_floats(const float* address)
-
-
 cdef inline vec load_wide(const real* address) noexcept nogil:
+    """LANES numbers of either precision, as doubles."""
     if real is float:
-        return widen_floats(address)
+        return load_widened(address)
     else:
         return load(address)
 

@@ -8,21 +8,11 @@ vectors. Four lines by three panels are multiplied at once: twelve sums, which w
 fill sixteen registers. An entry does not depend on where it lies, so equal rows get equal entries.
 """
 
+from fasthsic._native.lanes cimport clear_vector, float_vec, lane_count, scalar_at
 from fasthsic._native.simd cimport LANES, load, prefetch, round_up, store, vec
 from fasthsic._native.tiles.points cimport (
     TILE, TILE_SIZE, Points, first_column, load_wide, other_real, real, tile_rows,
 )
-
-cdef extern from "simd_floats.h" nogil:
-    """
-    #define lane_count(vectors) ((Py_ssize_t)(sizeof((vectors)[0]) / sizeof((vectors)[0][0])))
-    #define scalar_at(vectors, index) (((const __typeof__((vectors)[0][0]) *)(vectors))[index])
-    #define clear(vector) ((vector) = (__typeof__(vector)){0})
-    """
-    ctypedef float float_vec
-    Py_ssize_t lane_count(const void* vectors)
-    float scalar_at(const void* vectors, Py_ssize_t index)  # a float or a double, as they hold
-    void clear(double vector)
 
 ctypedef fused lanes:
     float_vec
@@ -105,7 +95,7 @@ cdef inline void multiply_corner(const lanes* left, const Py_ssize_t* starts, Py
     cdef lanes[3] terms
     for u in range(4):
         for v in range(panels):
-            clear(sums[u][v])
+            clear_vector(sums[u][v])
     for k in range(depth):
         for v in range(panels):
             terms[v] = right[v * gap + k]

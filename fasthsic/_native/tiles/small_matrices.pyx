@@ -63,7 +63,7 @@ cdef Workspace recycle(Scratch scratch):
 @cython.final
 @cython.no_gc
 cdef class SmallMatrix:
-    """A symmetric matrix. Make one with a function of this module."""
+    """A symmetric matrix. Make one with `of_features`, or a function of small_batches.pyx."""
 
     def __cinit__(self, Py_ssize_t n):
         # Loops take up to two vectors at once. An odd number of cache lines a row keeps the rows

@@ -6,8 +6,8 @@ from libc.math cimport M_PI, isnan, sqrt
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.arena cimport Arena, no_scratch, take_bytes, take_doubles
-from fasthsic._native.lanes cimport FLOATS, load_widened, store_narrowed
+from fasthsic._native.arena cimport Arena, no_scratch, take_doubles
+from fasthsic._native.lanes cimport FLOATS, load_widened, store_narrowed, take_floats
 from fasthsic._native.reading.chunks cimport Chunk, Matrix
 from fasthsic._native.reading.column_scale cimport mark_bins, may_be_wild
 from fasthsic._native.reading.copying cimport FLOAT32, FLOAT64, LOOK_AHEAD, to_double
@@ -35,7 +35,7 @@ cdef struct Spread:
 
 cdef void carve_bundle(Arena* arena, Py_ssize_t n, Bundle* bundle) noexcept nogil:
     bundle.n, bundle.values = n, take_doubles(arena, n * FLOATS)
-    bundle.half_angles = <float*>take_bytes(arena, (n + 4) * FLOATS * sizeof(float))
+    bundle.half_angles = take_floats(arena, (n + 4) * FLOATS)
 
 
 cdef inline void copy_row(const char* row, int dtype, const Py_ssize_t* offsets, bint adjacent,
