@@ -111,7 +111,9 @@ class Comparison(ABC):
         """NHSIC, in float32 where that is quicker and within 1e-5."""
         return self(chunk, columns, facts=facts)
 
-    def score(self, chunk: Chunk, columns: np.ndarray, gain: Gain = None) -> Scores:
+    def score(
+        self, chunk: Chunk, columns: np.ndarray, gain: Gain = None, with_norm: bool = True
+    ) -> Scores:
         """Whole NHSIC, but with targets less what categories have by chance alone."""
         facts = np.zeros((len(columns), 3))
         whole = self if gain else self._quick_whole  # a gain would magnify the rounding
@@ -120,13 +122,14 @@ class Comparison(ABC):
             for index, chance in self.chances.items():
                 nhsic[:, index] -= chance * excess_trace(facts[:, 1])
         gains = gain(chunk, columns) if gain else np.empty(0)
-        return Scores(nhsic, facts[:, 0].copy(), gains, facts[:, 2])
+        return Scores(nhsic, facts[:, 0].copy(), gains, facts[:, 2] if with_norm else np.empty(0))
 
     def stream(
         self, source: Source, advance: Advance = lambda count: None, gain: Gain = None
     ) -> Scores:
         """The `score` of every column, refusing invalid ones."""
-        parts = source.map(partial(self.score, gain=gain), np.arange(source.d), advance=advance)
+        score = partial(self.score, gain=gain, with_norm=not source.is_remote)
+        parts = source.map(score, np.arange(source.d), advance=advance)
         scores = Scores._make(map(np.concatenate, zip(*parts, strict=True)))
         if (invalid := np.isnan(scores.nhsic[:, 0])).any():
             source.refuse(int(invalid.argmax()))

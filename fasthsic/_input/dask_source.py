@@ -43,6 +43,7 @@ class DaskSource(Source):
     """Each chunk is read where Dask runs its task."""
 
     cheap_fetches = 0
+    is_remote = True
 
     def __init__(self, data: "Array", name: str) -> None:
         super().__init__(data, name)

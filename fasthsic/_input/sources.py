@@ -66,9 +66,11 @@ class Source:
     faults : what is ambiguous in it.
     options : those of the call. Its rows are the ones that n counts.
     cheap_fetches : how many fetches of a few columns cost less than one of many.
+    is_remote : whether what `map` returns may cross a network.
     """
 
     cheap_fetches = math.inf
+    is_remote = False
 
     def __init__(self, data: Sliceable, name: str) -> None:
         self.data: Any = data  # each subclass uses more of its own library

@@ -127,7 +127,7 @@ def solve(
 
     `norms` are those of the columns' `Scores`, and save time.
     """
-    norms = np.zeros(source.d) if norms is None else norms.copy()
+    norms = norms.copy() if norms is not None and len(norms) else np.zeros(source.d)
     wanted = CAPACITY_PER_FEATURE * int(stop.most_features) if stop.most_features < source.d else 0
     capacity = max(source.working_capacity, wanted, LEAST_CAPACITY)
     columns = _largest(relevance, min(capacity, max(1, int((relevance > 0).sum()))))
