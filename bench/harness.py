@@ -27,11 +27,11 @@ class Peer:
     name: str
     module: str
     call: Callable
-    compiles: bool = False  # it compiles on first use, so run it on a few rows off the clock
+    warm_up: bool = False  # it compiles or starts workers, so run it on a few rows off the clock
 
     def load(self, data: tuple) -> Callable:
         call = partial(self.call, importlib.import_module(self.module))
-        if self.compiles:
+        if self.warm_up:
             call(*(argument[:30].copy() for argument in data))
         return call
 

@@ -38,9 +38,11 @@ best_level() {
     echo "$best"
 }
 
-# pytest in two processes. They share the cores, so idle workers must sleep, not spin.
+# pytest in two processes. They share the cores, so idle workers must sleep, not spin. Files
+# keep their order, since the slowest have few tests and would otherwise come last.
 test_side_by_side() {
-    OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 pytest -q -n 2 --dist loadfile "$@"
+    OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 pytest -q -n 2 --dist loadfile \
+        --no-loadscope-reorder "$@"
 }
 
 # install ENVIRONMENT PIP_ARGUMENTS...: creates the virtual environment if it is not there.

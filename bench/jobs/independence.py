@@ -31,7 +31,7 @@ PEERS = [
         "causallearn.utils.KCI.KCI",
         lambda kci, X, Y: kci.KCI_UInd().compute_pvalue(X, Y),
     ),
-    Peer("hyppo", "hyppo.independence", lambda tests, X, Y: tests.Hsic().test(X, Y), compiles=True),
+    Peer("hyppo", "hyppo.independence", lambda tests, X, Y: tests.Hsic().test(X, Y), warm_up=True),
 ]
 NUMPY_LOOP = Peer("NumPy, centred once", "scipy.spatial.distance", with_numpy_loop)
 

@@ -82,10 +82,10 @@ PEERS = [
     Peer("pdist and NumPy", "scipy.spatial.distance", with_pdist),
     Peer("lingam", "lingam.hsic", with_lingam),
     Peer("KCI_UInd", "causallearn.utils.KCI.KCI", with_causal_learn),
-    Peer("hyppo", "hyppo.independence", with_hyppo, compiles=True),
+    Peer("hyppo", "hyppo.independence", with_hyppo, warm_up=True),
 ]
 ONE_COLUMN_PEERS = [*PEERS, Peer("OpenTURNS", "openturns", with_openturns)]
-DCOR = Peer("dcor (distance covariance)", "dcor", with_dcor, compiles=True)
+DCOR = Peer("dcor (distance covariance)", "dcor", with_dcor, warm_up=True)
 DCOR_BY_MERGING = Peer(
     "dcor, by merge sort (distance covariance)",
     "dcor",
@@ -149,7 +149,7 @@ JOBS = [
         "hsic at a given sigma, n = 10,000, 10 columns each",
         data=partial(dependent_pair, 10_000, 10),
         ours=partial(fasthsic.hsic, sigma_x=4, sigma_y=4),
-        peers=[Peer("pykeops", "pykeops.numpy", with_keops, compiles=True)],
+        peers=[Peer("pykeops", "pykeops.numpy", with_keops, warm_up=True)],
         flops=tile_flops(10_000, 10),
     ),
     hsic_job(200_000, 2, with_peers=False, memory=True),

@@ -37,7 +37,7 @@ def with_dcor(dcor, X, y):
 
 
 NONLINEAR_SCORES = [
-    Peer("dcor.rowwise (distance correlation, with no p-value)", "dcor", with_dcor, compiles=True),
+    Peer("dcor.rowwise (distance correlation, with no p-value)", "dcor", with_dcor, warm_up=True),
     Peer(
         "mutual_info_regression (with no p-value)",
         "sklearn.feature_selection",

@@ -27,7 +27,9 @@ def lasso_job(name, data, count=50, task="regression", with_peer=True, **options
         f"hsic_lasso, {name}",
         data=data,
         ours=partial(fasthsic.hsic_lasso, n_features=count, task=task),
-        peers=[Peer("pyHSICLasso", "pyHSICLasso", partial(with_pyhsiclasso, task, count))]
+        peers=[
+            Peer("pyHSICLasso", "pyHSICLasso", partial(with_pyhsiclasso, task, count), warm_up=True)
+        ]
         * with_peer,
         **options,
     )
