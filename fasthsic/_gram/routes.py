@@ -177,6 +177,9 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
             return ON_TILES
     plan = _on_factors(kernels)
     if route is None and _banded_product_ns(plan.factors) > _pair_ns(kernels, job) * n * n / 2:
+        for kernel in kernels:  # such bands are large, and quick to make beside a pass over tiles
+            if isinstance(kernel.factor, banded.Banded):
+                kernel.factor = None
         return ON_TILES
     return plan
 

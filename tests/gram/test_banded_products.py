@@ -126,6 +126,18 @@ def test_memory_is_under_1000_bytes_a_row_at_any_bandwidth(name, kinds):
     assert peak < 1000 * n
 
 
+def test_bands_that_lose_to_tiles_are_let_go():
+    x, y = np.random.default_rng(0).normal(size=(2, 4000))
+    with threadpool_limits(2):
+        tracemalloc.start()
+        try:
+            hsic(x, y, 1e-7, 1e-7)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < 1000 * len(x)
+
+
 @pytest.mark.parametrize("kinds", [("wide", "wide"), ("cauchy", "cauchy"), ("sparse", "narrow")])
 def test_same_bits_at_any_thread_count(kinds):
     x, y = variable(kinds[0], 6000, 0), variable(kinds[1], 6000, 1)
