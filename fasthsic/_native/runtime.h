@@ -12,6 +12,8 @@ static size_t physical_bytes(void) {
 
 #else
 #include <dlfcn.h>
+#include <stdlib.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -49,10 +51,13 @@ static int ready_openmp_for_fork(void) {
     if (!dladdr((void *)omp_get_max_threads, &found)) return 0;
     void *library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
     if (!library) return 0;
-    /* LLVM's and Intel's see to a fork themselves, and crash in the child if they were paused.
-       GNU's waits there for workers that are gone, unless a pause has ended them. */
+    /* LLVM's and Intel's crash in the child if they were paused. They see to a fork themselves,
+       unless this variable says not to, as joblib and scikit-learn make it.
+       GNU's waits in the child for workers that are gone, unless a pause has ended them. */
+    const char *at_fork = getenv("KMP_INIT_AT_FORK");
     int (*pause_all)(int) = (int (*)(int))dlsym(library, "omp_pause_resource_all");
-    int ready = dlsym(library, "kmp_get_blocktime") || (pause_all && pause_all(SOFT_PAUSE) == 0);
+    int ready = dlsym(library, "kmp_get_blocktime") ? !at_fork || strcasecmp(at_fork, "true") == 0
+                                                    : pause_all && pause_all(SOFT_PAUSE) == 0;
     dlclose(library);
     return ready;
 }

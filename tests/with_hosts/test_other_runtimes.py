@@ -63,14 +63,14 @@ def test_four_threads_are_four():
     in_fresh_process(run_four_threads, OMP_NUM_THREADS="4")
 
 
-def fork_after_parallel_calls(threads_in_child):
+def fork_after_parallel_calls(*threads_in_child):
     expected = results()
     assert thread_count() == 2
 
     def in_child():
         signal.alarm(60)
         assert_equal(results(), expected)
-        assert thread_count() == threads_in_child
+        assert thread_count() in threads_in_child
 
     child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start()
@@ -80,7 +80,12 @@ def fork_after_parallel_calls(threads_in_child):
 
 
 def test_a_forked_child_has_threads_too():
-    in_fresh_process(fork_after_parallel_calls, 2, OMP_NUM_THREADS="2")
+    in_fresh_process(fork_after_parallel_calls, 2, OMP_NUM_THREADS="2", KMP_INIT_AT_FORK="TRUE")
+
+
+def test_a_forked_child_works_where_joblib_turned_off_the_fork_handlers():
+    # LLVM's runtime then leaves one thread, and the repaired wheel's own libgomp two.
+    in_fresh_process(fork_after_parallel_calls, 1, 2, OMP_NUM_THREADS="2", KMP_INIT_AT_FORK="FALSE")
 
 
 def test_a_libgomp_that_cannot_pause_leaves_a_forked_child_one_thread():
