@@ -1,10 +1,13 @@
 """Running calls of one function as Dask tasks, on a cluster or on Dask's local scheduler."""
 
+import pickle
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fasthsic._input.sources import Result
 from fasthsic._system.extras import is_instance
@@ -19,6 +22,30 @@ if TYPE_CHECKING:
 MOST_GRAPH_BYTES = 1 << 20
 
 
+class _Parcel:
+    """A function that travels as one string of bytes. Arrays that Dask sends by themselves stay
+    where they lie in its message, at any address, and the core reads only aligned ones.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: object) -> Any:
+        return self._function(*map(_aligned, arguments))
+
+    def __getstate__(self) -> bytes:
+        from distributed.protocol.pickle import dumps
+
+        return dumps(self._function, protocol=4)  # the last in which NumPy aligns what it loads
+
+    def __setstate__(self, state: bytes) -> None:
+        self._function = pickle.loads(state)
+
+
+def _aligned(value: object) -> object:
+    return value.copy("K") if isinstance(value, np.ndarray) and not value.flags.aligned else value
+
+
 def compute(
     function: Callable[..., Result],
     calls: Sequence[tuple],
@@ -29,7 +56,7 @@ def compute(
     client = _client_for(data)
     if client is None:
         return _compute_locally(_tasks(_in_graph(function), calls), report)
-    return _compute_on(client, function, calls, report)
+    return _compute_on(client, _Parcel(function), calls, report)
 
 
 def _compute_on(
@@ -90,9 +117,7 @@ def _free_to_wait() -> AbstractContextManager:
 def _pickled_bytes(value: object) -> int:
     from distributed.protocol.pickle import dumps
 
-    buffers: list[Any] = []
-    header = dumps(value, buffer_callback=buffers.append)
-    return len(header) + sum(memoryview(buffer).nbytes for buffer in buffers)
+    return len(dumps(value))
 
 
 def _in_graph(value: object) -> "Delayed":

@@ -1,8 +1,10 @@
 """A real Dask cluster of two worker processes on loopback."""
 
 import os
+import pickle
 import threading
 import warnings
+from functools import partial
 
 import dask
 import dask.array as da
@@ -12,6 +14,7 @@ from distributed import Client, LocalCluster
 from distributed.comm import tcp
 
 from fasthsic import hsic_lasso, hsic_screen
+from fasthsic._input.dask_tasks import _Parcel
 from fasthsic._input.opening import open_source
 from fasthsic._native import runtime
 
@@ -106,3 +109,15 @@ def test_a_worker_ends_in_mid_fit(client, tmp_path):
     readers = (tmp_path / "reads").read_text().split()
     assert len(readers) > 2 and readers[1] not in readers[2:]
     assert_same(result, hsic_lasso(local, y))
+
+
+def test_arrays_are_aligned_where_they_arrive():
+    def are_aligned(held, given):
+        return held.flags.aligned and given.flags.aligned
+
+    buffers, shifted = [], np.frombuffer(bytearray(801), offset=1)
+    sent = pickle.dumps(
+        _Parcel(partial(are_aligned, np.ones(1000))), 5, buffer_callback=buffers.append
+    )
+    odd = [memoryview(bytearray(b"0" + bytes(buffer)))[1:] for buffer in buffers]
+    assert pickle.loads(sent, buffers=odd)(shifted)
