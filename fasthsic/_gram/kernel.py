@@ -49,7 +49,7 @@ MOST_SQUARED_OFFSET = 1e10
 # kernel if their mean were over this many squared bandwidths; it is half of one at the default.
 MOST_SINGLE_SPREAD = 16
 # And in a linear kernel if one were this many times the median: U-centring takes out a far row.
-MOST_SINGLE_RATIO = 1e4
+FAR_RATIO = 1e4
 MOST_COPIED = 4096  # values of a linear kernel: a centred copy is quicker than doing without
 
 AnyFactor = Banded | np.ndarray
@@ -74,6 +74,8 @@ class Kernel:
         that is too small for one.
     n_basis, lost : where that factor is a Nystrom kernel's, its rank and the share of the trace
         that it leaves out.
+    numbers : the data of a linear kernel, as it came.
+    needs_tiles : whether any other route would lose its digits; see `far_rows`.
     """
 
     sigma: float | None = None
@@ -82,6 +84,8 @@ class Kernel:
     failed_rank, lost = 0, 0.0
     n_basis: int | None = None
     ordered: np.ndarray | None = None  # a single column, sorted
+    numbers: np.ndarray | None = None
+    needs_tiles = False
 
     def __init__(
         self,
@@ -175,6 +179,12 @@ def _exponent_beyond(magnitude: float, safe: float) -> int:
     return 0 if 1 / safe < magnitude < safe or not magnitude else math.frexp(magnitude)[1] - 1
 
 
+def has_far_rows(norms: np.ndarray) -> bool:
+    """From the rows' squared distances to their mean, which the far ones drag towards them."""
+    near = norms.max() / min(FAR_RATIO, len(norms))
+    return bool(2 * np.count_nonzero(norms < near) > len(norms))
+
+
 def _linear_in_place(numbers: np.ndarray, means: np.ndarray) -> Kernel | None:
     """None if the rows are too extreme to be centred as they are multiplied."""
     kernel = Kernel("linear", numbers, centre=means)
@@ -185,26 +195,31 @@ def _linear_in_place(numbers: np.ndarray, means: np.ndarray) -> Kernel | None:
     if numbers.itemsize == 8:
         most_offset = math.sqrt(MOST_SQUARED_OFFSET * norms.mean() / kernel.columns)
         return kernel if np.abs(means).max() < most_offset else None
-    # A far row drags the mean, and so the others, by an nth of its distance.
-    near = greatest / min(MOST_SINGLE_RATIO, (kernel.n - 1) ** 2 / 2)
-    if 2 * np.count_nonzero(norms < near) > kernel.n:
+    if has_far_rows(norms):
         kernel.gram = kernel.gram.in_double()
+    return kernel
+
+
+def copied_linear_kernel(
+    numbers: np.ndarray, centring: Callable[[np.ndarray], np.ndarray] = centred
+) -> Kernel:
+    numbers = np.asarray(numbers, np.float64)
+    # Once so that the centre keeps its digits, and again in case the data was mostly an offset.
+    exponent = _exponent_beyond(largest_magnitude(numbers), SAFE_GAP)
+    rows = centring(np.ldexp(numbers, -exponent) if exponent else numbers)
+    more = _exponent_beyond(largest_magnitude(rows), math.sqrt(SAFE_ENTRY))
+    kernel = _without_bandwidth("linear", np.ldexp(rows, -more) if more else rows)
+    kernel.exponent = 2 * (exponent + more)
     return kernel
 
 
 def linear_kernel(numbers: np.ndarray, means: np.ndarray | None = None) -> Kernel:
     """On checked rows, less their `column_means`. Only a few or extreme ones are copied."""
+    kernel = None
     if numbers.size > MOST_COPIED:
-        found = _linear_in_place(numbers, column_means(numbers) if means is None else means)
-        if found:
-            return found
-    numbers = np.asarray(numbers, np.float64)
-    # Once so that the mean keeps its digits, and again in case the data was mostly an offset.
-    exponent = _exponent_beyond(largest_magnitude(numbers), SAFE_GAP)
-    rows = centred(np.ldexp(numbers, -exponent) if exponent else numbers)
-    more = _exponent_beyond(largest_magnitude(rows), math.sqrt(SAFE_ENTRY))
-    kernel = _without_bandwidth("linear", np.ldexp(rows, -more) if more else rows)
-    kernel.exponent = 2 * (exponent + more)
+        kernel = _linear_in_place(numbers, column_means(numbers) if means is None else means)
+    kernel = kernel or copied_linear_kernel(numbers)
+    kernel.numbers = numbers
     return kernel
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fasthsic._gram import routes
 from fasthsic._gram.bandwidths import measure_bandwidth
+from fasthsic._gram.far_rows import for_u_statistic
 from fasthsic._gram.kernel import Kernel, distance_kernel, linear_kernel
 from fasthsic._gram.terms import NOISE, ColumnTerms, factor_diagonal, factor_product, u_centre_all
 from fasthsic._input.activations import Layer
@@ -22,7 +23,7 @@ LEAST_KEPT = 0.01
 Pairs = list[tuple[int, int]]
 
 
-def layer_kernel(layer: Layer, batch: slice, name: str, layers: int) -> Kernel:
+def layer_kernel(layer: Layer, batch: slice, name: str, layers: int, unbiased: bool) -> Kernel:
     """That of a batch of one of so many layers. With any copy, it takes less than float64 rows."""
     rows = layer.rows(batch)
     means = column_means(rows)
@@ -33,6 +34,7 @@ def layer_kernel(layer: Layer, batch: slice, name: str, layers: int) -> Kernel:
     if name == "gaussian":
         return distance_kernel(name, rows, measure_bandwidth, room)
     kernel = linear_kernel(rows, means)
+    kernel = for_u_statistic(kernel) if unbiased else kernel
     kernel.gram.room = room
     return kernel
 

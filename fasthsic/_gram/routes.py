@@ -162,9 +162,11 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
     n, route = kernels[0].n, _forced.get()
     if n_basis is not None:
         return Plan(Route.FACTORS, [approximate(k, n_basis, job) for k in kernels], n_basis)
+    if route is None and n <= job.most_rows_whole:
+        return HELD_WHOLE
+    if any(kernel.needs_tiles for kernel in kernels):
+        return ON_TILES
     if route is None:
-        if n <= job.most_rows_whole:
-            return HELD_WHOLE
         if too_large_for_tiles(kernels, job):
             return _in_linear_time(kernels, job)
         if n < job.least_rows_for_factors:
@@ -191,7 +193,7 @@ def suits_short_columns(n: int) -> bool:
 
 def suits_columns(kernels: Sequence[Kernel], pairs: Sequence[tuple[int, int]]) -> bool:
     """Whether the kernels are linear, and these pairs cost less by columns than on tiles."""
-    if any(kernel.name != "linear" for kernel in kernels):
+    if any(kernel.name != "linear" or kernel.needs_tiles for kernel in kernels):
         return False
     if route := _forced.get():
         return route is Route.COLUMNS

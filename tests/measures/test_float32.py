@@ -18,7 +18,7 @@ CHANGES = {
     "heavy tails": np.tan,
     "one direction": lambda X: X + 30 * X[:, :1],
     "clusters": lambda X: X + 1e3 * (X[:, :1] > 0.5),
-    "one far row": lambda X: X * np.where(np.arange(len(X)) == 7, 1e4, 1)[:, None],
+    "one far row": lambda X: X * np.where(np.arange(len(X)) == 7, 1e5, 1)[:, None],
     "a fairly far row": lambda X: X * np.where(np.arange(len(X)) == 7, 90, 1)[:, None],
     "repeats": lambda X: X[np.arange(len(X)) % 50],
     "tiny": lambda X: X * 1e-25,

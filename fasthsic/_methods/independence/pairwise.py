@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from fasthsic._gram.far_rows import for_u_statistic
 from fasthsic._gram.kernel import Kernel, make_kernel, read_for_kernels
 from fasthsic._gram.terms import LEAST_UNBIASED_ROWS
 from fasthsic._input.options import Seed, check_choice, check_count, check_flag
@@ -141,10 +142,11 @@ def pair_test(
 ) -> HSICTestResult:
     """`hsic_test` on checked arguments. The kernels are the tables' default ones unless given."""
     x, y = kernels or (make_kernel(table, fitting=True) for table in tables)
+    pair = (x, y) if n_basis or null == "gamma" else (for_u_statistic(x), for_u_statistic(y))
     if multiscale:
-        result = ladder_test(x, y, resampling, n_basis)
+        result = ladder_test(*pair, resampling, n_basis)
     else:
-        result = kernel_pair_test(x, y, null, resampling, n_basis)
+        result = kernel_pair_test(*pair, null, resampling, n_basis)
     if rows.are_dependent:
         return dependent_rows_test(x, y, rows, result, multiscale, n_basis)
     if rows.serial is None and result.pvalue <= LEVEL and follows_order(x) and follows_order(y):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._gram.far_rows import for_u_statistic
 from fasthsic._gram.gradients import (
     Estimator,
     Loss,
@@ -90,9 +91,12 @@ def hsic_loss(
         {"X": X, "residual": residual}, {"X": kernel_x}, least_rows_of(unbiased), keep_float32=True
     )
     r.only_numbers()
-    moving = LossKernel(make_kernel(r, sigma_residual, kernel_residual, suffix="_residual"))
-    fixed = LossKernel(make_kernel(x, sigma_x, kernel_x, suffix="_x"), n_basis)
-    value, _, found = hsic_and_gradients(fixed, moving, estimator=estimator)
+    moving = make_kernel(r, sigma_residual, kernel_residual, suffix="_residual")
+    fixed = make_kernel(x, sigma_x, kernel_x, suffix="_x")
+    if unbiased:
+        moving, fixed = for_u_statistic(moving), fixed if n_basis else for_u_statistic(fixed)
+    sides = LossKernel(fixed, n_basis), LossKernel(moving)
+    value, _, found = hsic_and_gradients(*sides, estimator=estimator)
     gradient = np.asarray(found, np.float64)
     return value, gradient[:, 0] if len(np.shape(residual)) == 1 else gradient
 
@@ -139,6 +143,8 @@ def two_sided_loss(
     with serial_blas:
         left = make_kernel(tables[0], sigmas[0], names[0], suffix="_x")
         right = make_kernel(tables[1], sigmas[1], names[1], suffix="_y")
+        if options.unbiased:
+            left, right = for_u_statistic(left), for_u_statistic(right)
         if not any(moves):
             return estimate(left, right, options.unbiased, options.normalize), None, None
         return hsic_and_gradients(LossKernel(left), LossKernel(right), *moves, estimator)

@@ -28,7 +28,8 @@ class _Estimate(NamedTuple):
     unbiased: bool
 
     def kernels(self, rows: slice) -> list[Kernel]:
-        return [layer_kernel(layer, rows, self.kernel, len(self.layers)) for layer in self.layers]
+        count = len(self.layers)
+        return [layer_kernel(each, rows, self.kernel, count, self.unbiased) for each in self.layers]
 
     def sums(self, start: int, size: int, batches: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For adjacent batches: parts of their weighted sum of HSICs, each with its exponents."""

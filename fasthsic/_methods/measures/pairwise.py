@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._gram.far_rows import for_u_statistic
 from fasthsic._gram.kernel import make_kernel, make_kernel_pair, read_for_kernels
 from fasthsic._gram.nystrom import EXACT, cross_product, factorize
 from fasthsic._gram.small_inputs import small_measure
@@ -38,6 +39,8 @@ def _estimate(
         return value
     with serial_blas:
         x, y = make_kernel_pair(X, Y, sigmas, kernels, least_rows=least_rows, nan_policy=nan_policy)
+        if unbiased and n_basis is None:
+            x, y = for_u_statistic(x), for_u_statistic(y)
         return estimate(x, y, unbiased, normalised, n_basis)
 
 
