@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fasthsic._input.arrays import flattened
+from fasthsic._input.arrays import flattened, from_tensor
 from fasthsic._methods.learning.loss import Gradient, LossOptions, two_sided_loss
 from fasthsic._system.extras import require
 
@@ -16,14 +16,8 @@ else:
 __all__ = ["HSICLoss"]
 
 
-def _to_host(tensor: torch.Tensor) -> np.ndarray:
-    try:
-        array = tensor.cpu().numpy(force=True)
-    except TypeError:  # NumPy has no sparse layout and no bfloat16
-        tensor = tensor.cpu().to_dense()
-        is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-        array = (tensor.float() if is_narrow else tensor).numpy(force=True)
-    return flattened(array)
+def _to_host(tensor: torch.Tensor, name: str) -> np.ndarray:
+    return flattened(from_tensor(tensor.cpu().to_dense(), name))
 
 
 def _to_device(gradient: Gradient, scale: float, like: tuple) -> torch.Tensor | None:
@@ -45,7 +39,8 @@ class _HSIC(torch.autograd.Function):
         context: Any, x: torch.Tensor, y: torch.Tensor, options: LossOptions, is_recorded: bool
     ) -> torch.Tensor:
         move_x, move_y = context.needs_input_grad[:2] if is_recorded else (False, False)
-        value, in_x, in_y = two_sided_loss(_to_host(x), _to_host(y), options, move_x, move_y)
+        arrays = _to_host(x, "x"), _to_host(y, "y")
+        value, in_x, in_y = two_sided_loss(*arrays, options, move_x, move_y)
         context.sides = in_x, (x.shape, x.dtype, x.device), in_y, (y.shape, y.dtype, y.device)
         dtype = torch.promote_types(x.dtype, y.dtype)
         dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()

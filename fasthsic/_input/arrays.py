@@ -110,10 +110,10 @@ def checked_sparse(matrix: "sparray", name: str, scan_csr: bool = True) -> "spar
     return matrix
 
 
-def _from_tensor(tensor: "Tensor", name: str) -> np.ndarray:
+def from_tensor(tensor: "Tensor", name: str) -> np.ndarray:
     import torch
 
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise TypeError(f"{name} is a tensor on {tensor.device}; pass {name}.cpu()")
     if tensor.layout != torch.strided:
         raise TypeError(f"{name} is a sparse tensor; pass a dense one, or a SciPy sparse matrix")
@@ -128,7 +128,7 @@ def _from_tensor(tensor: "Tensor", name: str) -> np.ndarray:
 def unwrap(values: Any, name: str) -> tuple[Any, "Index | None", "Index | None"]:
     """The matrix in a tensor or an AnnData, else `values`; its column labels and its row labels."""
     if is_instance(values, "torch", "Tensor"):
-        return _from_tensor(values, name), None, None
+        return from_tensor(values, name), None, None
     if is_instance(values, "anndata", "AnnData"):
         if (matrix := values.X) is None:
             raise ValueError(f"{name} is an AnnData without an X; pass one of its layers")

@@ -116,6 +116,15 @@ def test_a_gradient_may_be_taken_twice():
     torch.testing.assert_close(x.grad, 4 * once)
 
 
+def test_the_arguments_may_be_resized_afterwards():
+    x, y = (A.detach().clone() for A in batch())
+    HSICLoss()(x, y)
+    x.untyped_storage().resize_(0)
+    assert len(y.resize_(4000)) == 4000
+    with pytest.raises(ValueError, match="x is a tensor whose storage has been freed"):
+        HSICLoss()(x, y[:40])
+
+
 def test_a_module_pickled_without_the_options_has_their_defaults():
     loss = HSICLoss(1.0)
     for name in ("kernel_x", "kernel_y", "normalize", "unbiased"):
