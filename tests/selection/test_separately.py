@@ -131,3 +131,5 @@ def test_errors_name_the_target():
     ]:
         with pytest.raises(ValueError, match=message):
             hsic_screen(X, y.assign(**change), separately=True, **options)
+    with pytest.raises(ValueError, match="target 'alp': the covariates determine y"):
+        hsic_screen(X, y, separately=True, covariates=y["alp"])

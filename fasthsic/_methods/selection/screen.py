@@ -14,7 +14,7 @@ from fasthsic._methods.printing import column_name, formatted, table
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.covariates import conditions_of
 from fasthsic._methods.selection.ladder import make_ladder
-from fasthsic._methods.selection.separately import Lot, Separately
+from fasthsic._methods.selection.separately import Lot, Separately, naming_target
 from fasthsic._methods.selection.significance import significance_of
 from fasthsic._nulls.choice import names_of
 from fasthsic._system.extras import require
@@ -210,11 +210,11 @@ def hsic_screen(
     numbers, tasks = [], set()
     parts: list[tuple[np.ndarray, ...]] = []
     for lot in lots:
-        conditions = conditions_of(lot.covariates)
-        ladders = [
-            make_ladder(target, conditions, source.allows_missing, rank, multiscale)
-            for target in lot.targets
-        ]
+        conditions, ladders = conditions_of(lot.covariates), []
+        for number, target in zip(lot.numbers, lot.targets, strict=True):
+            with naming_target(labels, number):
+                ladder = make_ladder(target, conditions, source.allows_missing, rank, multiscale)
+            ladders.append(ladder)
         parts.append(significance_of(source, ladders, progress)[:5])
         numbers += lot.numbers
         tasks.update(lot.tasks)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,17 @@ class Lot(NamedTuple):
     targets: list[Target]
     tasks: list[str]
     covariates: Table | None
+
+
+@contextmanager
+def naming_target(names: list[Hashable] | None, number: int) -> Iterator[None]:
+    """If there are several targets, a refusal says which is meant."""
+    try:
+        yield
+    except ValueError as error:
+        if names is None:
+            raise
+        raise ValueError(f"for the target {quoted(names[number])}: {error}") from None
 
 
 def _class_labels(y: Source, rows: np.ndarray) -> list[Hashable]:
@@ -83,15 +95,13 @@ class Separately:
     def _target(self, number: int) -> tuple[Target, str]:
         values, is_labels = self._columns[number], self._are_labels[number]
         values = values[~np.isnan(values), None]
-        try:
+        with naming_target(self.names, number):
             if len(values) < self._least_rows:
                 raise ValueError(f"y has {len(values)} values, and needs {self._least_rows}")
             if is_labels:
                 table = Table.of("y", values[:, :0], values.T)
                 return make_target(table, "classification", self._sigma)
             return make_target(Table.of("y", values), self._task, self._sigma)
-        except ValueError as error:
-            raise ValueError(f"for the target {quoted(self.names[number])}: {error}") from None
 
     def lots(self) -> Iterator[Lot]:
         alike = defaultdict(list)
