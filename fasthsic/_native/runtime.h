@@ -13,7 +13,7 @@ static size_t physical_bytes(void) {
 #else
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -56,7 +56,7 @@ static int ready_openmp_for_fork(void) {
        GNU's waits in the child for workers that are gone, unless a pause has ended them. */
     const char *at_fork = getenv("KMP_INIT_AT_FORK");
     int (*pause_all)(int) = (int (*)(int))dlsym(library, "omp_pause_resource_all");
-    int ready = dlsym(library, "kmp_get_blocktime") ? !at_fork || strcasecmp(at_fork, "true") == 0
+    int ready = dlsym(library, "kmp_get_blocktime") ? !at_fork || strchr("1TtYy", *at_fork)
                                                     : pause_all && pause_all(SOFT_PAUSE) == 0;
     dlclose(library);
     return ready;

@@ -6,6 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from fresh import in_fresh_process
 from guest.calls import CALLS, contents, run
 from guest.test_threads import blas_threads, overlap_calls
@@ -79,8 +80,9 @@ def fork_after_parallel_calls(*threads_in_child):
     assert_equal(results(), expected)
 
 
-def test_a_forked_child_has_threads_too():
-    in_fresh_process(fork_after_parallel_calls, 2, OMP_NUM_THREADS="2", KMP_INIT_AT_FORK="TRUE")
+@pytest.mark.parametrize("true", ["TRUE", "1"])
+def test_a_forked_child_has_threads_too(true):
+    in_fresh_process(fork_after_parallel_calls, 2, OMP_NUM_THREADS="2", KMP_INIT_AT_FORK=true)
 
 
 def test_a_forked_child_works_where_joblib_turned_off_the_fork_handlers():
