@@ -30,6 +30,7 @@ from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
 NUMERIC_TRACE = 1.56  # of a normal column's normalised kernel; k categories have sqrt(k - 1)
+NO_NORMS = np.empty(0)
 
 
 def excess_trace(category_trace: np.ndarray) -> np.ndarray:
@@ -46,7 +47,7 @@ class Scores(NamedTuple):
     sigma: np.ndarray  # (columns,)
     # (columns,): 1 over the norm that covariates leave of each column's kernel; or empty.
     gain: np.ndarray = np.empty(0)
-    norm: np.ndarray = np.empty(0)  # (columns,): for the `norms` of later comparisons; or empty
+    norm: np.ndarray = NO_NORMS  # (columns,): for the `norms` of later comparisons
 
     def relevance(self, weights: np.ndarray) -> np.ndarray:
         """To the weighted sum of the kernels."""
@@ -122,7 +123,7 @@ class Comparison(ABC):
             for index, chance in self.chances.items():
                 nhsic[:, index] -= chance * excess_trace(facts[:, 1])
         gains = gain(chunk, columns) if gain else np.empty(0)
-        return Scores(nhsic, facts[:, 0].copy(), gains, facts[:, 2] if with_norm else np.empty(0))
+        return Scores(nhsic, facts[:, 0].copy(), gains, facts[:, 2] if with_norm else NO_NORMS)
 
     def stream(
         self, source: Source, advance: Advance = lambda count: None, gain: Gain = None

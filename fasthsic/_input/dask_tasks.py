@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,18 +29,19 @@ class _Parcel:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        from distributed.protocol.pickle import dumps
+
+        self.pickled = dumps(function, protocol=4)  # the last in which NumPy aligns what it loads
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        return pickle.loads(self.pickled)
 
     def __call__(self, *arguments: object) -> Any:
         return self._function(*map(_aligned, arguments))
 
-    def __getstate__(self) -> bytes:
-        from distributed.protocol.pickle import dumps
-
-        return dumps(self._function, protocol=4)  # the last in which NumPy aligns what it loads
-
-    def __setstate__(self, state: bytes) -> None:
-        self._function = pickle.loads(state)
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"pickled": self.pickled}
 
 
 def _aligned(value: object) -> object:
@@ -60,14 +62,11 @@ def compute(
 
 
 def _compute_on(
-    client: "Client",
-    function: Callable[..., Result],
-    calls: Sequence[tuple],
-    report: Callable[[int], object],
-) -> list[Result]:
+    client: "Client", function: _Parcel, calls: Sequence[tuple], report: Callable[[int], object]
+) -> list[Any]:
     from distributed import as_completed
 
-    results: dict[int, Result] = {}
+    results: dict[int, Any] = {}
 
     def finish(shared: object) -> None:
         left = [index for index in range(len(calls)) if index not in results]
@@ -81,7 +80,7 @@ def _compute_on(
             client.cancel(futures)
 
     with _free_to_wait():
-        if _pickled_bytes(function) > MOST_GRAPH_BYTES and client.nthreads():
+        if len(function.pickled) > MOST_GRAPH_BYTES and client.nthreads():
             # What is scattered is lost with its worker. The graph then serves for the rest.
             with suppress(CancelledError):
                 finish(client.scatter([function], hash=False)[0])
@@ -112,12 +111,6 @@ def _free_to_wait() -> AbstractContextManager:
     except ValueError:
         return nullcontext()
     return worker_client()
-
-
-def _pickled_bytes(value: object) -> int:
-    from distributed.protocol.pickle import dumps
-
-    return len(dumps(value))
 
 
 def _in_graph(value: object) -> "Delayed":

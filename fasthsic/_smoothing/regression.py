@@ -122,7 +122,7 @@ class _Search:
         self._add_index()
         self._grouped = GroupTerms(conditions, tuning)
         self._fine = FineScales(self.inputs[: self.numeric], tuning)
-        self._nodes: list[Term] = []
+        self._learnt: list[Term] = []  # nodes of trees, and outputs of nets
 
     def _tune(
         self, versions: list[np.ndarray], numeric: int, targets: np.ndarray
@@ -157,7 +157,7 @@ class _Search:
         return nets.outputs(self.inputs, self.order, unit_variance(self._targets), recipe)
 
     def add_nets(self, outputs: np.ndarray) -> None:
-        self._nodes.append(terms.lines(outputs, NET_PENALTY))
+        self._learnt.append(terms.lines(outputs, NET_PENALTY))
 
     def fit(
         self,
@@ -168,7 +168,7 @@ class _Search:
     ) -> Fit:
         """With the rough terms found so far."""
         groups, levels = self._grouped.split(values)
-        rough = [*self._fine.terms.values(), *levels, *self._nodes]
+        rough = [*self._fine.terms.values(), *levels, *self._learnt]
         return Fit(values, groups, smooth, strengths, rough, offer)
 
     def run(self) -> Fit:
@@ -202,7 +202,7 @@ class _Search:
             if not refined and not any(map(len, found)):
                 break
             nodes = [*(term.rows for term in fit.chosen), *found]
-        self._nodes = fit.chosen
+        self._learnt = fit.chosen
         return fit
 
     def tune_without_rough_terms(self, fit: Fit) -> None:

@@ -8,7 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from fasthsic._columns.comparisons import CLEARANCE, Chunk, Comparison, Quotas, add_to_rows
+from fasthsic._columns.comparisons import (
+    CLEARANCE,
+    NO_NORMS,
+    Chunk,
+    Comparison,
+    Quotas,
+    add_to_rows,
+)
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import RIDGE, Solution, Stop, lars_path, rounding
 from fasthsic._system.extras import progress_bar
@@ -121,13 +128,13 @@ def solve(
     estimator: Comparison,
     stop: Stop,
     progress: bool = False,
-    norms: np.ndarray | None = None,
+    norms: np.ndarray = NO_NORMS,
 ) -> Solution:
     """The path of the whole problem. Columns with a relevance of 0 or less take no part.
 
     `norms` are those of the columns' `Scores`, and save time.
     """
-    norms = norms.copy() if norms is not None and len(norms) else np.zeros(source.d)
+    norms = norms.copy() if len(norms) else np.zeros(source.d)
     wanted = CAPACITY_PER_FEATURE * int(stop.most_features) if stop.most_features < source.d else 0
     capacity = max(source.working_capacity, wanted, LEAST_CAPACITY)
     columns = _largest(relevance, min(capacity, max(1, int((relevance > 0).sum()))))
