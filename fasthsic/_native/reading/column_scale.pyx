@@ -112,8 +112,12 @@ cdef void find_ends(const Sample* sample, End* low, End* high) noexcept nogil:
 
 
 cdef inline double gap_before(const End* end, int k, const Scale* scale) noexcept nogil:
-    """From the k-th value to the next one out, in the units of z. It may overflow."""
-    return (end.values[k - 1] * scale.prescale - end.values[k] * scale.prescale) * scale.factor
+    """From the k-th value to the next one out, in the units of z.
+
+    It may overflow: to NaN or, where the compiler fuses a multiply-add, to either infinity.
+    """
+    cdef double gap = end.values[k - 1] * scale.prescale - end.values[k] * scale.prescale
+    return fabs(gap) * scale.factor
 
 
 cdef inline bint stands_apart(const End* end, int count, double rest) noexcept nogil:
