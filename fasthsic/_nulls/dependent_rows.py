@@ -23,14 +23,15 @@ class Spectra:
     """The Fourier transforms of some features of a series."""
 
     def __init__(self, features: np.ndarray) -> None:
-        from scipy.fft import next_fast_len, rfft
+        from scipy.fft import next_fast_len
 
         rank, self.n = features.shape
         segments = -(-self.n // MOST_SEGMENT_ROWS)
         self.length = self.n if segments == 1 else next_fast_len(-(-self.n // segments), real=True)
         padded = np.zeros((rank, segments * self.length))
         padded[:, : self.n] = features
-        self.transforms = rfft(padded.reshape(rank, segments, self.length))
+        # SciPy's transform starts a pool of threads, whatever the limit on them.
+        self.transforms = np.fft.rfft(padded.reshape(rank, segments, self.length))
 
 
 def shifted_parts(left: Spectra, right: Spectra, i: np.ndarray, j: np.ndarray) -> np.ndarray:
@@ -38,14 +39,12 @@ def shifted_parts(left: Spectra, right: Spectra, i: np.ndarray, j: np.ndarray) -
 
     A shift keeps what each series has of its own past, and breaks their pairing.
     """
-    from scipy.fft import irfft
-
     length, segments = left.length, left.transforms.shape[1]
     cross = np.zeros((len(i), length // 2 + 1), complex)
     for segment in range(segments):
         cross += left.transforms[i, segment] * right.transforms[:, segment].conj()[j]
     near = max(round(NEAR_SHARE * length), 1)
-    sums = irfft(cross, length)[:, near : length - near + 1]
+    sums = np.fft.irfft(cross, length)[:, near : length - near + 1]
     return sums / math.sqrt(sums.shape[1])
 
 
