@@ -92,6 +92,7 @@ def _product_from_factors(
     assert factor is not None and other is not None
     diagonal = factor_diagonal(other) if unbiased else None
     offsets = None if diagonal is None else u_offsets(diagonal)
+    slopes: np.ndarray
     if not move:
         trace, slopes = factor_product(other, factor), np.zeros(0)
     elif isinstance(factor, Banded):
@@ -212,7 +213,7 @@ def hsic_and_gradients(
         # A linear kernel's rows are scaled by the root of what the kernel is.
         exponent -= kernel.exponent // 2 + math.frexp(kernel.unit)[1] - 1
         if exponent and (gradient := gradients[k]) is not None:
-            gradients[k] = np.ldexp(gradient, exponent, dtype=np.float64)
+            gradients[k] = np.ldexp(np.asarray(gradient, np.float64), exponent)
     if not estimator.normalised:
         value = in_own_scale(value, x.kernel, y.kernel)
     return value, gradients[0], gradients[1]

@@ -179,11 +179,11 @@ class Source:
         rows, nan_policy, code, _ = self.options
         rows, missing = np.arange(self.n) if rows is None else rows, np.isnan(values)
         if (infinite := np.isinf(values)).any():
-            raise ValueError(entry(self.name, "infinity", rows[infinite.argmax()], label))
+            raise ValueError(entry(self.name, "infinity", int(rows[infinite.argmax()]), label))
         if missing.any() and not self.allows_missing:
             cells = sum(map(np.sum, self.map(Chunk.count_missing, np.arange(self.d))))
             found = NAN if code is None else f"NaN or its missing_value, {code},"
-            first = entry(self.name, found, rows[missing.argmax()], label)
+            first = entry(self.name, found, int(rows[missing.argmax()]), label)
             refuse_gaps([Gaps(self.name, int(cells), first)], can_omit=nan_policy is not None)
         raise ValueError(
             f"column {quoted(label)} of {self.name} has {len(np.unique(values[~missing]))} "
@@ -262,12 +262,9 @@ class FrameSource(Source):
         return 8 * self.shape[0]
 
     def _column(self, position: int) -> Column:
-        cells, label, code = (
-            self.frame.cells(position),
-            self.label(position),
-            self.options.missing_value,
-        )
-        return read_recoded(cells, self.name, label, self.categorical[position], code)
+        cells, label = self.frame.cells(position), self.label(position)
+        is_label = bool(self.categorical[position])
+        return read_recoded(cells, self.name, label, is_label, self.options.missing_value)
 
     def _chunk(self, columns: slice | np.ndarray) -> Chunk:
         plain, categorical = self.frame.plain[columns], self.categorical[columns]

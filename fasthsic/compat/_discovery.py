@@ -32,7 +32,7 @@ def _encoded(data: np.ndarray, categorical: Categorical) -> tuple[np.ndarray, li
     """The data as numbers and class codes, NaN where missing; and the columns of codes."""
     source = unchecked_source(data, "data", categorical, 2)
     refuse_faults(source.faults)
-    labels = source.categorical
+    labels = source.categorical.tolist()
     columns = [read_cells(array_cells(data[:, k]), "data", k, labels[k]) for k in range(source.d)]
     return np.column_stack([column.values for column in columns]), np.flatnonzero(labels).tolist()
 

@@ -75,7 +75,7 @@ def test_a_column_does_not_depend_on_those_held_with_it(multiscale, order):
 
 def test_each_trait_keeps_its_own_rows_with_covariates():
     X, y = problem(missing=0.05)
-    age, y = np.random.default_rng(1).normal(size=300), y[["height", "hdl", "alp"]].to_numpy()
+    age, y = np.random.default_rng(1).normal(size=300), np.array(y[["height", "hdl", "alp"]])
     y[:100, [0, 2]], y[150:, 1], age[::17] = np.nan, np.nan, np.nan
     found = assert_same_as_a_loop(X[:, :12], y, y.T, covariates=age, nan_policy="omit")
     assert found.targets == [0, 1, 2] and found.task == "regression"

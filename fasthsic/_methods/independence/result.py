@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,7 +71,8 @@ class HSICTestResult:
 
         Differences over a grid are the null's probabilities, for a histogram or a density.
         """
-        return np.exp(self.distribution.log_tail(np.asarray(statistic, np.float64)))
+        logs: Any = self.distribution.log_tail(np.asarray(statistic, np.float64))
+        return np.exp(logs)
 
 
 def with_log_pvalue(

@@ -97,7 +97,7 @@ class HSICScreenResult:
     def __repr__(self) -> str:
         first = np.argsort(self.log_pvalue, axis=None, kind="stable")[:SHOWN]
         columns, targets = np.divmod(first, len(self.targets or [None]))
-        names = [column_name(self.names, k) for k in columns]
+        names = [column_name(self.names, k) for k in columns.tolist()]
         what = f"{len(self.pvalue):,} columns"
         if self.targets is not None:
             names = [

@@ -61,7 +61,7 @@ class WorkingSet:
         self.reach(feature + 1)
         if len(self.comparison) == self.known.shape[1]:
             self.known = np.concatenate([self.known, np.zeros_like(self.known)], axis=1)
-        return self.comparison.add_column(self._chunk, self._indices[feature], TOLERANCE)
+        return self.comparison.add_column(self._chunk, int(self._indices[feature]), TOLERANCE)
 
     def tighten(
         self, features: np.ndarray, tier: int, weights: np.ndarray, needs: np.ndarray
