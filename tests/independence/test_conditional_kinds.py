@@ -96,6 +96,19 @@ def test_nets_enter_only_for_what_both_regressions_miss():
         assert tests.residuals.cache_info().misses == fits
 
 
+def test_a_net_that_finds_nothing_brings_in_no_others():
+    rng, pruned = np.random.default_rng(0), 0
+    for _ in range(12):
+        x, noise, *Z = rng.normal(size=(7, 300))
+        tests = ColumnTests(np.c_[x, 0.5 * x * Z[0] + noise, *Z])
+        tests.test(0, 1, given := (2, 3, 4, 5, 6))
+        assert tests.residuals.cache_info().misses == 2
+        pruned += any(
+            not tests.residuals(k, given, (), False).missed.features.any() for k in (0, 1)
+        )
+    assert pruned
+
+
 def test_a_fit_with_nets_keeps_evidence_in_any_units_and_order():
     effect, Z = mosaic(rng := np.random.default_rng(1))
     a, b = rng.normal(size=(2, 400))
@@ -112,7 +125,7 @@ def test_an_effect_whose_sign_follows_one_of_five_columns_is_found():
     for _ in range(20):
         x, noise, *Z = rng.normal(size=(7, 300))
         found += conditional_hsic_test(x, 0.5 * x * Z[0] + noise, np.transpose(Z)).pvalue < 0.05
-    assert found >= 13
+    assert found >= 15
 
 
 def test_many_label_columns_leave_evidence():

@@ -104,7 +104,7 @@ def _parts(
 def compare(x: Residuals, y: Residuals, given: Given, rows: Rows) -> HSICTestResult:
     """Test whether the row-wise products of the three sets of features have mean 0."""
     n, sigmas, ranks = len(x.freedom), (x.sigma, y.sigma), (len(x.features), len(y.features))
-    if not min(ranks):
+    if not (x.features.any() and y.features.any()):  # as where a net was pruned to a constant
         return HSICTestResult.without_evidence("spectral", sigmas, 0)
     variances = (x.variances[:, None] * y.variances)[:, :, None] * given.variances
     count = max(min(PRODUCTS, n // 3), ranks[0] * ranks[1])
