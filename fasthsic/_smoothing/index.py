@@ -58,7 +58,7 @@ def quadratic_index(
     The search starts from the least-squares polynomial or from the plain sum of squares, whichever
     that residual depends on more. None if it depends on neither.
     """
-    if len(columns) < LEAST_COLUMNS:
+    if len(columns) < LEAST_COLUMNS or not residual.var():
         return None
     monomials = _monomials(columns.take(rows, axis=1))
     monomials -= monomials.mean(axis=1, keepdims=True)

@@ -148,6 +148,13 @@ def test_a_variable_that_z_determines_gives_no_evidence():
         assert (result.statistic, result.pvalue) == (0, 1)
 
 
+def test_a_column_that_z_determines_leaves_the_others_their_evidence():
+    x, noise, *Z = np.random.default_rng(0).normal(size=(5, 200))
+    X = np.column_stack([Z[0], x])
+    assert conditional_hsic_test(X, x + noise, np.transpose(Z)).pvalue < 1e-6
+    assert conditional_hsic_test(X, noise, np.transpose(Z)).pvalue > 0.05
+
+
 def test_a_variable_that_z_nearly_determines_keeps_its_evidence():
     z, noise = np.random.default_rng(0).normal(size=(2, 500))
     assert conditional_hsic_test(np.sin(z) + 0.01 * noise, noise, z).pvalue < 1e-20

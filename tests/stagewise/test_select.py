@@ -229,3 +229,9 @@ def test_a_model_that_cannot_fit_is_refused(monkeypatch):
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         hsic_select(*normal(20, 3), **options)
+
+
+def test_a_step_leaves_nothing_for_the_copies_of_its_column():
+    X = normal(300, 6)[0]
+    X[:, 1:4] = X[:, :1]
+    assert found(X, 1.0 * (X[:, 0] > 0), task="regression") == [0]

@@ -131,7 +131,8 @@ class Residual:
     @cached_property
     def variances(self) -> np.ndarray:
         """(1, n): of `white` in each row, as far as the other rows predict it."""
-        squares, model = np.square(self.white).mean(axis=0, keepdims=True), self._projection
+        model = self._projection
+        squares = np.square(self.white).sum(axis=0, keepdims=True) / max(len(self.white), 1)
         return np.maximum(squares - model.residuals(squares) / model.freedom, 0)
 
     @cached_property
