@@ -1,6 +1,7 @@
 """The level and power of conditional tests, as the tables of docs/causal-discovery.md.
 
     python bench/studies/conditional.py level N DRAWS TEST [FAMILY ...]
+    python bench/studies/conditional.py noiseless N DRAWS TEST [FAMILY ...]
     python bench/studies/conditional.py power N DRAWS TEST [MODEL ...]
     python bench/studies/conditional.py shuffled DRAWS [TABLE.tsv ...]
 
@@ -48,6 +49,21 @@ def level(n, draws, test, *names):
     print_rows(FAMILIES, names, rejected)
 
 
+def noiseless(n, draws, test, *names):
+    """As `level`, where X and Y are two functions of Z with no noise at all."""
+    n, run = int(n), load(test)
+
+    def pvalue(family, d, seed):
+        Z, effect = family(np.random.default_rng([seed, n, d]), n, d)
+        effect = effect / (effect.std() or 1)
+        return run(effect, np.tanh(effect) + 0.3 * Z[:, 0] / Z[:, 0].std(), Z)
+
+    def rejected(family, d):
+        return np.mean([pvalue(family, d, seed) <= 0.05 for seed in range(int(draws))])
+
+    print_rows(FAMILIES, names, rejected)
+
+
 def power(n, draws, test, *names):
     n, run = int(n), load(test)
 
@@ -84,4 +100,5 @@ def shuffled(draws, *paths):
 
 
 if __name__ == "__main__":
-    {"level": level, "power": power, "shuffled": shuffled}[sys.argv[1]](*sys.argv[2:])
+    studies = {"level": level, "noiseless": noiseless, "power": power, "shuffled": shuffled}
+    studies[sys.argv[1]](*sys.argv[2:])

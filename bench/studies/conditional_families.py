@@ -126,7 +126,7 @@ def echoes(rng, n, d):
 
 
 FAMILIES = [waves, nets, quadrics, trees, seasons, codes, towns, rates, mixtures, spirals, mosaics]
-FAMILIES += [tariffs, echoes]  # written, and first run, once the test's code was final
+FAMILIES += [tariffs, echoes]  # written, and first run, once the test's tuning was final
 
 
 def confounded(family, rng, n, d):
