@@ -235,3 +235,9 @@ def test_a_step_leaves_nothing_for_the_copies_of_its_column():
     X = normal(300, 6)[0]
     X[:, 1:4] = X[:, :1]
     assert found(X, 1.0 * (X[:, 0] > 0), task="regression") == [0]
+
+
+def test_a_covariate_with_one_repeat_leaves_nothing():
+    X, y = normal(13, 3)
+    with pytest.raises(ValueError, match="the covariates determine y"):
+        hsic_select(X, y, covariates=pd.Categorical(np.arange(13) % 12))

@@ -70,7 +70,7 @@ def _shapes(left: np.ndarray, model: Projection) -> np.ndarray:
     )
 
 
-def _check_left(left: np.ndarray, whole: float) -> None:
+def check_left(left: np.ndarray, whole: float) -> None:
     if np.vdot(left, left) <= LEAST_SHARE_LEFT * whole:
         raise ValueError("the covariates determine y, so nothing is left for a feature to explain")
 
@@ -100,13 +100,13 @@ def _adjust_quantity(
     # Scaling pulls outliers in.
     rows = Coordinates.of(conditions.less_line(np.ascontiguousarray(values.T))).scaled
     model = Projection.of_lines_and_labels(conditions)
-    _check_left(model.residuals(rows), np.vdot(rows, rows))
+    check_left(model.residuals(rows), np.vdot(rows, rows))
     # The whole target: `rows` may have lost their lines.
     whole = Coordinates.of(np.ascontiguousarray(values.T)).scaled
     whole /= np.sqrt(np.square(model.residuals(whole)).mean(axis=1, keepdims=True) + 1e-100)
     model = model.curving(conditions, whole, lambda row: np.abs(whole @ row).max())
     model = model.predicting(conditions, rows)
-    _check_left(left := model.residuals(rows), np.vdot(rows, rows))
+    check_left(left := model.residuals(rows), np.vdot(rows, rows))
     left[np.einsum("ij,ij->i", left, left) <= LEAST_SHARE_LEFT * left.shape[1]] = 0
     if target.fixed:
         left = model.residuals(np.ascontiguousarray(values.T))
@@ -143,7 +143,7 @@ def _adjust_classes(codes: np.ndarray, conditions: Conditions, whole: bool) -> A
         model = model.predicting(conditions, sought * math.sqrt(n))
     groups = model.groups
     if whole or count <= max(2 * (len(model.basis) + len(groups)), MOST_CONTRASTS):
-        _check_left(left := model.residuals(contrasts(np.eye(count)[1:])), count - 1)
+        check_left(left := model.residuals(contrasts(np.eye(count)[1:])), count - 1)
         return as_targets([left], conditions, model)[0]
     table = np.bincount(groups.codes * count + codes, minlength=len(groups) * count)
     known = contrasts(np.vstack([classes.sums(model.basis), table.reshape(-1, count)]) / roots)

@@ -17,7 +17,12 @@ from fasthsic._columns.on_nodes import OnNodes
 from fasthsic._columns.targets import Target
 from fasthsic._input.sources import WORKING_BYTES
 from fasthsic._methods.selection.arguments import Problem
-from fasthsic._methods.selection.covariates import adjust_rungs, as_targets, conditions_of
+from fasthsic._methods.selection.covariates import (
+    adjust_rungs,
+    as_targets,
+    check_left,
+    conditions_of,
+)
 from fasthsic._methods.selection.ladder import Ladder, make_ladder
 from fasthsic._methods.selection.one_scale import RESAMPLING
 from fasthsic._methods.selection.significance import significance_of
@@ -68,6 +73,8 @@ class Search:
             assert adjusted.covariates and isinstance(adjusted.covariates.model, Projection)
             base = adjusted.covariates.model
         self.model = Model(Response(self._target, additive), base, self.conditions, not additive)
+        if self.conditions is not None:  # its robust fit may leave less than the screen's did
+            check_left(self.model.residual.white, 0)
         self.selection = Selection(self.model, math.log(level))
         found = significance_of(self.source, [Ladder(self._ladder().base)], progress)
         self._is_constant, self._tested = found.sigma[0] == 0, self.model.residual
