@@ -10,6 +10,8 @@ OWN_TESTS=(--ignore tests/with_peers --ignore tests/with_torch --ignore tests/wi
 # The checkout's fasthsic/ folder must not shadow the installed package, in subprocesses either.
 unset PYTHONPATH
 export PYTHONSAFEPATH=1
+# Packages are installed uncompiled, and each fresh process would compile what it imports again.
+unset PYTHONDONTWRITEBYTECODE
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 if [[ -z ${CC:-} ]] && command -v ccache >/dev/null; then
     export CC="ccache cc"
