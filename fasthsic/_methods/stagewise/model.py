@@ -196,16 +196,19 @@ class Model:
         return bool(larger)
 
     def _add_steps(self) -> bool:
-        residual, added = self.residual, []
+        residual, offers, added = self.residual, [], []
         for (column, *second), size in self.sizes.items():
             basis, count = self._bases[column], sum(step[0] == column for step in self._steps)
-            if second or size < USUAL_SIZE or count == MOST_STEPS or not basis.has_many_values:
-                continue
-            cut = basis.likeliest_cut(unit_variance(residual.left))
-            step = self._sum.residuals(basis.step(cut))
+            if not second and size >= USUAL_SIZE and count < MOST_STEPS and basis.has_many_values:
+                offers.append((column, basis.likeliest_cut(unit_variance(residual.left))))
+        if not offers:
+            return False
+        # Together, since reading the model's basis takes longer than multiplying one row by it.
+        steps = self._sum.residuals(np.concatenate([self._bases[k].step(cut) for k, cut in offers]))
+        for offer, step in zip(offers, steps[:, None], strict=True):
             log_pvalue = gains.surest_size(step, residual.white, residual.variances)[1]
             if log_pvalue < LOG_STEP_LEVEL and self._room(SHARE_TO_GROW) >= 1:
-                self._steps.append((column, cut))
+                self._steps.append(offer)
                 added.append(step)
         if added:
             self._use(self._sum.including(np.concatenate(added)))
@@ -219,8 +222,10 @@ class Model:
 
     def _regression(self, basis: np.ndarray) -> gains.Regression:
         """In the `basis` that the terms add to the covariates' model."""
-        plain, parts = self._plain, [(term, rows @ basis.T) for term, rows in self._parts()]
+        plain, parts = self._plain, list(self._parts())
         owners = [(term[0], term[-1]) for term, rows in parts for _ in rows]
+        functions = np.concatenate([rows for _, rows in parts]) @ basis.T
+        del parts
         tamed = self.response.rows - plain.left + plain.clipped
         every = unit_variance(self.base.residuals(np.concatenate([tamed, plain.spreads])))
         rows, spare = whitened(every), max(self._sum.groups.spare_rows - len(self._sum.basis), 1)
@@ -235,7 +240,6 @@ class Model:
             weighted = basis[:, start : start + ROWS_AT_ONCE] * sizes[start : start + ROWS_AT_ONCE]
             robust += weighted @ weighted.T
         response = every[: len(tamed)] @ basis.T / self._n**0.5
-        functions = np.concatenate([rows for _, rows in parts])
         return gains.Regression(
             functions, np.array(owners), response, mixing @ rows @ basis.T, robust
         )
