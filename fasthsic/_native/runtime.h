@@ -65,13 +65,18 @@ static int ready_openmp_for_fork(void) {
 #define ready_openmp_for_fork() 1
 #endif
 
-/* On Windows, libgomp's own way of ending a thread's workers as that thread exits corrupts the
-   state of other threads. A pause ends them and waits for them, which is safe. */
+/* On Windows, libgomp's destructor for an ending thread runs after GCC has freed that thread's
+   local storage, which may by then be another's. So its key, which static linking puts within reach,
+   is replaced by one with no destructor, and a pause ends the thread's workers instead. */
 #if defined(_OPENMP) && defined(_WIN32)
+#include <pthread.h>
+extern pthread_key_t gomp_thread_destructor;
 #define MUST_END_WORKERS 1
+#define drop_thread_destructor() pthread_key_create(&gomp_thread_destructor, NULL)
 #define end_workers() omp_pause_resource_all(omp_pause_soft)
 #else
 #define MUST_END_WORKERS 0
+#define drop_thread_destructor() ((void)0)
 #define end_workers() ((void)0)
 #endif
 

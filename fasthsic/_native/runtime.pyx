@@ -20,6 +20,7 @@ cdef extern from "runtime.h" nogil:
     int omp_get_max_threads()
     int own_limit
     bint MUST_END_WORKERS
+    void drop_thread_destructor()
     void end_workers()
     bint ready_openmp_for_fork()
     size_t physical_bytes()
@@ -45,6 +46,8 @@ cdef int thread_cap = 64  # OpenBLAS wheels serve at most 64 callers at once
 cdef size_t WORKER_BYTES = 256 << 20  # a stack, a malloc arena and a BLAS buffer
 cdef SetLimit set_blas_limit = NULL
 cdef object this_thread = threading.local()
+
+drop_thread_destructor()
 
 OPENMP = HAS_OPENMP
 BLAS_BUFFER = 128 << 20  # the most that a usual build of OpenBLAS maps for one caller
