@@ -27,7 +27,7 @@ def lasso(B):
 def objects():
     from sklearn.feature_selection import SelectKBest
 
-    from fasthsic.sklearn import HSICLassoSelector, HSICRegressor, hsic_scores
+    from fasthsic.sklearn import HSICLassoSelector, HSICRegressor, HSICSelector, hsic_scores
 
     named_nulls = ("pearson3", "spectral", "gamma", "permutation")
     return {
@@ -51,6 +51,15 @@ def objects():
         "expansion": HSICRegressor("gaussian", n_components=20).fit(X[:, :2], y),
         "compat in blocks": lasso(20),
         "compat": lasso(0),
+        "one scale": fh.hsic_test(X[:, 0], y, multiscale=False),
+        "serial": fh.hsic_test(X[:, 0], y, serial=True),
+        "groups": fh.hsic_test(X[:, 2], y, groups=np.arange(240) // 6),
+        "two samples": fh.mmd_test(X[:100], X[100:] + 0.3),
+        "separately": fh.hsic_screen(X, np.c_[y, X[:, 3]], covariates=X[:, 5], separately=True),
+        "adjusted selection": fh.hsic_lasso(X, y, 2, covariates=X[:, 5]),
+        "stages": fh.hsic_select(X, y + 2 * np.sign(X[:, 3] * X[:, 4])),
+        "interactions": fh.hsic_interactions(X, X[:, 3] * X[:, 4] + y, 3),
+        "stagewise selector": HSICSelector().fit(X, y),
         "functions": [functools.partial(f, X[:, :1], y) for f in (fh.hsic, fh.nhsic_matrix)],
     }
 
@@ -68,16 +77,29 @@ ATTRIBUTES = {
     "HSICRegressor": "alpha_ n_iter_ kernel",
     "HSICLasso": "A beta Xty path featname A_neighbors A_neighbors_score X_in",
 }
+# What each release added. A pickle is asked only for what its own release had.
+ADDED = {
+    "0.2.0": {
+        "HSICTestResult": "rung",
+        "HSICScreenResult": "null sigma sign targets",
+        "HSICLassoResult": "sigma",
+        "HSICSelectResult": "selected names pvalue log_pvalue partners pairs n_significant "
+        "n_columns n_pairs_tested all_pairs_tested task",
+        "HSICInteractionsResult": "pairs names statistic pvalue log_pvalue n_tested task",
+        "HSICSelector": "selected_ result_ alpha interactions",
+    },
+}
 
 
-def answers(thing):
+def answers(thing, release=None):
     """Its attributes and the outputs of its methods, as a flat list of plain values."""
     kind = type(thing).__name__
     if isinstance(thing, list) and callable(thing[0]):
         return [call() for call in thing]
-    if kind not in ATTRIBUTES:
+    tables = [ATTRIBUTES, *(new for since, new in ADDED.items() if since <= (release or since))]
+    if not (names := " ".join(table.get(kind, "") for table in tables).split()):
         return [thing]
-    found = [a for name in ATTRIBUTES[kind].split() for a in answers(getattr(thing, name))]
+    found = [a for name in names for a in answers(getattr(thing, name), release)]
     if kind.endswith("TestResult"):
         found.append(thing.null_tail(thing.statistic * np.array([-1, 0, 0.5, 1, 2])))
     if hasattr(thing, "transform"):

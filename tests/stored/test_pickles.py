@@ -33,7 +33,7 @@ def test_a_released_pickle_gives_the_answers_that_it_gave(name):
     thing = pickle.loads(saved)
     assert repr(thing)
     for version in (thing, pickle.loads(pickle.dumps(thing)), copy.deepcopy(thing)):
-        assert_same(answers(version), expected)
+        assert_same(answers(version, name.split()[0]), expected)
 
 
 @pytest.mark.parametrize("name", ["0.1.0 two by two", "0.1.0 compat", "0.1.0 functions"])
