@@ -1,3 +1,0 @@
-from numpy import ndarray
-
-def class_shape(sizes: ndarray) -> ndarray: ...
