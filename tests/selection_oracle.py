@@ -5,6 +5,8 @@ import math
 import dense
 import numpy as np
 
+BINNED = {"rtol": 0.03, "atol": 0.002}  # how far a screen's statistic may be from the relevance
+
 
 def sigma(x):
     x = np.asarray(x, float)

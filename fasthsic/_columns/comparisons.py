@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.on_waves import OnWaves, on_waves, others_than
+from fasthsic._columns.on_waves import OnWaves, on_waves
 from fasthsic._columns.prepared import (
     AsFactor,
     OnTiles,
@@ -45,16 +45,18 @@ def excess_trace(category_trace: np.ndarray) -> np.ndarray:
 class Scores(NamedTuple):
     nhsic: np.ndarray  # (columns, kernels); with a target it is the relevance, and may be negative
     sigma: np.ndarray  # (columns,)
-    # (columns,): 1 over the norm that covariates leave of each column's kernel; or empty.
-    gain: np.ndarray = np.empty(0)
     norm: np.ndarray = NO_NORMS  # (columns,): for the `norms` of later comparisons
 
-    def relevance(self, weights: np.ndarray) -> np.ndarray:
-        """To the weighted sum of the kernels."""
-        return self.nhsic @ weights * (self.gain if len(self.gain) else 1)
+
+Scorer = Callable[[Chunk, np.ndarray], Scores]
 
 
-Gain = Callable[[Chunk, np.ndarray], np.ndarray] | None
+def stream(score: Scorer, source: Source, advance: Advance) -> Scores:
+    """Of every column, refusing invalid ones."""
+    parts = source.map(score, np.arange(source.d), advance=advance)
+    scores = Scores._make(map(np.concatenate, zip(*parts, strict=True)))
+    source.refuse_any(np.isnan(scores.nhsic[:, 0]))
+    return scores
 
 
 class Comparison(ABC):
@@ -112,29 +114,17 @@ class Comparison(ABC):
         """NHSIC, in float32 where that is quicker and within 1e-5."""
         return self(chunk, columns, facts=facts)
 
-    def score(
-        self, chunk: Chunk, columns: np.ndarray, gain: Gain = None, with_norm: bool = True
-    ) -> Scores:
+    def score(self, chunk: Chunk, columns: np.ndarray, with_norm: bool = True) -> Scores:
         """Whole NHSIC, but with targets less what categories have by chance alone."""
         facts = np.zeros((len(columns), 3))
-        whole = self if gain else self._quick_whole  # a gain would magnify the rounding
-        nhsic = np.minimum(whole(chunk, columns, facts=facts), 1)
+        nhsic = np.minimum(self._quick_whole(chunk, columns, facts), 1)
         if chunk.robust:  # else the published relevance is wanted
             for index, chance in self.chances.items():
                 nhsic[:, index] -= chance * excess_trace(facts[:, 1])
-        gains = gain(chunk, columns) if gain else np.empty(0)
-        return Scores(nhsic, facts[:, 0].copy(), gains, facts[:, 2] if with_norm else NO_NORMS)
+        return Scores(nhsic, facts[:, 0].copy(), facts[:, 2] if with_norm else NO_NORMS)
 
-    def stream(
-        self, source: Source, advance: Advance = lambda count: None, gain: Gain = None
-    ) -> Scores:
-        """The `score` of every column, refusing invalid ones."""
-        score = partial(self.score, gain=gain, with_norm=not source.is_remote)
-        parts = source.map(score, np.arange(source.d), advance=advance)
-        scores = Scores._make(map(np.concatenate, zip(*parts, strict=True)))
-        if (invalid := np.isnan(scores.nhsic[:, 0])).any():
-            source.refuse(int(invalid.argmax()))
-        return scores
+    def stream(self, source: Source, advance: Advance = lambda count: None) -> Scores:
+        return stream(partial(self.score, with_norm=not source.is_remote), source, advance)
 
 
 class KernelComparison(Comparison):
@@ -201,7 +191,7 @@ class KernelComparison(Comparison):
     def _quick_whole(self, chunk: Chunk, columns: np.ndarray, facts: np.ndarray) -> np.ndarray:
         if not (sums := self._on_waves and self._on_waves.sums(chunk, columns)):
             return self(chunk, columns, facts=facts)
-        scores, rest = np.empty((len(columns), 1)), others_than(sums.places, len(columns))
+        scores, rest = np.empty((len(columns), 1)), np.delete(np.arange(len(columns)), sums.places)
         of_rest = np.zeros((len(rest), 3))
         scores[sums.places, 0] = sums.relevance
         scores[rest] = self.targets.compare(chunk, columns[rest], 0, facts=of_rest)

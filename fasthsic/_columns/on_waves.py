@@ -21,18 +21,12 @@ MOST_CLASSES_SQUARED_A_ROW = 10  # each class costs a wave a multiply-add for ea
 
 
 class WaveSums(NamedTuple):
-    """Of the columns that suit waves. K is a column's normalised kernel, and L the target's."""
+    """Of the columns that suit waves."""
 
     places: np.ndarray  # among the columns that were asked for
     norm: np.ndarray  # of the centred kernel, on the scale of the cells' features
     relevance: np.ndarray
     sigma: np.ndarray
-    # The rest are 0 unless the null is asked for.
-    trend: np.ndarray
-    diagonals: np.ndarray  # the product of K's, with L's less its mean
-    trace: np.ndarray
-    diagonal_squares: np.ndarray
-    shape: np.ndarray  # (columns, 4): the power sums of a `Side`
 
 
 class OnWaves:
@@ -60,21 +54,16 @@ class OnWaves:
     def _native(self) -> WaveTarget:
         return WaveTarget(*self._arrays)
 
-    def sums(
-        self,
-        chunk: Chunk,
-        columns: np.ndarray,
-        with_null: bool = False,
-        trend: np.ndarray | None = None,
-    ) -> WaveSums | None:
+    def sums(self, chunk: Chunk, columns: np.ndarray) -> WaveSums | None:
         """None if no column suits."""
         places = np.flatnonzero(are_varied(chunk, columns))
         if not len(places) or not self._arrays:
             return None
-        found = self._native.compare(chunk, columns[places], with_null, trend)
-        if not (suits := found[:, 0] > 0).all():
-            places, found = places[suits], found[suits]
-        return WaveSums._make([places, *found.T[:7], found[:, 7:]]) if len(places) else None
+        found = self._native.compare(chunk, columns[places])
+        places, found = places[suits := found["norm"] > 0], found[suits]
+        if not len(places):
+            return None
+        return WaveSums(places, found["norm"], found["relevance"], found["sigma"])
 
 
 def on_waves(target: Target, prepared: Prepared, columns: int) -> OnWaves | None:
@@ -91,9 +80,3 @@ def on_waves(target: Target, prepared: Prepared, columns: int) -> OnWaves | None
     else:
         pays = isinstance(prepared, OnCells)
     return OnWaves(target, prepared) if pays else None
-
-
-def others_than(places: np.ndarray, count: int) -> np.ndarray:
-    rest = np.ones(count, bool)
-    rest[places] = False
-    return np.flatnonzero(rest)

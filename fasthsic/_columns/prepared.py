@@ -1,7 +1,7 @@
 """The one builder of targets: a kernel in the form in which columns are compared with it.
 
 Each form stands for the centred kernel over its norm. `for_core` is what `cells.products.Targets`
-takes, and `diagonal` what a test of significance needs besides.
+takes, and `diagonal` gives what a column has with it by chance.
 """
 
 import math
@@ -192,10 +192,3 @@ def prepare(target: Target, columns: int | None, n_basis: int = 0) -> Prepared:
             return AsClasses(values)
         return AsFactor(class_factor(values))
     return AsFactor(principal(values - values.mean(axis=0)))
-
-
-def target_factor(target: Target, n_basis: int) -> np.ndarray:
-    """G, with its largest columns first, and GG' the Nystrom kernel of a quantity."""
-    prepared = prepare(target, None, n_basis)
-    assert isinstance(prepared, AsFactor)
-    return prepared.matrix

@@ -1,25 +1,20 @@
-"""The kernels of a quantity on the ladder of bandwidths, as short factors.
+"""The kernels of a quantity on the ladder of bandwidths, as features with one to a row.
 
-A test is valid with any kernel, and its power lies in the leading features. So these need not be
-accurate, as the kernel behind a relevance must.
+A test is valid with any kernel, and its power lies in the leading features. So only the base, whose
+statistic is reported, needs to be accurate.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from fasthsic._columns.null_sums import factor_shape
 from fasthsic._columns.prepared import principal
-from fasthsic._columns.sides import TargetSide
-from fasthsic._columns.strata import describe_strata
 from fasthsic._gram.bandwidths import RUNGS
 from fasthsic._gram.centred_ladder import useful_rungs
 from fasthsic._gram.kernel import distance_kernel
 from fasthsic._gram.nystrom import factorize
+from fasthsic._gram.routes import TARGET_RANK
 from fasthsic._gram.sampling import evenly, row_keys
-from fasthsic._native.cells.observed import shape_on_nodes
 from fasthsic._native.reading.inspection import distinct_rows
 from fasthsic._native.tiles.pooling import pool_column
 
@@ -29,18 +24,14 @@ MOST_FEATURES = 128  # of one rung: a pattern of ten by ten patches on a plane
 # A factor may lose this share of its trace, and then the features with this share of its norm,
 # which add 0.25% to the variance of a null. One normal column has about 45 on all its rungs.
 LOST_TRACE, DROPPED_NORM = 0.01, 0.05
+BASE_ERROR = 0.002
 SAMPLE_ROWS = 128  # whose pairs tell a mean kernel entry of 1 / n, as far as that matters
 
 
-class Rung(NamedTuple):
-    """A centred, normalised factor, with a row for each point or else for each row."""
-
-    place: int
-    features: np.ndarray
-    points: np.ndarray | None = None  # (n,): each row's
-
-    def factor(self) -> np.ndarray:
-        return self.features if self.points is None else self.features.take(self.points, axis=0)
+def base_features(values: np.ndarray, n_basis: int = 0) -> np.ndarray:
+    """Of a quantity (n, q) in units of its bandwidth. No NHSIC is off by more than BASE_ERROR."""
+    kernel = distance_kernel("gaussian", np.ascontiguousarray(values), 1.0)
+    return principal(factorize(kernel, n_basis or TARGET_RANK, BASE_ERROR / 4).matrix, BASE_ERROR).T
 
 
 def _useful(squares: np.ndarray, counts: np.ndarray, n: int) -> tuple[list[int], np.ndarray]:
@@ -50,56 +41,43 @@ def _useful(squares: np.ndarray, counts: np.ndarray, n: int) -> tuple[list[int],
     return useful_rungs(means.tolist(), n), kernels
 
 
-def _of_one_column(column: np.ndarray, most: int) -> Iterator[Rung]:
+def _of_one_column(
+    column: np.ndarray, wanted: Collection[int], most: int
+) -> Iterator[tuple[int, np.ndarray]]:
     points, counts, values, _ = pool_column(column, np.sort(column), 1.0, POINTS)
     places, kernels = _useful(np.square(values[:, None] - values), counts, len(column))
+    places = [place for place in places if place in wanted]
     roots, centring = np.sqrt(counts), np.eye(len(counts)) - counts / len(column)
     weighted = roots[:, None] * centring
     spectra, vectors = np.linalg.eigh(weighted @ kernels[places] @ weighted.T)
-    for place, spectrum, axes in zip(places, spectra, vectors, strict=True):
-        norm = np.linalg.norm(spectrum)
-        rank = min(int(np.sum(np.cumsum(spectrum**2) > (DROPPED_NORM * norm) ** 2)), most)
-        kept = spectrum[-rank:] / np.linalg.norm(spectrum[-rank:])
-        yield Rung(place, (axes[:, -rank:] * np.sqrt(kept) / roots[:, None])[:, ::-1], points)
+    for place, spectrum, axes in zip(places, spectra[:, ::-1], vectors[..., ::-1], strict=True):
+        dropped = np.cumsum(spectrum[::-1] ** 2) <= DROPPED_NORM**2 * (spectrum @ spectrum)
+        rank = min(np.count_nonzero(~dropped), most)
+        yield place, (axes[:, :rank] * np.sqrt(spectrum[:rank]) / roots[:, None]).T.take(points, 1)
 
 
-def _of_several(rows: np.ndarray, most: int) -> Iterator[Rung]:
+def _of_several(
+    rows: np.ndarray, wanted: Collection[int], most: int
+) -> Iterator[tuple[int, np.ndarray]]:
     sample = distance_kernel("gaussian", rows[evenly(row_keys(rows).argsort(), SAMPLE_ROWS)], 1.0)
     with np.errstate(divide="ignore"):
         squares = -2 * np.log((sample.gram.against(sample.gram) + sample.gram.shift).clip(0))
     for place in _useful(squares, np.ones(sample.n), len(rows))[0]:
-        factor = factorize(distance_kernel("gaussian", rows, RUNGS[place]), most, LOST_TRACE)
-        yield Rung(place, principal(factor.matrix, DROPPED_NORM))
+        if place in wanted:
+            factor = factorize(distance_kernel("gaussian", rows, RUNGS[place]), most, LOST_TRACE)
+            yield place, principal(factor.matrix, DROPPED_NORM).T
 
 
-def find_rungs(values: np.ndarray, n_basis: int = 0) -> list[Rung]:
-    """Those worth testing, for a quantity (n, q) in units of its base bandwidth.
+def rung_features(
+    values: np.ndarray, wanted: Collection[int], n_basis: int = 0
+) -> dict[int, np.ndarray]:
+    """Of those `wanted` places on the ladder that are worth testing, for `values` as above.
 
     Two values have none, since their kernels are multiples of each other once centred.
     """
     most, values = min(n_basis or MOST_FEATURES, MOST_FEATURES), np.ascontiguousarray(values)
     if distinct_rows(values, 2):
-        return []
+        return {}
     if values.shape[1] == 1:
-        return list(_of_one_column(values[:, 0], most))
-    return list(_of_several(values, most))
-
-
-class RungSide(TargetSide):
-    """A rung, with the values and the strata of the target's `base` kernel."""
-
-    def __init__(self, rung: Rung, base: TargetSide) -> None:
-        self._rung, (_, features, points) = rung, rung
-        diagonal, strata = np.square(features).sum(axis=1), None
-        if points is None:
-            shape = factor_shape(features)
-        else:
-            shape = shape_on_nodes(features @ features.T, np.bincount(points).astype(np.float64))
-            diagonal = diagonal.take(points)
-        if base.strata is not None:
-            strata = describe_strata(base.strata.codes, rung.factor().T.copy(), diagonal)
-        super().__init__(diagonal, shape, int(base.side.values), strata)
-
-    @cached_property
-    def factor(self) -> np.ndarray:
-        return self._rung.factor()
+        return dict(_of_one_column(values[:, 0], wanted, most))
+    return dict(_of_several(values, wanted, most))

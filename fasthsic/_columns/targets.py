@@ -1,19 +1,18 @@
 """The target of column-wise work: classes or a quantity, scaled for its kernel."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Protocol, Self
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from fasthsic._gram.bandwidths import FARTHEST, nonzero_quantile, scale_for_distances
 from fasthsic._gram.scales import robust_scale
 from fasthsic._input.options import check_choice
-from fasthsic._input.tables import Table, class_codes
+from fasthsic._input.tables import Table
 from fasthsic._native.tiles.differences import Differences
 
 TASKS = ("auto", "regression", "classification")
-LEAST_LEFT = 1e-9  # of a sum of squares: a model that leaves less leaves rounding
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,6 @@ class Target:
     values: np.ndarray
     fixed: bool = False
 
-    def take(self, rows: np.ndarray) -> "Target":
-        """The target that these rows alone would make."""
-        values = self.values[rows]
-        if self.kernel == "gaussian" and not self.fixed:
-            values = scale_quantity(values)
-        return replace(self, values=class_codes(values) if self.kernel == "delta" else values)
-
     def trend(self) -> np.ndarray | None:
         """What a column's straight line is fitted to, for two classes or for one quantity."""
         if self.kernel == "delta":
@@ -45,72 +37,16 @@ class Target:
         return (scale.scores if scale.wild is None else scale.scores * ~scale.wild)[:, 0]
 
 
-class Partition(Protocol):
-    """Groups of rows."""
-
-    @property
-    def codes(self) -> np.ndarray: ...
-    @property
-    def counts(self) -> np.ndarray: ...
-    def __len__(self) -> int: ...
-    def sums(self, values: np.ndarray) -> np.ndarray: ...
-
-
-class Model(Protocol):
-    """Of covariates: the span of the indicators of `groups` and of `basis`, whose rows (rank, n)
-    are orthonormal and sum to 0 within each group. `freedom` is 1 less each row's leverage.
-    """
-
-    @property
-    def groups(self) -> Partition: ...
-    @property
-    def basis(self) -> np.ndarray: ...
-    @property
-    def freedom(self) -> np.ndarray: ...
-    def residuals(self, values: np.ndarray) -> np.ndarray: ...
-    def take(self, rows: np.ndarray) -> Self: ...
-
-
-class Covariates(NamedTuple):
-    """As a target has met them.
-
-    Given the covariates, the target's features have some covariance in each row. That is `spread`
-    times their mean covariance, plus `shapes` times a few other matrices, which have the same norm
-    and are orthogonal to it and to each other.
-    """
-
-    model: Model
-    spread: np.ndarray  # (n,), with a mean of 1
-    shapes: np.ndarray  # (at most MOST_SHAPES, n), with means of 0
-
-    def take(self, rows: np.ndarray) -> "Covariates":
-        spread, shapes = self.spread[rows] + LEAST_LEFT, self.shapes[:, rows]
-        shapes = shapes - shapes.mean(axis=1, keepdims=True)
-        return Covariates(self.model.take(rows), spread / spread.mean(), shapes / spread.mean())
-
-
 @dataclass(frozen=True)
-class Adjusted:
-    """A normalised target kernel, as a weighted sum of normalised parts.
-
-    It is orthogonal to the model of its `covariates`, if it has any.
-    """
+class WeightedTargets:
+    """A kernel as a weighted sum of normalised ones."""
 
     parts: tuple[Target, ...]
     weights: np.ndarray
-    covariates: Covariates | None = None
 
-    def take(self, rows: np.ndarray) -> "Adjusted | None":
-        """For a target in one part, the one that these rows would make; None if it is constant."""
-        part, covariates = self.parts[0].take(rows), None
-        if self.covariates is not None:
-            covariates = self.covariates.take(rows)
-            left = covariates.model.residuals(part.values.T).T
-            is_left = np.vdot(left, left) > LEAST_LEFT * np.vdot(part.values, part.values)
-            part = Target("linear", left * is_left)
-        if (part.values == part.values[0]).all():
-            return None
-        return Adjusted((part,), np.ones(1), covariates)
+    @classmethod
+    def of(cls, target: Target) -> "WeightedTargets":
+        return cls((target,), np.ones(1))
 
 
 def scale_quantity(numbers: np.ndarray) -> np.ndarray:

@@ -23,6 +23,10 @@ class ReadOptions(NamedTuple):
     missing_value: float | None = None
     as_published: bool = False  # for compat: wild values count towards a column's scale
 
+    @property
+    def allows_missing(self) -> bool:
+        return self.nan_policy in ("omit", "keep")
+
     def chunk(
         self,
         data: np.ndarray,
@@ -38,7 +42,7 @@ class ReadOptions(NamedTuple):
             n,
             starts,
             rows,
-            allows_missing=self.nan_policy == "omit",
+            allows_missing=self.allows_missing,
             missing_value=self.missing_value,
             robust=not self.as_published,
         )

@@ -14,6 +14,7 @@ class HeldSource(Source):
     def __init__(self, source: Source, columns: np.ndarray) -> None:
         self.chunk = source.fetch(columns)
         super().__init__(np.broadcast_to(0.0, (source.n, len(columns))), source.name)
+        self.options = source.options._replace(rows=None)
 
     def boundaries(self) -> Sequence[int]:
         return [0, self.d]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pandas import Index
 
 NAN_POLICIES = ("raise", "omit")
+WITH_KEEP = (*NAN_POLICIES, "keep")  # a missing cell of a source is a value of its own
 
 
 def read_tables(
@@ -33,6 +34,7 @@ def read_tables(
     kernels: Collection[str] = (),
     sources: Sequence[Source] = (),
     keep_float32: bool = False,
+    policies: Sequence[str] = NAN_POLICIES,
 ) -> tuple[list[Table], np.ndarray | None]:
     """Read a call's paired arguments, refusing all that is ambiguous in one message.
 
@@ -54,6 +56,8 @@ def read_tables(
         tables lose, and their `allows_missing` is set: their own missing cells cost no row.
     keep_float32 : bool
         Let arrays of float32, or of fewer bits, be float32 and not float64.
+    policies : sequence of str
+        Those that the function takes. For the tables, "keep" is "omit".
 
     Returns
     -------
@@ -63,7 +67,7 @@ def read_tables(
         The rows that are left, in rising order; None if all are.
     """
     if nan_policy is not None and nan_policy != "raise":
-        check_choice(nan_policy, "nan_policy", NAN_POLICIES)
+        check_choice(nan_policy, "nan_policy", policies)
     if not labels and not sources and (plain := plain_tables(arguments, least_rows, keep_float32)):
         return plain, None
     readings, tables, lengths, is_plain = [], [], {}, not sources
@@ -88,7 +92,7 @@ def read_tables(
         source.set_options(source.options._replace(nan_policy=nan_policy))
     if not (gaps := [reading.gaps for reading in readings if reading.gaps]):
         return tables, None
-    if nan_policy != "omit":
+    if nan_policy in (None, "raise"):
         refuse_gaps(gaps, can_omit=nan_policy is not None)
     kept = _complete_rows(tables, kernels)
     if len(kept) < least_rows:

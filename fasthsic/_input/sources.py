@@ -96,7 +96,7 @@ class Source:
     @property
     def allows_missing(self) -> bool:
         """Whether NaN is a missing cell, rather than a reason to refuse its column."""
-        return self.options.nan_policy == "omit"
+        return self.options.allows_missing
 
     @property
     def origin(self) -> Origin:
@@ -172,6 +172,11 @@ class Source:
 
     def label(self, column: int) -> Hashable:
         return int(column) if self.labels is None else self.labels[column]
+
+    def refuse_any(self, invalid: np.ndarray) -> None:
+        """Given a mask of the columns."""
+        if invalid.any():
+            self.refuse(int(invalid.argmax()))
 
     def refuse(self, column: int) -> NoReturn:
         """Say why the core found a column invalid."""

@@ -4,7 +4,7 @@ It serves one test on numbers, and many on arrays.
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from fasthsic._nulls.distributions import (
 # few rows decide T. Under the second, a two-by-two table's lattice shows at the 5% level.
 LEAST_EFFECTIVE_ROWS, LEAST_EFFECTIVE_ROWS_TWO_BY_TWO = 4, 400
 MOST_COUNTED_VALUES = 10  # with more, the first limit is the stricter one
-_LIMITS = {
+LIMITS = {
     "least_rows": LEAST_EFFECTIVE_ROWS,
     "least_rows_two_by_two": LEAST_EFFECTIVE_ROWS_TWO_BY_TWO,
     "least_skewness": LEAST_SKEWNESS,
@@ -104,27 +104,7 @@ def smooth_log_pvalues(
     `x` and `y` have the four power sums of a matrix in each row. `leading` gives the eigenvalues of
     them all, and is called only if the far tail is reached.
     """
-    log_pvalues, least = shapes.smooth_tails(n, products, x, y, *values, None, _LIMITS)
+    log_pvalues, least = shapes.smooth_tails(n, products, x, y, *values, None, LIMITS)
     if least > LOG_FAR:
         return log_pvalues
-    return shapes.smooth_tails(n, products, x, y, *values, leading(), _LIMITS)[0]
-
-
-class Tails(NamedTuple):
-    """For each of many tests. All are 0 for one that has no null."""
-
-    deviation: np.ndarray
-    rough: np.ndarray
-    log_pearson3: np.ndarray
-    log_pvalue: np.ndarray  # the far tail's where that is far, and elsewhere the same
-
-
-def many_tails(rows: np.ndarray, products: np.ndarray, x: np.ndarray, y: np.ndarray) -> Tails:
-    """What `Moments` gives for many tests, on the core's threads. A NaN product is passed over.
-
-    A row of `x` has a matrix's four power sums, its leading eigenvalues, and the count of its
-    variable's values. `y` has the same for each test, or once for all.
-    """
-    rows, products = np.ascontiguousarray(rows), np.ascontiguousarray(products)
-    deviation, rough, *logs = shapes.many_tails(rows, products, x, np.atleast_2d(y), _LIMITS)
-    return Tails(deviation, rough > 0, *logs)
+    return shapes.smooth_tails(n, products, x, y, *values, leading(), LIMITS)[0]

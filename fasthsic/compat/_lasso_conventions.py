@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from fasthsic._columns.blocks import BlockComparison, require_memory_for_rounds
 from fasthsic._columns.comparisons import Comparison, KernelComparison
-from fasthsic._columns.targets import Adjusted, Target, make_target
+from fasthsic._columns.targets import Target, WeightedTargets, make_target
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._input.opening import open_source
 from fasthsic._input.sources import Source
@@ -100,7 +100,7 @@ class PublishedFit:
 
 def _published_target(
     n: int, y: ArrayLike, task: str, blocks: np.ndarray, covariates: ArrayLike | None, classes: bool
-) -> Adjusted:
+) -> WeightedTargets:
     """Covariates C turn a relevance r_k into r_k - NHSIC(y, C) NHSIC(x_k, C)."""
     table = read_table(y, "y", as_labels=task == "classification")
     check_same_length(X=n, y=len(table))
@@ -112,8 +112,8 @@ def _published_target(
         check_same_length(X=n, covars=len(table))
         covariate = _covariate_target(table, classes)
         if slope := _slope(target, covariate, blocks):
-            return Adjusted((target, covariate), np.array([1.0, -slope]))
-    return Adjusted((target,), np.ones(1))
+            return WeightedTargets((target, covariate), np.array([1.0, -slope]))
+    return WeightedTargets.of(target)
 
 
 @serial_blas

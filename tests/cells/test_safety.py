@@ -1,6 +1,5 @@
 """The column engine's objects refuse what they cannot read, and keep alive what they point to."""
 
-import gc
 import tracemalloc
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 
 from fasthsic._native import runtime
 from fasthsic._native.blocks.products import Blocks
-from fasthsic._native.cells.null_sums import NullTarget
 from fasthsic._native.cells.products import Targets
 from fasthsic._native.reading.chunks import Chunk
 from fasthsic._native.reading.quotas import Quotas
@@ -50,20 +48,6 @@ def test_shapes_that_disagree_are_refused():
         targets.compare(Chunk(np.eye(7, 2), FLAGS), both, 0)
     with pytest.raises(ValueError, match="8 rows, not 6"):
         Blocks([np.arange(8).reshape(2, 4)]).target(np.eye(6, 1), False, False)
-
-
-def test_a_null_target_outlives_changes_to_its_parts():
-    rng, n, targets = np.random.default_rng(0), 60, Targets()
-    chunk = Chunk(rng.normal(size=(n, 2)), FLAGS)
-    targets.append(np.arange(n, dtype=np.int32) % 3)
-    null = NullTarget(targets, np.ones(1), np.full(n, np.sqrt(2) / n))
-    before = null.sums(chunk, np.arange(2), 0)
-    for _ in range(200):
-        targets.append(np.arange(n, dtype=np.int32) % 30)
-    targets.arrays.clear()
-    del targets
-    gc.collect()
-    np.testing.assert_array_equal(null.sums(chunk, np.arange(2), 0), before)
 
 
 @pytest.mark.parametrize(("count", "size"), [(2, 200), (500, 4)])

@@ -50,7 +50,7 @@ def test_full_kernels(problem, change, store):
     oracle.assert_solves(hsic_lasso(changed, y), X, y)
     np.testing.assert_allclose(nhsic_matrix(changed), kernels @ kernels.T, atol=1e-5)
     screen, plain = hsic_screen(changed, y), hsic_screen(X, y)
-    np.testing.assert_allclose(screen.statistic, plain.statistic, rtol=1e-9)
+    np.testing.assert_allclose(screen.statistic, plain.statistic, rtol=1e-6)  # sums in float32
     np.testing.assert_allclose(screen.log_pvalue, plain.log_pvalue, rtol=1e-6)
 
 

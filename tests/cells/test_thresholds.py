@@ -8,7 +8,6 @@ from scipy import sparse
 
 from fasthsic import hsic_lasso, hsic_screen, nhsic_matrix
 from fasthsic._native.cells.as_target import column_coordinates, column_panels
-from fasthsic._native.cells.null_sums import NullTarget
 from fasthsic._native.cells.products import PANEL_WIDTH, Targets
 from fasthsic._native.reading.chunks import Chunk
 
@@ -29,7 +28,7 @@ def assert_all_agree(X, y, task="regression", categorical=()):
     screens = [hsic_screen(store(X), y, **options) for store in STORES]
     np.testing.assert_allclose(screens[0].log_pvalue, screens[1].log_pvalue, rtol=1e-3, atol=1e-4)
     for store, screen in zip(STORES, screens, strict=True):
-        np.testing.assert_allclose(screen.statistic, relevance, rtol=0, atol=1e-5)
+        np.testing.assert_allclose(screen.statistic, relevance, **oracle.BINNED)
         oracle.assert_optimal(hsic_lasso(store(X), y, **options), kernels, target, relevance)
         if not categorical:
             np.testing.assert_allclose(nhsic_matrix(store(X)), kernels @ kernels.T, atol=1e-5)
@@ -108,7 +107,7 @@ def assert_repeated_rows_agree(rng, table, n, categorical=()):
         X = store(table[rows])
         oracle.assert_optimal(hsic_lasso(X, y[rows], **options), kernels, target, relevance)
         screen = hsic_screen(X, y[rows], **options)
-        np.testing.assert_allclose(screen.statistic, relevance, rtol=0, atol=1e-5)
+        np.testing.assert_allclose(screen.statistic, relevance, **oracle.BINNED)
         if not categorical:
             np.testing.assert_allclose(nhsic_matrix(X), kernels @ kernels.T, atol=1e-5)
 
@@ -150,26 +149,10 @@ def test_the_most_categories(store, n, most):
     target = dense.normalise(oracle.target_kernel(y, "regression")).ravel()
     (expected,) = oracle.relevance(oracle.design(X[:, :1], [0]), target, [0])
     screen = hsic_screen(store(X[:, :1]), y, categorical=True)
-    assert screen.statistic[0] == pytest.approx(expected, abs=1e-5)
+    np.testing.assert_allclose(screen.statistic[0], expected, **oracle.BINNED)
     for function in (hsic_screen, hsic_lasso):
         with pytest.raises(ValueError, match=f"{most + 1} categories"):
             function(store(X), y, categorical=True)
-
-
-@pytest.mark.parametrize("count", [16, 17])
-def test_categories_as_nodes_and_in_closed_form(count):
-    rng, n = np.random.default_rng(7), 120
-    x = np.concatenate([np.arange(count), rng.integers(0, 5, n - count)]).astype(float)
-    y = with_values(rng, n, 12).astype(np.int32)
-    assert_all_agree(x[:, None], y, "classification", (0,))
-    A, L = (dense.normalise(oracle.column_kernel(labels, True)) for labels in (x, y))
-    A, targets = dense.u_centre(A), Targets()
-    targets.append(y)
-    null = NullTarget(targets, np.ones(1), L.diagonal().copy())
-    sums = null.sums(Chunk(x[:, None], np.ones(1, bool)), np.arange(1), 0)[0]
-    assert sums[1] == pytest.approx((A * dense.u_centre(L)).sum())
-    assert sums[3] == (16 if count == 16 else np.inf)
-    np.testing.assert_allclose(sums[5:9], [*((A**p).sum() for p in (2, 3, 4)), (A @ A * A).sum()])
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "i1"])
@@ -181,9 +164,12 @@ def test_columns_gathered_together(dtype, n, d):
     alone = hsic_screen(np.asfortranarray(X), y).statistic
     np.testing.assert_array_equal(hsic_screen(X, y).statistic, alone)
     np.testing.assert_array_equal(hsic_screen(X[:, ::-3], y).statistic, alone[::-3])
-    np.testing.assert_allclose(hsic_lasso(X, y, 1).relevance, alone, rtol=0, atol=1e-12)
+    relevance = hsic_lasso(X, y, 1).relevance
+    np.testing.assert_allclose(alone, relevance, **oracle.BINNED)
     target = dense.normalise(oracle.target_kernel(y, "regression")).ravel()
-    np.testing.assert_allclose(alone[-40:], oracle.design(X[:, -40:]) @ target, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(
+        relevance[-40:], oracle.design(X[:, -40:]) @ target, rtol=0, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("d", [31, 32, 33])

@@ -136,10 +136,9 @@ def test_both_sides_of_the_length_at_which_a_target_is_held_on_cells(shorter, pl
     selection, screen = fh.hsic_lasso(X, y, "auto"), fh.hsic_screen(X, y, multiscale=False)
     assert plans[0].route is (Route.FACTORS if shorter else Route.CELLS)
     assert selection.selected.tolist() == [0] and selection.neighbors.shape == (1, 4)
-    for found in (selection.relevance, screen.statistic, fh.hsic_lasso(X, y, 1).relevance):
+    for found in (selection.relevance, fh.hsic_lasso(X, y, 1).relevance):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
-    alone = [fh.hsic_test(x, y, x.std(), y.std()).log_pvalue for x in X.T]
-    np.testing.assert_allclose(screen.log_pvalue, alone, rtol=0.03, atol=0.02)
+    np.testing.assert_allclose(screen.statistic, expected, **oracle.BINNED)
 
 
 @pytest.mark.parametrize("shorter", [1, 0])
@@ -184,4 +183,4 @@ def test_a_screen_bounds_the_rank_of_its_target_and_keeps_its_level():
     factor = prepared.prepare(make_target(read_table(Y, "y"), "auto")[0], None).matrix
     assert factor.shape[1] == routes.TARGET_RANK
     expected = fh.nhsic(X[:, 1], factor, X[:, 1].std(), kernel_y="linear")
-    assert screen.statistic[1] == pytest.approx(expected, abs=1e-5)
+    np.testing.assert_allclose(screen.statistic[1], expected, **oracle.BINNED)

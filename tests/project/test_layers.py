@@ -36,6 +36,7 @@ NATIVE_MAY_IMPORT = {
     "factors": {"tiles"},
     "smoothing": {"tiles"},
     "cells": {"reading"},
+    "bins": {"cells", "nulls", "reading"},
     "lars": set(),
     "waves": {"reading"},
     "blocks": {"reading"},

@@ -11,9 +11,6 @@ from samples import DRAWS, draw
 from scipy import sparse
 
 from fasthsic import hsic_lasso, hsic_screen
-from fasthsic._columns.targets import Target
-from fasthsic._input.tables import read_table
-from fasthsic._methods.selection.covariates import adjust
 
 EFFECTS = {
     "linear": lambda c, signal: 2 * c + signal,
@@ -76,12 +73,9 @@ def test_classes_against_the_regression_written_out(classes):
     result = hsic_lasso(sparse.csr_array(X), y, 3, **options)
     kernels, target = oracle.design(X), dense.normalise(left @ left.T).ravel()
     M = np.eye(n) - Z @ np.linalg.pinv(Z)
-    table = read_table(options["covariates"], "covariates")
-    _, *weights = adjust(Target("delta", y), table).covariates
-    pairs = np.vstack(weights).T @ np.vstack(weights)
-    squares = [(M @ K.reshape(n, n) @ M) ** 2 for K in kernels]
-    norms = np.sqrt([max(square.sum(), np.vdot(square, pairs)) for square in squares])
-    oracle.assert_optimal(result, kernels, target, kernels @ target / norms)
+    norms = np.array([np.linalg.norm(M @ K.reshape(n, n) @ M) for K in kernels])
+    np.testing.assert_allclose(result.relevance, kernels @ target / norms, **oracle.BINNED)
+    oracle.assert_optimal(result, kernels, target, result.relevance)
     np.testing.assert_allclose(hsic_screen(X, y, **options).statistic, result.relevance, atol=1e-6)
 
 
@@ -193,7 +187,11 @@ def test_any_covariates_give_pvalues(n, kind, columns, classes, policy):
     X[:3, 0] = np.nan if policy == "omit" else 0
     y = np.random.default_rng(2).normal(size=n)
     y = (y.argsort() % min(classes, n // 2)).astype(str) if classes else y
-    screen = hsic_screen(X, y, covariates=C, nan_policy=policy)
+    try:
+        screen = hsic_screen(X, y, covariates=C, nan_policy=policy)
+    except ValueError as error:
+        assert "the covariates determine y" in str(error) and n < 5 * columns + 3
+        return
     assert ((screen.pvalue > 1e-5) & (screen.statistic >= 0) & (screen.statistic <= 1)).all()
 
 

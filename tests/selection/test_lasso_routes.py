@@ -77,7 +77,7 @@ def test_looking_ahead_with_blocks_of_two_sizes(kind, n, monkeypatch):
     X, y = problem(n, 600, 0.5)
     count = 2 if kind == "noise" else 8
     options = {
-        "covariates": {"covariates": X[:, -1]},
+        "covariates": {"covariates": X[:, -2]},
         "penalty": {"penalty": 0.2},
         "no path": {"penalty": 2},
     }.get(kind, {})

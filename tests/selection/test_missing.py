@@ -7,14 +7,11 @@ import pytest
 import selection_oracle as oracle
 from input.test_sources import STORES, counts
 from scipy import sparse, stats
-from selection.test_screen import CATEGORICAL, TARGETS, mixed_columns, powers
+from selection.test_screen import TARGETS, mixed_columns
 
 from fasthsic import hsic_lasso, hsic_screen, nhsic_matrix
-from fasthsic._columns import null_sums
 from fasthsic._gram import routes
 from fasthsic._input import sources
-from fasthsic._methods.selection.arguments import Options, read_problem
-from fasthsic._methods.selection.covariates import adjust
 from fasthsic.sklearn import HSICLassoSelector, hsic_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*features were asked for")
@@ -51,7 +48,7 @@ def test_matches_the_dense_definition(target, route, store):
         matrix = nhsic_matrix(store(X), categorical=options["categorical"], **OMIT)
         nearest = result.neighbor_scores
     oracle.assert_solves(result, X, y, options["categorical"])
-    np.testing.assert_allclose(screen.statistic, result.relevance, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(screen.statistic, result.relevance, **oracle.BINNED)
     np.testing.assert_allclose(matrix, kernels @ kernels.T, rtol=0, atol=1e-5)
     expected = np.take_along_axis(matrix[result.selected], result.neighbors, 1)
     np.testing.assert_allclose(nearest, expected, rtol=0, atol=1e-5)
@@ -64,33 +61,6 @@ def test_matches_the_dense_definition(target, route, store):
 def test_landmarks_with_gaps():
     X, y, options = problem("quantity")
     oracle.assert_solves(hsic_lasso(X, y, 6, n_basis=300, **options), X, y, options["categorical"])
-
-
-@pytest.mark.parametrize(
-    ("gaps", "store"), [("at random", np.asarray), ("follow y", sparse.csc_array)]
-)
-@pytest.mark.parametrize(("target", "route"), ROUTES)
-def test_the_null_has_the_moments_of_the_observed_rows(target, route, gaps, store):
-    rng, n = np.random.default_rng(1), 250
-    X, (y, task) = mixed_columns(rng, n), TARGETS[target](rng, n)
-    first = np.reshape(y, (n, -1))[:, :1]
-    chance = 0.2 if gaps == "at random" else 0.4 * (first <= np.median(first))
-    X = with_gaps(X, rng.random(X.shape) < chance)
-    source, plain, *_ = read_problem(store(X), y, None, 4, Options(task, CATEGORICAL, "omit", None))
-    with routes.forced(route):
-        nulls = null_sums.ColumnNulls(adjust(plain, None), 999, True)
-    sums = nulls.sums(source.read(slice(0, 7)), np.arange(7))
-    L, is_exact = dense.normalise(oracle.target_kernel(y, task)), target == "two classes"
-    for k, x in enumerate(X.T):
-        seen = np.ix_(x == x, x == x)
-        A, B = (dense.u_centre(M[seen]) for M in (oracle.normalised(x, k in CATEGORICAL), L))
-        assert sums.product[k] == pytest.approx((A * B).sum(), abs=1e-6)
-        assert sums.side.squares[k] == pytest.approx((A * A).sum(), rel=1e-5)
-        found, expected = sums.target_side.take(k), powers(B)
-        if not sums.doubtful[k]:
-            assert found.squares == pytest.approx(expected[0], rel=1e-9 if is_exact else 0.04)
-            assert found.triangles == pytest.approx(expected[3], rel=1e-9 if is_exact else 0.15)
-    assert gaps == "follow y" or not sums.doubtful.any()
 
 
 def complete_rows_alone(X, y, **options):
@@ -243,14 +213,14 @@ def test_rows_without_y_or_a_covariate_are_left_out():
     assert len(hsic_lasso(X, y, "auto", covariates=age, **OMIT).selected) > 0
 
 
-@pytest.mark.parametrize("rows", [4, 10, 11, 14])
+@pytest.mark.parametrize("rows", [4, 12, 20, 25])
 def test_level_with_a_covariate_and_hardly_any_rows(rows):
     rng = np.random.default_rng(9)
     age, X = rng.normal(size=60), rng.normal(size=(60, 600))
     X = with_gaps(X, rng.random(X.shape).argsort(axis=0) >= rows)
     pvalue = hsic_screen(X, age + rng.normal(size=60), covariates=age, **OMIT).pvalue
     assert (
-        pvalue.min() > 1e-4 and (pvalue < 0.05).mean() < 0.08 and (pvalue == 1).all() == (rows < 11)
+        pvalue.min() > 1e-4 and (pvalue < 0.05).mean() < 0.08 and (pvalue == 1).all() == (rows < 20)
     )
 
 
@@ -297,3 +267,21 @@ def test_bad_options_and_infinity():
     for call in (hsic_screen, hsic_lasso):
         with pytest.raises(ValueError, match="infinity at row 1, column 4"):
             call(X, y, **OMIT)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
+def test_a_gap_that_is_kept_is_a_value_unlike_every_other(store):
+    X, y, options = problem("quantity")
+    X, y[0] = X[:, :15], np.nan
+    X[:, 14] = np.where(y > 0, np.nan, 0)
+    screen = hsic_screen(store(X), y, **options | {"nan_policy": "keep"})
+    L = dense.normalise(oracle.target_kernel(y[1:], "regression"))
+    for k, x in enumerate(X[1:].T):
+        seen, is_labels = x == x, k in options["categorical"]
+        K = np.outer(~seen, ~seen) / ((~seen).sum() if is_labels else 1)
+        K[np.ix_(seen, seen)] = oracle.column_kernel(x[seen], is_labels)
+        expected = oracle.relevance(dense.normalise(K).reshape(1, -1), L.ravel(), [0] * is_labels)
+        np.testing.assert_allclose(screen.statistic[k], expected, **oracle.BINNED)
+    assert (screen.n == len(y) - 1).all() and screen.pvalue[14] < 1e-10
+    with pytest.raises(ValueError, match="nan_policy must be one of"):
+        hsic_lasso(X, y, nan_policy="keep")

@@ -30,7 +30,7 @@ def test_wild_columns_and_targets_match_the_definition(store, route):
         result, screen = hsic_lasso(store(X), y), hsic_screen(store(X), y)
         np.testing.assert_allclose(nhsic_matrix(store(X)), kernels @ kernels.T, atol=1e-5)
     oracle.assert_solves(result, X, y)
-    np.testing.assert_allclose(screen.statistic, result.relevance, atol=1e-9)
+    np.testing.assert_allclose(screen.statistic, result.relevance, **oracle.BINNED)
     for found in (result, screen, hsic_lasso(store(X), y, block_size=10)):
         np.testing.assert_allclose(found.sigma, [*map(oracle.sigma, X.T)])
     assert result.sigma.max() < 1.2

@@ -14,13 +14,8 @@ from input.test_sources import STORES, counts
 from scipy import sparse, stats
 
 from fasthsic import hsic_lasso, hsic_screen, hsic_test
-from fasthsic._columns import null_sums
-from fasthsic._columns.targets import make_target
 from fasthsic._input import sources
-from fasthsic._input.opening import open_source
-from fasthsic._input.tables import read_table
-from fasthsic._methods.selection import one_scale
-from fasthsic._methods.selection.covariates import adjust
+from fasthsic._methods.selection import significance
 
 CATEGORICAL = [5, 6]
 TARGETS = {
@@ -28,6 +23,7 @@ TARGETS = {
     "two quantities": lambda rng, n: (rng.normal(size=(n, 2)), "regression"),
     "two classes": lambda rng, n: (rng.random(n) < 0.2, "classification"),
     "many classes": lambda rng, n: (rng.integers(0, 40, n), "classification"),
+    "a table of classes": lambda rng, n: (rng.permutation(n) % (n // 2 + 5), "classification"),
 }
 
 
@@ -49,41 +45,20 @@ def u_centred(K):
     return dense.u_centre(dense.normalise(K))
 
 
-def powers(A):
-    return [(A**2).sum(), (A**3).sum(), (A**4).sum(), np.trace(A @ A @ A)]
-
-
-@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
 @pytest.mark.parametrize("target", TARGETS)
-def test_sums_match_whole_matrices(target, store):
-    rng, n = np.random.default_rng(0), 200
-    X, (y, task) = mixed_columns(rng, n), TARGETS[target](rng, n)
-    null = null_sums.ColumnNulls(adjust(make_target(read_table(y, "y"), task)[0], None), 999)
-    sums = null.sums(open_source(store(X), "X", CATEGORICAL).read(slice(0, 7)), np.arange(7))
-    B = u_centred(oracle.target_kernel(y, task))
-    np.testing.assert_allclose(null.side.shape[:4], powers(B), rtol=1e-3)
-    for k, column in enumerate(X.T):
-        A = u_centred(oracle.column_kernel(column, k in CATEGORICAL))
-        assert sums.product[k] == pytest.approx((A * B).sum(), abs=1e-6)
-        # The squares are exact. The rest are quadratures, least good for the highest power.
-        errors = sums.side.shape[k, :4] / powers(A) - 1
-        np.testing.assert_array_less(np.abs(errors), [1e-5, 0.02, 0.1, 0.02])
-        assert sums.side.leading[k, 0] == pytest.approx(np.linalg.eigvalsh(A)[-1], rel=0.02)
-
-
-@pytest.mark.parametrize("target", TARGETS)
-def test_statistic_is_the_relevance(target):
+def test_statistic_is_the_relevance_of_the_binned_column(target):
     rng = np.random.default_rng(1)
     X, (y, task) = mixed_columns(rng, 150), TARGETS[target](rng, 150)
     options = {"task": task, "categorical": CATEGORICAL}
     screen, lasso = hsic_screen(X, y, **options), hsic_lasso(X, y, 1, **options)
-    np.testing.assert_allclose(screen.statistic, lasso.relevance, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(screen.statistic, lasso.relevance, **oracle.BINNED)
     np.testing.assert_array_equal(screen.pvalue, np.exp(screen.log_pvalue))
 
 
 @pytest.mark.parametrize("strength", [0, 0.2, 0.4, 1, 100])
 def test_agrees_with_hsic_test_on_the_same_kernels(strength):
     x, noise = np.random.default_rng(2).normal(size=(2, 250))
+    x = (4 * x).round() / 4  # so that its values are its bins
     y = strength * x + noise
     expected = hsic_test(x, y, x.std(), y.std()).log_pvalue
     assert hsic_screen(x, y, multiscale=False).log_pvalue[0] == pytest.approx(expected, rel=0.02)
@@ -102,12 +77,12 @@ def every_table(rows, marked, n):
     return X, np.arange(n) < marked, chances
 
 
-@pytest.mark.parametrize("most_tables", [one_scale.MOST_TABLES, 0])
+@pytest.mark.parametrize("most_tables", [significance.MOST_TABLES, 0])
 @pytest.mark.parametrize(
     ("rows", "marked"), [([40], 200), ([38, 2], 200), ([100], 40), ([85, 12, 3], 40)]
 )
 def test_genome_wide_level_by_enumeration(rows, marked, most_tables, monkeypatch):
-    monkeypatch.setattr(one_scale, "MOST_TABLES", most_tables)
+    monkeypatch.setattr(significance, "MOST_TABLES", most_tables)
     X, y, chances = every_table(rows, marked, 2000)
     pvalue = hsic_screen(X, y).pvalue
     for level in (0.05, 1e-3, 2.5e-6, 5e-8):
@@ -142,7 +117,7 @@ def test_resampled_pvalues_match_plain_permutations(target, monkeypatch):
     assert drawn.sum() > 30 and np.median(screen.pvalue[drawn] / shares) == pytest.approx(
         1, abs=0.3
     )
-    monkeypatch.setattr(null_sums, "ENTRIES_AT_ONCE", 5000)
+    monkeypatch.setattr(significance, "SHUFFLED_ENTRIES", 5000)
     np.testing.assert_array_equal(
         hsic_screen(X, y, task=task, multiscale=False).pvalue, screen.pvalue
     )

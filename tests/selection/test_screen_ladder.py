@@ -6,46 +6,9 @@ import pandas as pd
 import pytest
 import selection_oracle as oracle
 from scipy import sparse, stats
-from selection.test_screen import CATEGORICAL, TARGETS, mixed_columns, powers
+from selection.test_screen import mixed_columns
 
 from fasthsic import hsic_screen, hsic_test
-from fasthsic._columns.on_nodes import OnNodes
-from fasthsic._gram import routes
-from fasthsic._gram.scales import robust_scale
-from fasthsic._methods.selection.arguments import Options, read_problem
-from fasthsic._methods.selection.ladder import make_ladder
-
-
-def binned_kernel(x, rung):
-    bins = np.floor(robust_scale(x[:, None]).scores * 3.0731 + 0.5) / 3.0731
-    return dense.gram(bins, rung, dtype=float)
-
-
-@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
-@pytest.mark.parametrize("missing", [0, 0.2])
-@pytest.mark.parametrize("target", TARGETS)
-def test_each_pair_of_rungs_matches_whole_matrices(target, missing, store):
-    rng, n = np.random.default_rng(0), 120
-    X, (y, task) = mixed_columns(rng, n), TARGETS[target](rng, n)
-    X[:3, [0, 3]] = -9999
-    X[rng.random(X.shape) < missing] = np.nan
-    source, plain, *_ = read_problem(store(X), y, None, 4, Options(task, CATEGORICAL, "omit", None))
-    rungs = list(make_ladder(plain, None, True, 0, True).on_nodes.values())
-    sums = OnNodes(rungs).on_ladder(source.read(slice(0, 7)), np.arange(7))
-    assert len(rungs) == (4 if task == "regression" else 1)
-    assert sums.useful[:, :2].all() and not sums.useful[1:, CATEGORICAL].any()
-    for k, column in enumerate(X.T):
-        seen = column == column
-        B = [dense.u_centre(nulls.factor[seen] @ nulls.factor[seen].T) for nulls in rungs]
-        for a in np.flatnonzero(sums.useful[:, k]):
-            x, rung = column[seen], (1, 3, 1 / 3)[a]
-            K = oracle.column_kernel(x, True) if k in CATEGORICAL else binned_kernel(x, rung)
-            A = dense.u_centre(K)
-            np.testing.assert_allclose(sums.sides[a].shape[k, :4], powers(A), rtol=1e-6)
-            expected, slack = [(A * each).sum() for each in B], 1e-6 * np.linalg.norm(A)
-            np.testing.assert_allclose(sums.products[:, a, k], expected, rtol=0, atol=slack)
-        for (side, doubtful), each in zip(sums.target_sides, B, strict=True):
-            assert doubtful[k] or side.take(k).squares == pytest.approx((each**2).sum(), rel=0.15)
 
 
 def power(draw, runs=30, **options):
@@ -103,28 +66,14 @@ def test_mirror_images_have_one_pvalue_and_two_values_have_one_scale():
     np.testing.assert_array_equal(ladder.pvalue, one.pvalue)
 
 
-@pytest.mark.parametrize(("count", "climbs"), [(128, True), (129, False)])
-def test_the_most_categories_and_classes_with_a_ladder(count, climbs):
-    rng, labels = np.random.default_rng(5), np.arange(400) % count
-    x = rng.normal(size=400)
-    for X, y, options in [
-        (labels, x, {"categorical": True}),
-        (x, labels, {"task": "classification"}),
-    ]:
-        ladder, one = (hsic_screen(X, y, multiscale=m, **options).pvalue for m in (True, False))
-        assert (ladder != one) == climbs
-
-
 @pytest.mark.parametrize("sigma", [0.3, 2, 1e3])
-@pytest.mark.parametrize("route", [routes.Route.FACTORS, routes.Route.CELLS])
-def test_a_given_bandwidth_of_y(sigma, route):
+def test_a_given_bandwidth_of_y(sigma):
     rng = np.random.default_rng(6)
-    x, noise = rng.normal(size=(2, 200))
-    y = 1e6 + x + 2 * noise
-    with routes.forced(route):
-        screen = hsic_screen(x, y, sigma_y=sigma)
+    x = rng.binomial(20, 0.5, 200)  # whose values are its bins
+    y = 1e6 + x + 4 * rng.normal(size=200)
+    screen = hsic_screen(x, y, sigma_y=sigma)
     expected = dense.nhsic(oracle.column_kernel(x), dense.gram(y, sigma))
-    assert screen.statistic[0] == pytest.approx(expected, abs=1e-5)
+    assert screen.statistic[0] == pytest.approx(expected, abs=2e-4)
     test = hsic_test(x, y, x.std(), sigma)
     assert screen.log_pvalue[0] == pytest.approx(test.log_pvalue, rel=0.03)
 
@@ -145,25 +94,39 @@ def test_a_target_of_bounded_rank_keeps_its_level_and_its_power(n_basis):
     X[:, 0] += y[:, 3]
     screen = hsic_screen(X, y, n_basis=n_basis)
     exact = dense.nhsic(oracle.column_kernel(X[:, 0]), oracle.target_kernel(y, "regression"))
-    assert screen.statistic[0] == pytest.approx(exact, rel=0.2 if n_basis else 0.01)
+    assert screen.statistic[0] == pytest.approx(exact, rel=0.2 if n_basis else 0.03)
     assert screen.pvalue[0] < 1e-10 and 0.03 < (screen.pvalue < 0.05).mean() < 0.07
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
-def test_the_sign_is_that_of_the_linear_trend(store):
+def test_the_correlation_its_rows_and_its_sign(store):
     rng, n = np.random.default_rng(9), 150
-    X, y = (
-        np.hstack([mixed_columns(rng, n)[:, [0, 2, 3, 4]] for _ in range(20)]),
-        rng.normal(size=n),
-    )
+    y = rng.normal(size=n)
+    X = np.hstack([mixed_columns(rng, n)[:, [0, 2, 3, 4]] for _ in range(20)])
+    X[:, 4::8] += np.linspace(-0.6, 0.6, 10) * y[:, None]
     X[rng.random(X.shape) < 0.1] = np.nan
     X[y > 1.5, ::4] = -9999
     for target in (y, np.where(y > 0, "b", "a")):
-        numbers, signs = (target == "b") * 1.0 if target.dtype.kind == "U" else y, []
-        for x in X.T:
+        numbers = (target == "b") * 1.0 if target.dtype.kind == "U" else y
+        screen = hsic_screen(store(X), target, nan_policy="omit")
+        assert screen.n.tolist() == (X == X).sum(axis=0).tolist()
+        for x, correlation, sign in zip(X.T, screen.correlation, screen.sign, strict=True):
             rows = np.flatnonzero(x == x)[dense.tame(x[x == x])]
-            signs.append(np.sign(np.cov(x[rows], numbers[rows])[0, 1].round(12)))
-        assert hsic_screen(store(X), target, nan_policy="omit").sign.tolist() == signs
+            u, line = x[rows] - x[rows].mean(), stats.linregress(x[rows], numbers[rows])
+            errors = numbers[rows] - line.intercept - line.slope * x[rows]
+            sandwich = np.linalg.norm(u * errors) / (u @ u) * (1 - 2 / len(rows)) ** -0.5
+            score = line.slope / max(sandwich, line.stderr) / stats.t.isf(0.025, len(rows) - 2)
+            assert correlation == pytest.approx(line.rvalue, abs=1e-5)
+            assert sign == np.sign(score) * (abs(score) > 1) or abs(abs(score) - 1) < 0.03
+        assert set(screen.sign) == {-1, 0, 1}
+
+
+def test_a_column_that_moves_only_the_spread_has_no_sign():
+    rng = np.random.default_rng(14)
+    draws = (rng.normal(size=(2, 500)) for _ in range(100))
+    screens = [hsic_screen(x, np.exp(0.6 * x) * noise, multiscale=False) for x, noise in draws]
+    assert np.mean([s.sign[0] != 0 for s in screens]) < 0.12
+    assert max(s.pvalue[0] for s in screens) < 1e-3
 
 
 def test_where_there_is_no_sign_and_after_covariates():
@@ -175,6 +138,10 @@ def test_where_there_is_no_sign_and_after_covariates():
     age, dose = rng.normal(size=(2, 101))
     x, y = 3 * age + dose, 3 * age - dose
     assert [hsic_screen(x, y, covariates=C).sign[0] for C in (None, age)] == [1, -1]
+    age, a, b = rng.normal(size=(3, 2000))
+    for slope in (0.5, 30):  # under which the column is binned as it is, and as its residual
+        found = hsic_screen(slope * age + a, age + a + b, covariates=age).correlation[0]
+        assert found == pytest.approx(np.corrcoef(a, a + b)[0, 1], abs=0.01)
 
 
 def test_to_frame():
@@ -191,7 +158,7 @@ def test_to_frame():
 def test_pvalues_do_not_tie_at_the_floor_of_the_permutations():
     rng, n = np.random.default_rng(12), 500
     y = np.arange(n) < 10
-    X = rng.lognormal(size=(n, 200)) * (rng.random((n, 200)) < np.where(y, 0.4, 0.02)[:, None])
+    X = rng.lognormal(size=(n, 600)) * (rng.random((n, 600)) < np.where(y, 0.4, 0.02)[:, None])
     screen = hsic_screen(X, y)
     floor = screen.pvalue[(screen.null == "permutation") & (screen.pvalue < 0.002)]
     assert len(set(floor)) == len(floor) > 10 and floor.min() > 0.001

@@ -9,10 +9,9 @@ from scipy import sparse
 from selection.test_screen import CATEGORICAL, mixed_columns
 
 from fasthsic import hsic_screen
-from fasthsic._columns import on_nodes
 from fasthsic._gram import routes
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection import separately
+from fasthsic._methods.selection import separately, significance
 
 
 def assert_same_as_a_loop(X, y, targets, **options):
@@ -49,7 +48,7 @@ def test_traits_of_every_kind(multiscale, missing, store):
 
 
 def test_several_batches_and_lots_and_long_targets(monkeypatch):
-    monkeypatch.setattr(on_nodes, "BATCH_WIDTH", 20)
+    monkeypatch.setattr(significance, "BATCH_WIDTH", 60)
     monkeypatch.setattr(separately, "TARGETS_BYTES", 4 * 700 * separately.BYTES_A_ROW)
     X, y = problem(700)
     with routes.forced(routes.Route.CELLS):
@@ -101,7 +100,7 @@ def test_a_table_against_itself_prints_pickles_and_makes_a_frame():
     _, table = problem()
     table["bmi"] = table["hdl"] ** 2
     found = pickle.loads(pickle.dumps(hsic_screen(table, table, separately=True)))
-    np.testing.assert_allclose(found.statistic.diagonal()[:4], 1, atol=1e-5)
+    np.testing.assert_allclose(found.statistic.diagonal()[:4], 1, rtol=0.03)
     frame = found.to_frame()
     assert frame.loc[("hdl", "bmi"), "pvalue"] == found.pvalue[1, 5] < 1e-10
     assert "6 columns times 6 targets" in repr(found) and "hdl against hdl" in repr(found)
@@ -131,5 +130,17 @@ def test_errors_name_the_target():
     ]:
         with pytest.raises(ValueError, match=message):
             hsic_screen(X, y.assign(**change), separately=True, **options)
-    with pytest.raises(ValueError, match="target 'alp': the covariates determine y"):
-        hsic_screen(X, y, separately=True, covariates=y["alp"])
+    with pytest.raises(ValueError, match="the covariates determine y"):
+        hsic_screen(X, y[["alp", "hdl"]], separately=True, covariates=y[["alp", "hdl"]])
+
+
+def test_a_class_that_is_a_batch_leaves_the_others_tested():
+    rng = np.random.default_rng(2)
+    cell = rng.choice(["B", "NK", "T", "sorted"], 1000)
+    batch = np.where(cell == "sorted", "third", rng.choice(["first", "second"], 1000))
+    counts = rng.poisson(1 + 2 * (cell == "B")[:, None], (1000, 5))
+    with pytest.warns(UserWarning, match="determine the target 'sorted'") as caught:
+        found = hsic_screen(counts, cell, covariates=batch, separately=True)
+    assert caught[0].filename == __file__ and found.targets == ["B", "NK", "T", "sorted"]
+    assert found.pvalue[:, 0].max() < 1e-10 and (found.pvalue[:, 3] == 1).all()
+    assert found.n[0].tolist() == [1000, 1000, 1000, 0]

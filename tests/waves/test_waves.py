@@ -9,10 +9,11 @@ import selection_oracle as oracle
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from fasthsic import hsic_lasso, hsic_screen
+from fasthsic import hsic_lasso
 from fasthsic._columns import on_waves
-from fasthsic._columns.null_sums import ColumnNulls
-from fasthsic._columns.targets import Adjusted, make_target
+from fasthsic._columns.comparisons import KernelComparison
+from fasthsic._columns.prepared import prepare
+from fasthsic._columns.targets import make_target
 from fasthsic._input.tables import read_table
 from fasthsic._native.reading.chunks import Chunk
 
@@ -45,9 +46,17 @@ def varied_columns(rng, z):
     return np.column_stack([*columns, (z > 0) + noise / 8, z * np.sqrt(abs(z))])
 
 
-def nulls_of(y, task="regression"):
-    target = make_target(read_table(y, "y"), task)[0]
-    return ColumnNulls(Adjusted((target,), np.ones(1)), 999, trend=target.trend())
+def target_of(y, task):
+    return make_target(read_table(y, "y"), task)[0]
+
+
+def waves_of(y, task="regression", columns=100):
+    target = target_of(y, task)
+    return on_waves.on_waves(target, prepare(target, columns), columns)
+
+
+def on_cells(X, y, task):
+    return KernelComparison().against([target_of(y, task)], 1)(*chunk_of(X))[:, 0]
 
 
 def chunk_of(X, **options):
@@ -56,7 +65,7 @@ def chunk_of(X, **options):
 
 def taken(X, **options):
     """The columns that waves take."""
-    waves = nulls_of(np.arange(len(X)) % 7, "classification").on_waves(100)
+    waves = waves_of(np.arange(len(X)) % 7, "classification")
     sums = waves.sums(*chunk_of(X, **options))
     return sums.places.tolist() if sums else []
 
@@ -66,20 +75,13 @@ def test_sums_match_whole_matrices(target):
     rng = np.random.default_rng(0)
     z = rng.normal(size=130)
     X, (y, task) = varied_columns(rng, z), TARGETS[target](rng, z)
-    nulls, L = nulls_of(y, task), dense.normalise(oracle.target_kernel(y, task))
-    places, sums = nulls.first_sums(nulls.on_waves(100), *chunk_of(X))
+    L = dense.normalise(oracle.target_kernel(y, task))
+    places = (sums := waves_of(y, task).sums(*chunk_of(X))).places
     kernels = oracle.design(X)
     assert set(np.flatnonzero(kernels @ L.ravel() < 0.3)) <= set(places) and len(places) > 3
     X = X[:, places]
     assert_allclose(sums.relevance, kernels[places] @ L.ravel(), rtol=0, atol=3e-6)
     assert_allclose(sums.sigma, (X - X[0]).std(axis=0), rtol=1e-12)
-    assert_allclose(sums.trend, nulls.sums(*chunk_of(X)).trend, rtol=0, atol=1e-9)
-    for k, column in enumerate(X.T):
-        A = dense.u_centre(oracle.normalised(column))
-        assert sums.product[k] == pytest.approx((A * dense.u_centre(L)).sum(), abs=3e-6)
-        powers = [*((A**p).sum() for p in (2, 3, 4)), (A @ A * A).sum()]
-        errors = np.abs(sums.side.shape[k, :4] / powers - 1)
-        np.testing.assert_array_less(errors, [1e-5, 0.01, 0.02, 3e-4])
 
 
 @pytest.mark.parametrize("target", ["heavy", "two classes"])
@@ -87,13 +89,10 @@ def test_sums_match_whole_matrices(target):
 def test_long_and_sorted_columns_match_the_cells(n, target):
     rng = np.random.default_rng(1)
     z = np.sort(rng.normal(size=n))
-    X, nulls = varied_columns(rng, z), nulls_of(*TARGETS[target](rng, z + rng.normal(size=n) / 2))
-    places, sums = nulls.first_sums(nulls.on_waves(100), *chunk_of(X))
-    exact = nulls.sums(*chunk_of(X[:, places]))
-    assert len(places) > 4
-    assert_allclose(sums.relevance, exact.relevance, rtol=0, atol=3e-6)
-    # An unrelated column's statistic is about 1 / n, and its test needs several digits of that.
-    assert_allclose(sums.product[places == 2], exact.product[places == 2][0], atol=1e-3 / n)
+    X, (y, task) = varied_columns(rng, z), TARGETS[target](rng, z + rng.normal(size=n) / 2)
+    sums = waves_of(y, task).sums(*chunk_of(X))
+    assert len(sums.places) > 4
+    assert_allclose(sums.relevance, on_cells(X[:, sums.places], y, task), rtol=0, atol=3e-6)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "u1"])
@@ -102,28 +101,10 @@ def test_a_column_does_not_depend_on_its_neighbours_or_its_layout(dtype):
     X = (20 * np.abs(rng.normal(size=(200, 131))) ** rng.uniform(0.5, 2, 131)).astype(dtype)
     y, order = X[:, 0] + 20 * rng.normal(size=200), rng.permutation(131)[:70]
     assert len(taken(X)) > 60 and len(taken(X[:, order])) > 30
-    whole = hsic_screen(X, y, multiscale=False)
+    whole = hsic_lasso(X, y, 1).relevance
     for layout in np.ascontiguousarray, np.asfortranarray:
         with threadpool_limits(1):
-            part = hsic_screen(layout(X[:, order]), y, multiscale=False)
-        assert_array_equal(part.statistic, whole.statistic[order])
-        assert_array_equal(part.log_pvalue, whole.log_pvalue[order])
-    assert_array_equal(hsic_lasso(X[:, ::-1], y, 1).relevance[::-1], whole.statistic)
-
-
-def test_a_screen_leaves_small_pvalues_to_the_cells(monkeypatch):
-    rng = np.random.default_rng(3)
-    y = rng.normal(size=300)
-    X = rng.normal(size=(300, 200)) + np.linspace(0, 0.4, 200) * y[:, None]
-    X[:, ::7] = rng.poisson(0.05, (300, 29))
-    found = hsic_screen(X, y, multiscale=False)
-    monkeypatch.setattr(on_waves, "LEAST_COLUMNS", 201)
-    expected = hsic_screen(X, y, multiscale=False)
-    is_far = expected.pvalue < 0.01
-    assert 50 < is_far.sum() < 150 and (found.log_pvalue != expected.log_pvalue).any()
-    assert_array_equal(found.log_pvalue[is_far], expected.log_pvalue[is_far])
-    assert_allclose(found.pvalue, expected.pvalue, rtol=3e-4)
-    assert_array_equal([found.null, found.sign], [expected.null, expected.sign])
+            assert_array_equal(hsic_lasso(layout(X[:, order]), y, 1).relevance, whole[order])
 
 
 def test_of_columns_with_one_kernel_the_first_is_selected():
@@ -178,9 +159,9 @@ def test_the_widest_range(outermost, suits):
     X[41:] *= 0.95
     assert bool(taken(X)) == suits == (np.ptp(X) / X.std() < 24.5)
     if suits:
-        nulls, chunk = nulls_of(abs(X[:, 0]) > 1, "classification"), chunk_of(X)
-        found = nulls.on_waves(100).sums(*chunk).relevance
-        assert found == pytest.approx(nulls.sums(*chunk).relevance, abs=3e-6)
+        y = abs(X[:, 0]) > 1
+        found = waves_of(y, "classification").sums(*chunk_of(X)).relevance
+        assert found == pytest.approx(on_cells(X, y, "classification"), abs=3e-6)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +172,7 @@ def test_most_rows_in_one_clump(share, noise, suits):
     rng, n = np.random.default_rng(7), 400
     x = np.where(np.arange(n) < share * n, np.linspace(0.3, 1, n)[rng.permutation(n)], 0)
     x, y = x + rng.normal(size=n) / 100, x + rng.normal(size=n) * noise / 2
-    sums = nulls_of(y).on_waves(100).sums(*chunk_of(x[:, None], robust=False))
+    sums = waves_of(y).sums(*chunk_of(x[:, None], robust=False))
     assert bool(sums) == suits
     if suits:
         L = dense.normalise(oracle.target_kernel(y, "regression"))
@@ -201,7 +182,7 @@ def test_most_rows_in_one_clump(share, noise, suits):
 def test_codes_and_categories_are_left_to_the_cells():
     X = np.random.default_rng(8).integers(0, 50, (200, 2))
     assert taken(X) == [0, 1] and taken(X, missing_value=7) == []
-    waves = nulls_of(np.sin(np.arange(200))).on_waves(100)
+    waves = waves_of(np.sin(np.arange(200)))
     assert waves.sums(Chunk(X, np.array([True, False])), np.arange(2)).places.tolist() == [1]
 
 
@@ -214,13 +195,13 @@ def test_codes_and_categories_are_left_to_the_cells():
     ],
 )
 def test_which_problems_use_waves(n, d, classes, pays):
-    assert bool(nulls_of(np.arange(n) % classes, "classification").on_waves(d)) == pays
+    assert bool(waves_of(np.arange(n) % classes, "classification", d)) == pays
 
 
 def test_a_target_travels_without_its_factor():
     rng = np.random.default_rng(9)
     z = rng.normal(size=6_000)
-    waves, chunk = nulls_of(z).on_waves(100), chunk_of(varied_columns(rng, z))
+    waves, chunk = waves_of(z), chunk_of(varied_columns(rng, z))
     pickled = pickle.dumps(waves)
     assert len(pickled) < 60 * len(z)
     assert_array_equal(pickle.loads(pickled).sums(*chunk).relevance, waves.sums(*chunk).relevance)

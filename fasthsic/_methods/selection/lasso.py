@@ -7,21 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._columns.blocks import BlockComparison, random_blocks, require_memory_for_rounds
-from fasthsic._columns.comparisons import Comparison, KernelComparison, Scores
-from fasthsic._columns.null_sums import ColumnNulls
-from fasthsic._columns.targets import Adjusted
+from fasthsic._columns.comparisons import Comparison, KernelComparison, Scorer, Scores, stream
+from fasthsic._columns.targets import Target, WeightedTargets
+from fasthsic._gram.bandwidths import BASE
 from fasthsic._input.opening import Categorical
 from fasthsic._input.options import Seed, check_count, check_flag, check_positive, check_rng
 from fasthsic._input.sources import Source
-from fasthsic._methods.selection.arguments import Options, read_problem
-from fasthsic._methods.selection.covariates import adjust
-from fasthsic._methods.selection.ladder import Ladder
+from fasthsic._methods.selection.arguments import Options, Problem, read_problem
 from fasthsic._methods.selection.lars import LassoPath, Stop, back_to_enough
 from fasthsic._methods.selection.lookahead import score_and_solve, score_columns
-from fasthsic._methods.selection.one_scale import RESAMPLING
+from fasthsic._methods.selection.null_model import fit_target, residual_features
 from fasthsic._methods.selection.result import HSICLassoResult, assemble_result, warn_if_short
-from fasthsic._methods.selection.significance import Significance, significance_of
+from fasthsic._methods.selection.significance import Screen, Significance
 from fasthsic._methods.selection.working_set import solve
+from fasthsic._nulls.distributions import Gamma
+from fasthsic._smoothing.covariates import Covariates
+from fasthsic._system.extras import progress_bar
 from fasthsic._system.threads import serial_blas
 
 DEFAULT_FEATURES = 10  # as scikit-learn's SelectKBest
@@ -65,43 +66,78 @@ def _choose_estimator(
     return BlockComparison(random_blocks(n, size, rounds, check_rng(0 if rng is None else rng)))
 
 
-def _entry_level(d: int) -> float:
-    return min(AUTO_FALSE_FEATURES / d, AUTO_LEVEL)
-
-
 def _above_noise(found: Significance) -> tuple[np.ndarray, float]:
-    """The relevance of the columns that beat noise, 0 for others, and the penalty that noise has.
+    """A mask of the columns that beat noise, and the penalty that noise has.
 
     That penalty is how far the relevance of the luckiest noise column is expected to pass its mean.
     """
-    d = found.relevance.size
-    if found.log_pvalue.min() >= math.log(AUTO_LEVEL / d):
-        return np.zeros(d), float(found.relevance.max())
-    relevance = np.where(np.exp(found.log_pvalue) < _entry_level(d), found.relevance, 0)[0]
-    # Just under the best relevance at most, since that column has passed its test and must enter.
-    return relevance, min(float(np.median(found.critical)), 0.99 * float(relevance.max()))
+    d, logs = found.log_pvalue.size, found.log_pvalue[0]
+    level = min(AUTO_FALSE_FEATURES / d, AUTO_LEVEL)
+    if logs.min() >= math.log(AUTO_LEVEL / d):
+        return np.zeros(d, bool), math.inf
+    passes = logs < math.log(level)
+    nulls = Gamma.from_moments(0.0, found.deviation[0, passes], found.skewness[0, passes])
+    return passes, float(np.median(nulls.critical_value(level)))
 
 
 def _solve_above_noise(
-    source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool
-) -> tuple[Scores, LassoPath]:
-    """As `score_and_solve`, but among the columns that beat noise, and down to its penalty."""
-    nulls = ColumnNulls(target, RESAMPLING.n_resamples, source.allows_missing)
-    found = significance_of(source, [Ladder(nulls)], progress, _entry_level(source.d))
-    is_exact = isinstance(estimator, KernelComparison) and not estimator.n_basis
-    if is_exact and nulls.exact and not target.covariates:
-        scores = Scores(found.relevance.T, found.sigma[0])
-    else:
-        scores = score_columns(source, target, estimator, progress)
-    exact, noise = _above_noise(found)
+    source: Source,
+    found: Significance,
+    relevance: np.ndarray,
+    estimator: Comparison,
+    stop: Stop,
+    progress: bool,
+) -> LassoPath:
+    """Among the columns that beat noise, and down to its penalty."""
+    passes, noise = _above_noise(found)
+    full = found.statistic[0] if isinstance(estimator, BlockComparison) else relevance
+    # Just under the best relevance at most, since that column has passed its test and must enter.
+    noise = min(noise, 0.99 * full[passes].max()) if passes.any() else float(full.max())
     if isinstance(estimator, BlockComparison):
         # Its noise is on another scale, so the full kernel says how many.
-        full = solve(source, exact, KernelComparison(), Stop(math.inf, noise), progress).path
-        stop = replace(stop, most_features=int(np.count_nonzero(full.coef[-1])) or 1)
+        path = solve(
+            source, full * passes, KernelComparison(), Stop(math.inf, noise), progress
+        ).path
+        stop = replace(stop, most_features=int(np.count_nonzero(path.coef[-1])) or 1)
     else:
         stop = replace(stop, least_penalty=max(stop.least_penalty, noise))
-    relevance = np.where(exact > 0, scores.relevance(target.weights), 0)
-    return scores, solve(source, relevance, estimator, stop, progress).path
+    return solve(source, relevance * passes, estimator, stop, progress).path
+
+
+def _find_path(
+    problem: Problem, estimator: Comparison, stop: Stop, automatic: bool, progress: bool
+) -> tuple[WeightedTargets | Scorer, Scores, LassoPath]:
+    """What gave the relevance, the scores, and the path.
+
+    With covariates the relevance is the screen's statistic. But within a block the target is not
+    orthogonal to their model, so there only it is adjusted.
+    """
+    source, plain, covariates = problem.source, problem.target, Covariates.of(problem.covariates)
+    in_blocks = isinstance(estimator, BlockComparison)
+    n_basis = estimator.n_basis if isinstance(estimator, KernelComparison) else 0
+    target = WeightedTargets.of(plain)
+    if covariates and in_blocks:
+        residuals = residual_features(plain, covariates).features[BASE]
+        target = WeightedTargets.of(Target("linear", residuals.T))
+    if not automatic and (in_blocks or not covariates):
+        return target, *score_and_solve(source, target, estimator, stop, progress)
+    model = fit_target(plain, covariates, n_basis, multiscale=False)
+    tests = Screen(source, [model], covariates.model if covariates else None, multiscale=False)
+    if not automatic:
+        with progress_bar(progress, source.d, "feature") as advance:
+            scores = stream(tests.score, source, advance)
+        return (
+            tests.score,
+            scores,
+            solve(source, scores.nhsic[:, 0], estimator, stop, progress).path,
+        )
+    found, is_binned = tests.run(source, progress), covariates and not in_blocks
+    if is_binned:
+        scores = Scores(found.statistic.T, found.sigma[0])
+    else:
+        scores = score_columns(source, target, estimator, progress)
+    path = _solve_above_noise(source, found, scores.nhsic[:, 0], estimator, stop, progress)
+    return tests.score if is_binned else target, scores, path
 
 
 @serial_blas
@@ -192,12 +228,10 @@ def hsic_lasso(
     check_flag(progress, "progress")
     least_rows = 4 if automatic else 3  # a test needs four
     options = Options(task, categorical, nan_policy, missing_value)
-    source, plain, task, given = read_problem(X, y, covariates, least_rows, options)
+    problem = read_problem(X, y, covariates, least_rows, options)
+    source, task = problem.source, problem.task
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
-    whole = isinstance(estimator, BlockComparison) or (automatic and source.allows_missing)
-    target = adjust(plain, given, n_basis or 0, whole)
-    find_path = _solve_above_noise if automatic else score_and_solve
-    scores, path = find_path(source, target, estimator, stop, progress)
+    target, scores, path = _find_path(problem, estimator, stop, automatic, progress)
     result = assemble_result(source, target, estimator, scores, back_to_enough(path, stop), task)
     # With under ten columns, the default means as many as there are to be had.
     if n_features is not None or source.d >= DEFAULT_FEATURES:

@@ -10,8 +10,7 @@ import numpy as np
 
 from fasthsic._columns.blocks import BlockComparison
 from fasthsic._columns.comparisons import Comparison, Scores
-from fasthsic._columns.targets import Adjusted
-from fasthsic._columns.unexplained import Unexplained
+from fasthsic._columns.targets import WeightedTargets
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.lars import LassoPath, Solution, Stop
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
@@ -30,19 +29,19 @@ LEAST_GUESS_WEIGHT = 0.05
 
 
 def score_columns(
-    source: Source, target: Adjusted, estimator: Comparison, progress: bool
+    source: Source, target: WeightedTargets, estimator: Comparison, progress: bool
 ) -> Scores:
     """NHSIC between each column and each part of the target."""
-    gain = None
-    # Within a block the target is not orthogonal to its model, so there only it is adjusted.
-    if target.covariates and not isinstance(estimator, BlockComparison):
-        gain = Unexplained(target.covariates).gain
     with progress_bar(progress, source.d, "feature") as advance:
-        return estimator.against(target.parts, source.d).stream(source, advance, gain)
+        return estimator.against(target.parts, source.d).stream(source, advance)
 
 
 def score_and_solve(
-    source: Source, target: Adjusted, estimator: Comparison, stop: Stop, progress: bool = False
+    source: Source,
+    target: WeightedTargets,
+    estimator: Comparison,
+    stop: Stop,
+    progress: bool = False,
 ) -> tuple[Scores, LassoPath]:
     """Each column's NHSIC with the target's parts, and the path for their weighted sum."""
     if isinstance(estimator, BlockComparison) and _pays_to_look_ahead(source, estimator, stop):
@@ -51,7 +50,7 @@ def score_and_solve(
         if guess.path.penalties[-1] < typical:
             return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
     scores = score_columns(source, target, estimator, progress)
-    relevance = scores.relevance(target.weights)
+    relevance = scores.nhsic @ target.weights
     return scores, solve(source, relevance, estimator, stop, progress, scores.norm).path
 
 
@@ -65,7 +64,7 @@ def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) 
 
 
 def _guess(
-    source: Source, target: Adjusted, estimator: BlockComparison, stop: Stop
+    source: Source, target: WeightedTargets, estimator: BlockComparison, stop: Stop
 ) -> tuple[np.ndarray, Solution, float]:
     """The columns most relevant in a few blocks, their path, and the median relevance of all."""
     pilot = BlockComparison([max(estimator.groups, key=len)[:PILOT_BLOCKS]])
@@ -80,7 +79,7 @@ def _guess(
 
 def _solve_in_one_pass(
     source: Source,
-    target: Adjusted,
+    target: WeightedTargets,
     estimator: Comparison,
     stop: Stop,
     shortlist: np.ndarray,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Comparison
+from fasthsic._columns.comparisons import Comparison, Scorer
 from fasthsic._columns.targets import Target
 from fasthsic._input.opening import reopen
 from fasthsic._input.sources import Chunk, Origin, Source
@@ -25,7 +25,7 @@ MOST_RELATIVE_DRIFT = 1e-3
 class _Problem(NamedTuple):
     origin: Origin
     estimator: Comparison
-    target: Target
+    target: Target | Scorer
     relevance: np.ndarray
     selected: np.ndarray
     n_neighbors: int
@@ -40,13 +40,17 @@ def _nearest(scores: np.ndarray, columns: np.ndarray, count: int) -> tuple[np.nd
 
 def _search_chunk(
     comparison: Comparison,
+    scorer: Scorer | None,
     count: int,
     chunk: Chunk,
     places: np.ndarray,
     columns: np.ndarray,
     fitted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The relevance is the `scorer`'s, or else that to the comparison's first kernel."""
     scores, fitted = comparison.score(chunk, places).nhsic, np.maximum(fitted, 0)
+    if scorer:
+        scores = np.hstack([scorer(chunk, places).nhsic, scores])
     noise = 1 / chunk.n  # the relevance of an unrelated column
     allowed = np.minimum(MOST_DRIFT, MOST_RELATIVE_DRIFT * (fitted + noise))
     if not (same := np.abs(np.maximum(scores[:, 0], 0) - fitted) <= allowed).all():
@@ -65,7 +69,7 @@ class NeighborSearch:
         self,
         source: Source,
         estimator: Comparison,
-        target: Target,
+        target: Target | Scorer,
         relevance: np.ndarray,
         selected: np.ndarray,
         count: int = COUNT,
@@ -104,11 +108,13 @@ def _search(problem: _Problem) -> tuple[np.ndarray, np.ndarray]:
     if not len(selected):
         return np.zeros(shape, np.intp), np.zeros(shape)
     source = reopen(origin)
-    comparison, chunk = estimator.against([target], source.d), source.fetch(selected)
+    targets, scorer = ([target], None) if isinstance(target, Target) else ([], target)
+    comparison, chunk = estimator.against(targets, source.d), source.fetch(selected)
     for place in range(len(selected)):
         comparison.add_column(chunk, place, TOLERANCE)
     columns = np.arange(source.d)
-    parts = source.map(partial(_search_chunk, comparison, count), columns, columns, relevance)
+    search = partial(_search_chunk, comparison, scorer, count)
+    parts = source.map(search, columns, columns, relevance)
     scores, nearest = map(np.hstack, zip(*parts, strict=True))
     scores, nearest = _nearest(scores, nearest, count)
     others = np.argsort(nearest == selected[:, None], axis=1, kind="stable")[:, : shape[1]]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Comparison, Scores
-from fasthsic._columns.targets import Adjusted
+from fasthsic._columns.comparisons import Comparison, Scorer, Scores
+from fasthsic._columns.targets import WeightedTargets
 from fasthsic._input.sources import Source
 from fasthsic._methods.printing import column_name, formatted, table
 from fasthsic._methods.selection.lars import LEAST_WEIGHT, LassoPath, Stop
@@ -80,7 +80,7 @@ class HSICLassoResult:
 
 def assemble_result(
     source: Source,
-    target: Adjusted,
+    target: WeightedTargets | Scorer,
     estimator: Comparison,
     scores: Scores,
     path: LassoPath,
@@ -90,18 +90,19 @@ def assemble_result(
     """The selection at the path's end. `scores` are each column's, for the target's parts."""
     weights = path.coef[-1]
     order = np.lexsort((path.features, -weights))[: np.count_nonzero(weights > LEAST_WEIGHT)]
-    selected = path.features[order]
+    selected, relevance = path.features[order], scores.nhsic[:, 0]
+    if isinstance(target, WeightedTargets):
+        relevance = scores.nhsic @ target.weights
+    first = target.parts[0] if isinstance(target, WeightedTargets) else target
     return HSICLassoResult(
         selected,
         [column_name(source.labels, k) for k in selected],
         weights[order],
-        np.clip(scores.relevance(target.weights), 0, 1),
+        np.clip(relevance, 0, 1),
         float(path.penalties[-1]),
         path,
         task,
-        NeighborSearch(
-            source, estimator, target.parts[0], scores.nhsic[:, 0], selected, n_neighbors
-        ),
+        NeighborSearch(source, estimator, first, scores.nhsic[:, 0], selected, n_neighbors),
         scores.sigma,
     )
 

@@ -1,6 +1,8 @@
 """Testing every column against a target."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag, check_positive
+from fasthsic._input.paired import WITH_KEEP
+from fasthsic._input.refusals import quoted
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.printing import column_name, formatted, table
 from fasthsic._methods.selection.arguments import Options, read_problem
-from fasthsic._methods.selection.covariates import conditions_of
-from fasthsic._methods.selection.ladder import make_ladder
+from fasthsic._methods.selection.null_model import Determined, fit_target
 from fasthsic._methods.selection.separately import Lot, Separately, naming_target
-from fasthsic._methods.selection.significance import significance_of
+from fasthsic._methods.selection.significance import Screen
 from fasthsic._nulls.choice import names_of
+from fasthsic._smoothing.covariates import Covariates
 from fasthsic._system.extras import require
 from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
@@ -35,7 +39,7 @@ class HSICScreenResult:
     Attributes
     ----------
     statistic : ndarray
-        NHSIC between the column and the target: the relevance of `hsic_lasso`.
+        NHSIC between the binned column and the target.
     pvalue : ndarray
         Not corrected for the number of columns.
     log_pvalue : ndarray
@@ -50,12 +54,16 @@ class HSICScreenResult:
     sigma : ndarray
         Each column's base bandwidth, in its own units: 0 for a constant, and NaN for categories.
     sign : ndarray
-        Of the column's linear trend with a quantity, or with the later of two classes, after any
-        covariates. 0 for categories, for other targets, and where there is no trend.
+        That of `correlation` where the linear trend is significant at 0.05, and else 0.
     targets : list, or None
         With `separately`, the labels of y's columns or of its classes.
+    n : ndarray
+        The rows that each test used.
+    correlation : ndarray
+        Pearson's, given any covariates and without wild values, with a quantity or with the later
+        of two classes. 0 for categories, and for other targets.
 
-    A result that version 0.1.0 pickled has None for `sigma` and `sign`.
+    A result that an earlier version pickled has None for the arrays that it lacked.
     """
 
     statistic: np.ndarray
@@ -67,6 +75,8 @@ class HSICScreenResult:
     sigma: np.ndarray | None = None
     sign: np.ndarray | None = None
     targets: list[Hashable] | None = None
+    n: np.ndarray | None = None
+    correlation: np.ndarray | None = None
 
     def to_frame(self) -> "DataFrame":
         """A pandas frame with a row for each column of X, or for each column and target.
@@ -89,6 +99,8 @@ class HSICScreenResult:
             "log_pvalue": self.log_pvalue,
             "qvalue": false_discovery_control(self.pvalue, axis=0),
             "sign": self.sign,
+            "correlation": self.correlation,
+            "n": self.n,
             "sigma": self.sigma,
             "null": self.null,
         }
@@ -113,6 +125,14 @@ class HSICScreenResult:
         }
         title = f"HSIC screen ({self.task}): the first {len(first)} of {what}"
         return table(title, shown, {"name", "null"})
+
+
+def _report_determined(labels: list[Hashable], tested: list[int]) -> None:
+    if not tested:
+        raise Determined
+    names = ", ".join(quoted(labels[k]) for k in sorted(set(range(len(labels))) - set(tested)))
+    message = f"the covariates determine the target {names}, so its p-values are 1 and its n is 0"
+    warnings.warn(message, stacklevel=4)
 
 
 @serial_blas
@@ -150,9 +170,9 @@ def hsic_screen(
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y and on each column is removed first.
-    nan_policy : {"raise", "omit"}
+    nan_policy : {"raise", "omit", "keep"}
         "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
-        only its own column that row.
+        only its own column that row; with "keep" it is a value of its own, unlike every other.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
     multiscale : bool
@@ -189,7 +209,7 @@ def hsic_screen(
     [7, 42]
     """
     check_flag(progress, "progress")
-    check_flag(multiscale, "multiscale")
+    multiscale = check_flag(multiscale, "multiscale") and sigma_y is None
     rank = 0 if n_basis is None else check_count(n_basis, "n_basis")
     options = Options(
         task,
@@ -197,6 +217,7 @@ def hsic_screen(
         nan_policy,
         missing_value,
         None if sigma_y is None else check_positive(sigma_y, "sigma_y"),
+        WITH_KEEP,
     )
     lots: Iterable[Lot]
     if check_flag(separately, "separately"):
@@ -207,25 +228,39 @@ def hsic_screen(
         labels, lots = None, [Lot([0], [target], [task], given)]
     count = len(labels or [None])
     require_memory(BYTES_A_TEST * source.d * count, f"a result of {source.d:,} x {count:,}")
-    numbers, tasks = [], set()
-    parts: list[tuple[np.ndarray, ...]] = []
+    numbers: list[int] = []
+    tasks, parts = set(), []
     for lot in lots:
-        conditions, ladders = conditions_of(lot.covariates), []
+        adjustment, models = Covariates.of(lot.covariates), {}
         for number, target in zip(lot.numbers, lot.targets, strict=True):
-            with naming_target(labels, number):
-                ladder = make_ladder(target, conditions, source.allows_missing, rank, multiscale)
-            ladders.append(ladder)
-        parts.append(significance_of(source, ladders, progress)[:5])
-        numbers += lot.numbers
+            with naming_target(labels, number), suppress(*[Determined] * (count > 1)):
+                models[number] = fit_target(target, adjustment, rank, multiscale)
+        if models:
+            shared = adjustment.model if adjustment else None
+            tests = Screen(source, list(models.values()), shared, multiscale)
+            parts.append(tests.run(source, progress))
+        numbers += models
         tasks.update(lot.tasks)
-    if len(parts) > 1:
-        order = np.argsort(numbers)
-        parts = [tuple(np.concatenate(field)[order] for field in zip(*parts, strict=True))]
-    relevance, log_pvalue, null, sigma, sign = (f.T if separately else f[0] for f in parts[0])
-    task, names = (
-        "mixed" if len(tasks) > 1 else tasks.pop(),
-        None if source.labels is None else list(source.labels),
-    )
+    if labels and len(numbers) < count:
+        _report_determined(labels, numbers)
+
+    def joined(field: str) -> np.ndarray:
+        """With zeros for the targets that could not be tested."""
+        found = np.concatenate([getattr(part, field) for part in parts])
+        whole = np.zeros((count, source.d), found.dtype)
+        whole[numbers] = found
+        return whole.T if separately else whole[0]
+
     return HSICScreenResult(
-        relevance, np.exp(log_pvalue), log_pvalue, names_of(null), task, names, sigma, sign, labels
+        statistic=joined("statistic"),
+        pvalue=np.exp(log_pvalue := joined("log_pvalue")),
+        log_pvalue=log_pvalue,
+        null=names_of(joined("null")),
+        task="mixed" if len(tasks) > 1 else tasks.pop(),
+        names=None if source.labels is None else list(source.labels),
+        sigma=joined("sigma"),
+        sign=joined("sign"),
+        targets=labels,
+        n=joined("n"),
+        correlation=joined("correlation"),
     )

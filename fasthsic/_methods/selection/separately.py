@@ -64,12 +64,14 @@ class Separately:
     def __init__(
         self, X: object, y: object, covariates: object, least_rows: int, options: Options
     ) -> None:
-        task, categorical, nan_policy, missing_value, sigma_y = options
+        task, categorical, nan_policy, missing_value, sigma_y, policies = options
         self.source = unchecked_source(X, "X", categorical, least_rows, missing_value)
         check_choice(task, "task", TASKS)
         traits = unchecked_source(y, "y", task == "classification", least_rows)
         arguments = {} if covariates is None else {"covariates": covariates}
-        tables, kept = read_tables(arguments, least_rows, nan_policy, sources=[self.source, traits])
+        tables, kept = read_tables(
+            arguments, least_rows, nan_policy, sources=[self.source, traits], policies=policies
+        )
         self._covariates = tables[0] if tables else None
         self._rows = np.arange(traits.n) if kept is None else kept
         self._task, self._sigma, self._least_rows = task, sigma_y, least_rows

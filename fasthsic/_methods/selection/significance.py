@@ -1,143 +1,187 @@
-"""Every column's test against one or more targets, in one pass over X."""
+"""From every column to its p-value against one or more targets, in one pass over X.
 
-from collections import defaultdict
+The core gives each pair of bandwidths an analytic tail. Where that is unsafe, the base pair's is
+counted and the others are left out. The Cauchy rule then joins them.
+"""
+
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Chunk
-from fasthsic._columns.null_sums import ColumnSums
-from fasthsic._columns.on_nodes import OnNodes, batches, places_of
-from fasthsic._columns.on_waves import others_than
-from fasthsic._input.sources import CHUNK_BYTES, Source
-from fasthsic._methods.selection.ladder import Ladder, Ladders
-from fasthsic._methods.selection.one_scale import bulk_log_pvalues, log_pvalues
+from fasthsic._columns.comparisons import Chunk, Scores, excess_trace
+from fasthsic._columns.null_model import NullModel, TargetModel, fixed_orders
+from fasthsic._gram.bandwidths import BASE, RUNGS
+from fasthsic._gram.centred_ladder import LEAST_CHANGE
+from fasthsic._input.sources import Source
+from fasthsic._methods.selection.null_model import COLUMN_RUNGS, for_shuffling
+from fasthsic._nulls import choice, ladder
+from fasthsic._nulls.distributions import Gamma
+from fasthsic._nulls.moments import LIMITS
+from fasthsic._nulls.resampling import Resampling, count_extremes, least_extreme
+from fasthsic._smoothing.groups import Groups
+from fasthsic._smoothing.projection import Projection
 from fasthsic._system.extras import progress_bar
 
-LEAST_CORRELATION = 1e-6  # a smaller one is the rounding of no trend at all
+# Among many columns only small p-values matter, so rough ones are counted only under the first
+# level, and to the end only under the second.
+ROUGH_LEVEL = 0.1
+RESAMPLING = Resampling(stop_level=0.03)
+MOST_TABLES = 200_000  # which take about as long to list as the permutations to run
+PRECISION = 1e-4  # of a score: above the rounding of sums in float32
+SHUFFLED_ENTRIES = 100_000_000  # of the target, for one column between checks for Ctrl-C
+ENTRY_NS = 0.1
+BATCH_WIDTH = 1024  # of the targets that meet a column together: their sums stay in the cache
+ONE_SQUARE = Gamma.from_moments(0.0, 1.0, 8**0.5)  # a chi-square of one degree, in deviations
+SIGN_SCORE = 1.959964  # a normal's, at 0.05 on both sides
 
 
 class Significance(NamedTuple):
-    """Arrays are (targets, columns), but for the last."""
+    """Arrays are (targets, columns)."""
 
-    relevance: np.ndarray
+    statistic: np.ndarray
     log_pvalue: np.ndarray
     null: np.ndarray  # the codes of `choice`
     sigma: np.ndarray
     sign: np.ndarray
-    # Only for the columns that pass a level: about how far above its mean a relevance must be.
-    critical: np.ndarray
+    n: np.ndarray
+    correlation: np.ndarray
+    # Of the statistic's null.
+    deviation: np.ndarray
+    skewness: np.ndarray
 
 
-class _Piece(NamedTuple):
-    """Some columns against one target."""
+@dataclass
+class _Shuffles:
+    """The `Shuffles` of some columns of a chunk."""
 
-    number: int
-    places: np.ndarray | slice
-    sums: ColumnSums
-    log_pvalue: np.ndarray | None = None  # from Pearson III, if that is known to suffice
+    model: NullModel
+    chunk: Chunk
+    columns: np.ndarray
+
+    def __post_init__(self) -> None:
+        entries = self.chunk.n * max(len(self.model.targets[0].columns), 16)
+        self.cost_ns, self.batch = ENTRY_NS * entries, max(SHUFFLED_ENTRIES // entries, 4)
+        self._orders = fixed_orders(self.chunk.n, RESAMPLING.n_resamples)
+
+    def count(
+        self, tests: np.ndarray, least: np.ndarray, wanted: np.ndarray, draws: range
+    ) -> tuple[np.ndarray, np.ndarray]:
+        scores = self.model.shuffled_scores(self.chunk, self.columns[tests], self._orders, draws)
+        reached = (scores >= least[:, None]).cumsum(axis=1)
+        short = np.count_nonzero(reached < wanted[:, None], axis=1)
+        return np.minimum(reached[:, -1], wanted), np.minimum(draws.start + short + 1, draws.stop)
 
 
-class _Tests:
-    """Some targets, ready for chunks of so many columns in all, wherever they lie."""
+def _batches(targets: Sequence[TargetModel]) -> Iterator[Sequence[TargetModel]]:
+    numbers = np.cumsum([len(target.columns) for target in targets]) // BATCH_WIDTH
+    for number in np.unique(numbers):
+        yield [targets[k] for k in np.flatnonzero(numbers == number).tolist()]
 
-    def __init__(self, ladders: Sequence[Ladder], level: float, columns: int) -> None:
-        self.ladders, self.level = Ladders(ladders), level
-        self.bases = [target.base for target in ladders]
-        self._waves = [nulls.on_waves(columns) for nulls in self.bases]
-        # The first target's visit finds the columns' own sides, which then serve the others.
-        later = [k for k, nulls in enumerate(self.bases) if k and nulls.factor is not None]
-        runs = batches([[self.bases[k]] for k in later])
-        self._batches = [(later[run], OnNodes([self.bases[k] for k in later[run]])) for run in runs]
-        self._alone = sorted(set(range(bool(later), len(ladders))) - set(later))
 
-    def _pieces(
-        self, number: int, chunk: Chunk, columns: np.ndarray, at: np.ndarray
-    ) -> Iterator[_Piece]:
-        """For the columns `at` some places. Waves settle those in the bulk of their nulls."""
-        nulls, waves = self.bases[number], self._waves[number]
-        if not (first := waves and nulls.first_sums(waves, chunk, columns[at])):
-            yield _Piece(number, at, nulls.sums(chunk, columns[at]))
-            return
-        places, sums = first
-        logs = bulk_log_pvalues(sums, self.level)
-        yield _Piece(number, at[places], sums, logs)
-        unsettled = np.isnan(logs)
-        if len(rest := others_than(places[~unsettled], len(at))):
-            again = nulls.sums(chunk, columns[at[rest]])
-            # The statistic stays that of `hsic_lasso`, to the bit.
-            again.relevance[rest.searchsorted(places[unsettled])] = sums.relevance[unsettled]
-            yield _Piece(number, at[rest], again)
+class Screen:
+    """Some targets, ready for chunks of columns wherever they lie.
 
-    def _base_sums(self, chunk: Chunk, columns: np.ndarray) -> Iterator[_Piece]:
-        """Each column against each target. A later piece overrules an earlier one."""
-        every = np.arange(len(columns))
-        for number in self._alone:
-            yield from self._pieces(number, chunk, columns, every)
-        if not self._batches:
-            return
-        first = self.bases[0].sums(chunk, columns)
-        yield _Piece(0, slice(None), first)
-        for numbers, batch in self._batches:
-            few, sums = batch.on_values(chunk, columns, first)
-            for number, own in zip(numbers, sums, strict=True):
-                if few.any():
-                    yield _Piece(number, places_of(few), own)
-                if not few.all():
-                    yield from self._pieces(number, chunk, columns, every[~few])
+    They are orthogonal to the model of the `covariates`. `multiscale` is for the columns.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        targets: Sequence[TargetModel],
+        covariates: Projection | None = None,
+        multiscale: bool = True,
+    ) -> None:
+        self._plain, self._policy = (
+            Projection.of_groups(Groups.single(source.n)),
+            source.options.nan_policy,
+        )
+        self._models = [
+            self._model(covariates or self._plain, batch) for batch in _batches(targets)
+        ]
+        self._options: dict[str, object] = {
+            "limits": LIMITS,
+            "rungs": len(COLUMN_RUNGS) if multiscale else 1,
+            "bandwidths": [RUNGS[place] for place in COLUMN_RUNGS],
+            "least_change": LEAST_CHANGE,
+            "log_cap": ladder.LOG_CAP,
+        }
+
+    def _model(self, covariates: Projection, targets: Sequence[TargetModel]) -> NullModel:
+        return NullModel(covariates.groups, covariates.basis, targets, self._policy)
+
+    def _count(
+        self, target: TargetModel, chunk: Chunk, columns: np.ndarray, found: np.ndarray
+    ) -> np.ndarray:
+        """Replace the unsafe log p-values of the base pair, and return the codes of its nulls."""
+        logs, listable = found["log_pvalue"], found["tables"] <= MOST_TABLES
+        pearson3, rough, draws = found["log_pearson3"], found["rough"] > 0, RESAMPLING.n_resamples
+        codes = np.asarray(choice.choose_null(pearson3, logs, rough, listable, draws, ROUGH_LEVEL))
+        listed, drawn = codes == choice.EXACT, codes == choice.PERMUTATION
+        if listed.any() or drawn.any():
+            model = self._model(self._plain, [for_shuffling(target)])
+            logs[listed] = np.minimum(model.log_exact_tails(chunk, columns[listed]), 0)
+        if drawn.any():
+            least = np.asarray(least_extreme(found["score"][drawn], 1.0, PRECISION))
+            shuffles = _Shuffles(model, chunk, columns[drawn])
+            extremes, total = count_extremes(shuffles, least, RESAMPLING)
+            # The columns that no draw reaches would tie at the floor. They are put in the order of
+            # their analytic p-values, between the floor and the next count, which keeps them valid.
+            logs[drawn] = np.log((extremes + (extremes == 1) / (1 - logs[drawn])) / total)
+            if target.strata:
+                # Shuffling across strata makes coincidences rarer, and so larger in deviations.
+                logs[drawn] = np.maximum(logs[drawn], ONE_SQUARE.log_tail(found["score"][drawn]))
+        return np.where(found["deviation"] > 0, codes, choice.EXACT)  # else it is 0 in any order
+
+    def _join(
+        self, target: TargetModel, chunk: Chunk, columns: np.ndarray, found: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The log p-values, and the code of the strongest pair's null."""
+        codes, logs = self._count(target, chunk, columns, found), found["log_pvalue"]
+        is_far = choice.is_far(found["strongest_pearson3"])
+        codes = np.where(found["log_strongest"] < logs, choice.SPECTRAL * is_far, codes)
+        if (climbs := found["weight_of_others"] > 0).any():
+            weights = np.full((len(logs), 2), ladder.WEIGHTS[BASE, BASE])
+            weights[:, 1] = found["weight_of_others"]
+            logs = np.where(climbs, ladder.join(np.c_[logs, found["log_others"]], weights), logs)
+        return logs, codes.astype(np.int8)
+
+    def _statistic(self, target: TargetModel, found: np.ndarray) -> np.ndarray:
+        chance = target.kernels[0].trace / target.freedom
+        return np.clip(found["nhsic"] - chance * excess_trace(found["chance_trace"]), 0, 1)
+
+    def score(self, chunk: Chunk, columns: np.ndarray) -> Scores:
+        """The statistics alone, against a single target."""
+        facts, (found,) = self._models[0].screen(chunk, columns, self._options)
+        return Scores(self._statistic(self._models[0].targets[0], found)[:, None], facts["sigma"])
 
     def __call__(self, chunk: Chunk, columns: np.ndarray) -> Significance:
-        shape = len(self.bases), len(columns)
-        relevance, logs, sigma = np.zeros((3, *shape))
-        (codes, sign), doubtful = np.zeros((2, *shape), np.int8), np.zeros(shape, bool)
-        critical = [np.empty(0)]
-        for number, places, sums, bulk in self._base_sums(chunk, columns):
-            at, nulls = (number, places), self.bases[number]
-            if bulk is None:
-                found = log_pvalues(nulls, sums, chunk, columns[places], self.level)
-                logs[at], codes[at] = found[:2]
-                critical.append(found[2])
-            else:
-                logs[at] = bulk
-            relevance[at], sigma[at] = sums.relevance, sums.sigma
-            sign[at] = np.sign(sums.trend) * (np.abs(sums.trend) > LEAST_CORRELATION * nulls.n**0.5)
-            doubtful[at] = sums.doubtful & (sums.side.squares > 0)
-        self.ladders.join(chunk, columns, logs, codes)
-        for number, target in enumerate(self.ladders.ladders):
-            for alike, rows in _by_observed_rows(chunk, columns, np.flatnonzero(doubtful[number])):
-                logs[number, alike] = 0
-                if on_rows := target.on_rows(rows):
-                    values = np.array([chunk.column(column)[rows] for column in columns[alike]]).T
-                    whole = Chunk(values, chunk.categorical[columns[alike]])
-                    alone = _Tests([on_rows], self.level, 0)(whole, np.arange(len(alike)))
-                    logs[number, alike], codes[number, alike] = alone.log_pvalue[0], alone.null[0]
-                    critical.append(alone.critical * len(rows) / chunk.n)
-        return Significance(relevance, logs, codes, sigma, sign, np.concatenate(critical))
+        results = []
+        for model in self._models:
+            facts, outcomes = model.screen(chunk, columns, self._options)
+            for target, found in zip(model.targets, outcomes, strict=True):
+                log_pvalue, null = self._join(target, chunk, columns, found)
+                sign = np.sign(found["trend_score"]) * (np.abs(found["trend_score"]) > SIGN_SCORE)
+                results.append(
+                    Significance(
+                        statistic=self._statistic(target, found),
+                        log_pvalue=log_pvalue,
+                        null=null,
+                        sigma=facts["sigma"],
+                        sign=sign.astype(np.int8),
+                        n=facts["observed"],
+                        correlation=found["correlation"],
+                        deviation=found["deviation"],
+                        skewness=found["skewness"],
+                    )
+                )
+        return Significance._make(map(np.array, zip(*results, strict=True)))
 
-
-def _by_observed_rows(
-    chunk: Chunk, columns: np.ndarray, chosen: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some places in `columns`, in batches that have the same gaps; and their observed rows."""
-    places = defaultdict(list)
-    for place in chosen:
-        places[np.packbits(~np.isnan(chunk.column(columns[place]))).tobytes()].append(place)
-    for bits, alike in places.items():
-        rows = np.flatnonzero(np.unpackbits(np.frombuffer(bits, np.uint8)))
-        most = max(1, CHUNK_BYTES // (8 * len(rows)))
-        for start in range(0, len(alike), most):
-            yield np.array(alike[start : start + most]), rows
-
-
-def significance_of(
-    source: Source, ladders: Sequence[Ladder], progress: bool, level: float = 0.0
-) -> Significance:
-    """Test every column where it lies, refusing invalid ones."""
-    with progress_bar(progress, source.d, "feature") as advance:
-        tests = _Tests(ladders, level, source.d)
-        parts = source.map(tests, np.arange(source.d), advance=advance)
-    found = Significance._make(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
-    if (invalid := np.isnan(found.relevance[0])).any():
-        source.refuse(int(invalid.argmax()))
-    return found
+    def run(self, source: Source, progress: bool = False) -> Significance:
+        """Test every column where it lies, refusing invalid ones."""
+        with progress_bar(progress, source.d, "feature") as advance:
+            parts = source.map(self, np.arange(source.d), advance=advance)
+        found = Significance._make(np.hstack(field) for field in zip(*parts, strict=True))
+        source.refuse_any(np.isnan(found.statistic[0]))
+        return found

@@ -9,6 +9,7 @@ import numpy as np
 
 from fasthsic._input.tables import class_codes
 from fasthsic._smoothing.coordinates import split_wild
+from fasthsic._smoothing.polynomials import midranks, polynomials, unit_length
 
 # The places of the column itself and of its square among the polynomials in its rank. Those follow
 # any shape in the bulk, and these two make the usual ones exact in the tails as well.
@@ -18,36 +19,6 @@ MOST_CATEGORIES = 256  # that get a mean of their own; it is what a category's r
 MOST_CURVES_A_SIDE = 6  # of a pair's products
 MOST_PRODUCTS = 64  # which binds only for categories
 MOST_ROWS_KEPT = 4096  # a column's functions then take up to a megabyte; else they are made anew
-ROUNDING = 1e-9  # of a function's length: what centring leaves of a constant is less
-
-
-def midranks(values: np.ndarray, rounding: float = 0.0) -> np.ndarray:
-    """Between -1 and 1, with a mean of 0. Values within `rounding` of the next are tied with it."""
-    order, ranks = values.argsort(), np.empty(len(values))
-    ordered = values[order]
-    ends = np.append(np.flatnonzero(ordered[1:] > ordered[:-1] + rounding) + 1, len(values))
-    counts = np.diff(ends, prepend=0)
-    ranks[order] = np.repeat((2 * ends - counts) / len(values) - 1, counts)
-    return ranks
-
-
-def unit_length(rows: np.ndarray) -> np.ndarray:
-    """Centre and scale, in place, some rows."""
-    means = rows.mean(axis=1, keepdims=True)
-    rows -= means
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    rows *= 1 / np.where(lengths > ROUNDING * np.abs(means) * rows.shape[1] ** 0.5, lengths, np.inf)
-    return rows
-
-
-def polynomials(ranks: np.ndarray, count: int) -> np.ndarray:
-    """Chebyshev's, from the first degree on."""
-    rows, twice = np.empty((count, len(ranks))), 2 * ranks
-    rows[0] = ranks
-    for k in range(1, count):
-        np.multiply(twice, rows[k - 1], out=rows[k])
-        rows[k] -= rows[k - 2] if k > 1 else 1
-    return rows
 
 
 class Basis:

@@ -107,7 +107,7 @@ def hsic_interactions(
     pairs, levels = find_candidates(search, np.arange(source.d), COARSE, 2 * wanted + SPARE_PAIRS)
     share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
     notable = np.exp(logs) * n_tested < MOST_EXPECTED
-    if search.conditions is not None and notable.any():
+    if search.covariates is not None and notable.any():
         logs[notable] = np.maximum(logs[notable], _unconfounded(search, pairs[notable]))
     best = np.argsort(logs, kind="stable")[:wanted]
     names = [

@@ -11,16 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._methods.stagewise import gains
-from fasthsic._methods.stagewise.bases import (
-    MOST_CATEGORIES,
-    Basis,
-    polynomials,
-    products,
-    unit_length,
-)
+from fasthsic._methods.stagewise.bases import MOST_CATEGORIES, Basis, products
 from fasthsic._methods.stagewise.response import LEAST_SQUARE, Residual, Response, whitened
-from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import unit_variance
+from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing.polynomials import polynomials, unit_length
 from fasthsic._smoothing.projection import DEPENDENT, Projection
 from fasthsic._smoothing.regression import undersmoothed
 from fasthsic._smoothing.ridge import eigenpairs
@@ -61,9 +56,9 @@ class Model:
     """
 
     def __init__(
-        self, response: Response, base: Projection, conditions: Conditions | None, link: bool
+        self, response: Response, base: Projection, covariates: Covariates | None, link: bool
     ) -> None:
-        self.response, self.base, self._conditions, self._link = response, base, conditions, link
+        self.response, self.base, self._covariates, self._link = response, base, covariates, link
         self._n, self._sum = response.rows.shape[1], base
         self.sizes: dict[Term, int] = {}
         self._steps: list[tuple[int, float]] = []  # a column, and the value at which y jumps
@@ -128,11 +123,11 @@ class Model:
 
     def _own_factors(self, column: int) -> np.ndarray:
         """Less what the covariates predict, or the column would borrow their interactions."""
-        if self._conditions is None:
+        if self._covariates is None:
             return self._bases[column].factors()
         if column not in self._unconfounded:
             fit = undersmoothed(
-                self._conditions, self._bases[column].factors(), with_nets=False
+                self._covariates.conditions, self._bases[column].factors(), with_nets=False
             ).fit
             self._unconfounded[column] = fit.left
         return self._unconfounded[column]
@@ -177,9 +172,9 @@ class Model:
     def follow_covariates(self) -> None:
         """Add what else of the covariates predicts the residual, now that more of it shows."""
         for _ in range(COVARIATE_ROUNDS):
-            if self._conditions is None or not self.sizes or not len(self.residual.white):
+            if self._covariates is None or not self.sizes or not len(self.residual.white):
                 return
-            base = self.base.predicting(self._conditions, self.residual.white)
+            base = self._covariates.extended(self.base, self.residual.white)
             if base.groups is self.base.groups and len(base.basis) == len(self.base.basis):
                 return
             self.base = base

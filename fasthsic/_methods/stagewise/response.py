@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from fasthsic._columns.targets import Target
-from fasthsic._methods.stagewise.bases import midranks, unit_length
 from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
 from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
+from fasthsic._smoothing.polynomials import midranks, unit_length
 from fasthsic._smoothing.projection import Projection
 
 # A quantity with this share of its rows at one value is counts, grades or mostly zeros. The ranks
@@ -67,6 +67,11 @@ class Response:
             clipped[self._smooth] = rest.clip(-(bound := _clip_at(rest)), bound)
         is_left = (np.abs(clipped) > self._rounding).any(axis=1, keepdims=True)
         return left * is_left, clipped * is_left
+
+    def distribution(self, residual: "Residual") -> np.ndarray:
+        """Centred features whose means, given the covariates, say how the residual's vary."""
+        rows = self.rows if self.is_classes else residual.spreads
+        return rows - rows.mean(axis=1, keepdims=True)
 
     def ranks(self, rows: np.ndarray) -> np.ndarray:
         """Of residuals or of fits. The rounding of a fit follows y, so it must not break ties."""

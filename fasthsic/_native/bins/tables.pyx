@@ -1,40 +1,42 @@
 """The exact null of a few-valued column against two classes, by listing every table.
 
-The *marked* rows are those of one class, and a *table* k has k[g] of them at node g. It is
+The *marked* rows are those of one class, and a *table* k has k[g] of them in bin g. It is
 multivariate hypergeometric, and the sum of A over pairs of marked rows is k'Ak - k'diag(A).
 """
 
-from libc.math cimport INFINITY, exp, log
+from libc.math cimport INFINITY, exp, fabs, log
 
-from fasthsic._native.arena cimport Arena, take_doubles
-from fasthsic._native.cells.nodes cimport Nodes, most_nodes
+from fasthsic._native.bins.column cimport Bins
+from fasthsic._native.bins.matrices cimport padded
 
 # Tables this far below the likeliest extreme one, in logs, are skipped: a million add under 1e-7.
 cdef double NEGLIGIBLE = 30
+cdef double TIE = 1e-9  # of the terms of a sum: a smaller difference is rounding
 
 cdef struct Listing:
-    const Nodes* nodes
+    const Bins* bins
+    const double* matrix  # A
     const double* log_factorials
-    Py_ssize_t last  # the heaviest node, which takes the marked rows that are left
+    Py_ssize_t last  # the heaviest bin, which takes the marked rows that are left
     double least
     double top, total  # the tail so far is total * exp(top)
 
 
-cdef inline Py_ssize_t heaviest(const Nodes* nodes) noexcept nogil:
+cdef inline Py_ssize_t heaviest(const Bins* bins) noexcept nogil:
     cdef Py_ssize_t g, best = 0
-    for g in range(nodes.count):
-        if nodes.weights[g] > nodes.weights[best]:
+    for g in range(bins.count):
+        if bins.sizes[g] > bins.sizes[best]:
             best = g
     return best
 
 
-cdef double table_count(const Nodes* nodes, Py_ssize_t marked) noexcept nogil:
+cdef double table_count(const Bins* bins, Py_ssize_t marked) noexcept nogil:
     """A bound on the number of tables."""
-    cdef Py_ssize_t g, last = heaviest(nodes)
+    cdef Py_ssize_t g, last = heaviest(bins)
     cdef double box = 1, simplex = 1
-    for g in range(nodes.count):
+    for g in range(bins.count):
         if g != last:
-            box *= min(nodes.weights[g], <double>marked) + 1
+            box *= min(bins.sizes[g], <double>marked) + 1
         if g:
             simplex *= (marked + g) / <double>g
     return min(box, simplex)
@@ -46,15 +48,15 @@ cdef inline double log_choose(const Listing* listing, Py_ssize_t n, Py_ssize_t k
 
 cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t marked, double value,
                   double log_ways, double* increments) noexcept nogil:
-    """Share `marked` among the `rows` of node g and later ones.
+    """Share `marked` among the `rows` of bin g and later ones.
 
-    The earlier nodes add `value` to the sum, and `increments[h]` for each marked row at node h.
+    The earlier bins add `value` to the sum, and `increments[h]` for each marked row in bin h.
     """
     g += g == listing.last
-    cdef Py_ssize_t count = listing.nodes.count, last = listing.last, k, h, left
-    cdef Py_ssize_t own = <Py_ssize_t>listing.nodes.weights[g], others = rows - own
-    cdef const double* entries = listing.nodes.matrix + g * count
-    cdef double corner = listing.nodes.matrix[last * count + last], ways, whole, partial
+    cdef Py_ssize_t count = listing.bins.count, last = listing.last, k, h, left
+    cdef Py_ssize_t own = <Py_ssize_t>listing.bins.sizes[g], others = rows - own
+    cdef const double* entries = listing.matrix + g * padded(count)
+    cdef double corner = listing.matrix[last * padded(count) + last], ways, whole, partial
     cdef bint final = g + 1 + (g < last) == count
     for k in range(max(0, marked - others), min(own, marked) + 1):
         left, partial = marked - k, value + k * (increments[g] + (k - 1) * entries[g])
@@ -75,17 +77,18 @@ cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t ma
             listing.total += exp(whole - listing.top)
 
 
-cdef double* carve_increments(Arena* arena, Py_ssize_t n) noexcept nogil:
-    """One for each node, at each depth of `descend`, which goes a node at a time."""
-    return take_doubles(arena, most_nodes(n) * most_nodes(n))
-
-
-cdef double log_table_tail(const Nodes* nodes, Py_ssize_t n, Py_ssize_t marked, double least,
+cdef double log_table_tail(const Bins* bins, const double* matrix, const double* table,
                            const double* log_factorials, double* increments) noexcept nogil:
-    """log P(the sum of A over pairs of marked rows >= least), for exact nodes."""
-    cdef Listing listing = Listing(nodes, log_factorials, heaviest(nodes), least, -INFINITY, 0)
-    cdef Py_ssize_t g
-    for g in range(nodes.count):
-        increments[g] = 0
-    descend(&listing, 0, n, marked, 0, 0, increments)
-    return listing.top + log(listing.total) - log_choose(&listing, n, marked)
+    """log P(the sum is as large as that of `table`). `increments` (bins + 1, bins) is scratch."""
+    cdef double marked = 0, value = 0, size = 0, term
+    cdef Py_ssize_t g, h
+    for g in range(bins.count):
+        marked, increments[g] = marked + table[g], 0
+        for h in range(bins.count):
+            term = table[g] * (table[h] - (g == h)) * matrix[g * padded(bins.count) + h]
+            value, size = value + term, size + fabs(term)
+    cdef Listing listing = Listing(bins, matrix, log_factorials, heaviest(bins), value - TIE * size,
+                                   -INFINITY, 0)
+    descend(&listing, 0, bins.observed, <Py_ssize_t>marked, 0, 0, increments)
+    return (listing.top + log(listing.total)
+            - log_choose(&listing, bins.observed, <Py_ssize_t>marked))

@@ -4,6 +4,7 @@ tr(KHLH) = |F'G|^2, since G is centred. Each panel adds |F'G_panel|^2 >= 0 to th
 out gives a lower bound. Below, g is one row of a panel.
 """
 
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles
@@ -24,7 +25,21 @@ cdef const double* BY_FEATURE = polynomials_by_feature()
 
 cdef void carve_panels(Arena* arena, Py_ssize_t n, PanelBuffers* buffers) noexcept nogil:
     buffers.cross = <vec*>take_doubles(arena, TOGETHER * most_features(n) * LANES)
-    buffers.point_sums = NULL
+
+
+cdef inline vec point_sum(const int32_t* rows, Py_ssize_t count,
+                          const double* panel) noexcept nogil:
+    """The sum of some rows of a panel, in four chains so that no addition waits for the last."""
+    cdef Py_ssize_t i, u, whole = count - count % 4
+    cdef vec[4] sums
+    for u in range(4):
+        sums[u] = splat(0)
+    for i in range(0, whole, 4):
+        for u in range(4):
+            sums[u] += load(panel + <Py_ssize_t>rows[i + u] * LANES)
+    for i in range(whole, count):
+        sums[0] += load(panel + <Py_ssize_t>rows[i] * LANES)
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
 cdef inline void cell_moments(const SortedColumn* column, Py_ssize_t start, Py_ssize_t stop,
@@ -72,7 +87,7 @@ cdef inline void add_cells(const SortedColumn* column, Py_ssize_t part, Py_ssize
 
 
 cdef inline void add_points(const SortedColumn* column, const double* means, const double* panel,
-                            vec listed, vec* cross, vec* point_sums) noexcept nogil:
+                            vec listed, vec* cross) noexcept nogil:
     """Add the points and gaps to `cross`, given the cells' sum of g. That over all rows is 0."""
     cdef const Group* point
     cdef vec total
@@ -83,8 +98,6 @@ cdef inline void add_points(const SortedColumn* column, const double* means, con
             total = point_sum(column.order + point.first, point.count, panel)
             listed += total
             add_point(column, g, total, cross)
-            if point_sums:
-                point_sums[g - column.cells] = total
     if has_gaps(column):
         total = point_sum(column.order + gaps_of(column).first, gaps_of(column).count, panel)
         listed += total
@@ -134,8 +147,7 @@ cdef inline vec cross_squares(const vec* cross, Py_ssize_t rank,
 
 
 cdef double numeric_squares(const SortedColumn* column, const Spectrum* spectrum,
-                            const double* panels, Py_ssize_t count, vec* cross,
-                            vec* point_sums) noexcept nogil:
+                            const double* panels, Py_ssize_t count, vec* cross) noexcept nogil:
     """|F'G|^2 for `count` <= TOGETHER panels, with `cross` (count, rank) as scratch.
 
     A long column is taken a part of each cell at a time. Rows keep their order within cells, so
@@ -153,8 +165,7 @@ cdef double numeric_squares(const SortedColumn* column, const Spectrum* spectrum
             for k in range(count):
                 add_cells(column, part, parts, panels + k * size, cross + k * rank, listed + k)
     for k in range(count):
-        add_points(column, spectrum.means, panels + k * size, listed[k], cross + k * rank,
-                   point_sums + k * KEPT_POINTS if point_sums else NULL)
+        add_points(column, spectrum.means, panels + k * size, listed[k], cross + k * rank)
         squares += cross_squares(cross + k * rank, rank, spectrum)
     return lane_sum(squares)
 
@@ -171,8 +182,6 @@ cdef double panel_product(const SortedColumn* column, const Spectrum* spectrum,
             total += lane_sum(category_squares(column, target.values + panel * size))
     else:
         for panel from first <= panel < stop by TOGETHER:
-            total += numeric_squares(
-                column, spectrum, target.values + panel * size,
-                min(<Py_ssize_t>TOGETHER, stop - panel), buffers.cross,
-                buffers.point_sums + panel * KEPT_POINTS if buffers.point_sums else NULL)
+            total += numeric_squares(column, spectrum, target.values + panel * size,
+                                     min(<Py_ssize_t>TOGETHER, stop - panel), buffers.cross)
     return total

@@ -28,6 +28,3 @@ def smooth_tails(
     leading: ndarray | None,
     limits: dict[str, float],
 ) -> tuple[ndarray, float]: ...
-def many_tails(
-    rows: ndarray, products: ndarray, x: ndarray, y: ndarray, limits: dict[str, float]
-) -> ndarray: ...

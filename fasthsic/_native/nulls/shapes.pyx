@@ -8,36 +8,20 @@ import numpy as np
 
 from libc.math cimport INFINITY, sqrt
 
-from fasthsic._native.arena cimport no_scratch
 from fasthsic._native.nulls.formulas cimport elementwise
 from fasthsic._native.nulls.tails cimport LEADING, far_tail, gamma_tail, spectral_tail
-from fasthsic._native.runtime cimport run_tasks
-
-cdef struct Sums:
-    double squares, cubes, fourths, triangles
-
-cdef struct Pair:  # laid out as the arguments of a formula
-    double n
-    Sums x, y
-    double values_x, values_y, least_rows, least_rows_two_by_two  # only for `rough_formula`
-
-cdef struct Limits:
-    double least_rows, least_rows_two_by_two, least_skewness, log_far, trusted_depth
-
-
-cdef inline double cubed_norm(const Sums* sums) noexcept nogil:
-    return sums.squares * sqrt(sums.squares)
 
 
 cdef double deviation_formula(const double* arguments, const void* shared) noexcept nogil:
     cdef const Pair* pair = <const Pair*>arguments
-    return sqrt(2 * pair.x.squares / (pair.n * (pair.n - 3))) * sqrt(pair.y.squares)
+    return null_deviation(pair.n, pair.x.squares, pair.y.squares)
 
 
 cdef double skewness_formula(const double* arguments, const void* shared) noexcept nogil:
     # Each term counts the ways for three pairs to cover 2 to 6 rows.
     cdef const Pair* pair = <const Pair*>arguments
-    cdef double n = pair.n, x_unit = 1 / cubed_norm(&pair.x), y_unit = 1 / cubed_norm(&pair.y)
+    cdef double n = pair.n
+    cdef double x_unit = 1 / cubed_norm(pair.x.squares), y_unit = 1 / cubed_norm(pair.y.squares)
     cdef double c = pair.x.cubes * x_unit, t = pair.x.triangles * x_unit
     cdef double C = pair.y.cubes * y_unit, T = pair.y.triangles * y_unit
     # The sum over k of a term over n (n - 1) ... (n - k + 1), by Horner's rule.
@@ -61,7 +45,7 @@ cdef double freedom(double n, double values, const Sums* sums) noexcept nogil:
     """
     cdef double scale = sqrt(n * (n - 1) / sums.squares) / sums.squares
     cdef double room = scale * (sqrt(sums.fourths * sums.squares) - sums.cubes) - 1
-    return 1 if room < -1 / n and sums.triangles > 0.75 * cubed_norm(sums) else values - 1
+    return 1 if room < -1 / n and sums.triangles > 0.75 * cubed_norm(sums.squares) else values - 1
 
 
 cdef double rough_formula(const double* arguments, const void* shared) noexcept nogil:
@@ -97,24 +81,22 @@ cdef void normalise(const double* leading, double squares, double* out) noexcept
         out[k] = leading[k] / sqrt(squares)
 
 
-cdef struct Tails:
-    double deviation, rough, log_pearson3, log_pvalue
-
-
 cdef Tails pair_tails(const Pair* pair, double product, const double* leading_x,
                       const double* leading_y, const Limits* limits) noexcept nogil:
     """For matrices that are not 0. Without leading eigenvalues, the null is Pearson III alone."""
     cdef const double* arguments = <const double*>pair
     cdef double[LEADING] unit_x, unit_y
-    cdef Tails out = Tails(deviation_formula(arguments, NULL), rough_formula(arguments, NULL), 0, 0)
+    cdef bint rough = rough_formula(arguments, NULL) > 0
+    cdef Tails out = Tails(deviation_formula(arguments, NULL), skewness_formula(arguments, NULL), 0,
+                           0, rough)
     cdef double z = product / out.deviation, spectral
-    cdef double root = 2 / max(skewness_formula(arguments, NULL), limits.least_skewness)
+    cdef double root = 2 / max(out.skewness, limits.least_skewness)
     out.log_pvalue = out.log_pearson3 = gamma_tail(root * (z + root), root * root)
     if leading_x and out.log_pearson3 <= limits.log_far:
         normalise(leading_x, pair.x.squares, unit_x)
         normalise(leading_y, pair.y.squares, unit_y)
-        spectral = spectral_tail(z, pair.x.triangles / cubed_norm(&pair.x)
-                                 * pair.y.triangles / cubed_norm(&pair.y), unit_x, unit_y)
+        spectral = spectral_tail(z, pair.x.triangles / cubed_norm(pair.x.squares)
+                                 * pair.y.triangles / cubed_norm(pair.y.squares), unit_x, unit_y)
         out.log_pvalue = far_tail(out.log_pearson3, spectral, rows_formula(arguments, NULL),
                                   limits.trusted_depth, 0 if out.rough else limits.log_far)
     return out
@@ -148,57 +130,3 @@ def smooth_tails(double n, const double[:, :] products, const double[:, ::1] x,
                 out[a, b] = INFINITY if found.rough else found.log_pvalue
             least = min(least, out[a, b])
     return result, least
-
-
-cdef struct Side:
-    Sums sums
-    double[LEADING] leading
-    double values
-
-cdef struct Job:
-    # For each of `count` tests. A step of 0 gives them all the same y.
-    const double* rows
-    const double* products
-    const Side* x
-    const Side* y
-    Py_ssize_t count, y_step
-    Limits limits
-    double* out  # (4, count): the fields of Tails
-
-cdef enum:
-    TESTS_A_TASK = 64  # whose results fill whole cache lines
-
-
-cdef void test_some(void* data, Py_ssize_t task, int thread, void* scratch) noexcept nogil:
-    cdef const Job* job = <const Job*>data
-    cdef const Side* y
-    cdef Pair pair
-    cdef Tails found
-    cdef Py_ssize_t i, k
-    for i in range(task * TESTS_A_TASK, min((task + 1) * TESTS_A_TASK, job.count)):
-        y, found = job.y + i * job.y_step, Tails(0, 0, 0, 0)
-        if job.x[i].sums.squares * y.sums.squares > 0 and job.products[i] == job.products[i]:
-            pair = Pair(job.rows[i], job.x[i].sums, y.sums, job.x[i].values, y.values,
-                        job.limits.least_rows, job.limits.least_rows_two_by_two)
-            found = pair_tails(&pair, job.products[i], job.x[i].leading, y.leading, &job.limits)
-        for k in range(4):
-            job.out[k * job.count + i] = (<double*>&found)[k]
-
-
-def many_tails(const double[::1] rows, const double[::1] products, const double[:, ::1] x,
-               const double[:, ::1] y, Limits limits):
-    """The fields of Tails, (4, tests); all 0 where a matrix is 0 or the product is NaN.
-
-    `x` has the fields of Side in a row for each test, and `y` likewise or in a single row.
-    """
-    cdef Py_ssize_t count = products.shape[0], width = sizeof(Side) // 8
-    if (rows.shape[0] != count or x.shape[0] != count or y.shape[0] not in (1, count)
-            or x.shape[1] != width or y.shape[1] != width):
-        raise ValueError(f"the sides do not fit {count} tests")
-    result = np.empty((4, count))
-    cdef double[:, ::1] out = result
-    cdef Job job = Job(&rows[0], &products[0], <const Side*>&x[0, 0], <const Side*>&y[0, 0], count,
-                       y.shape[0] > 1, limits, &out[0, 0])
-    run_tasks(test_some, &job, (count + TESTS_A_TASK - 1) // TESTS_A_TASK, 200.0 * TESTS_A_TASK,
-              no_scratch())
-    return result

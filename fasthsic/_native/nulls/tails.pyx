@@ -96,7 +96,8 @@ cdef double spectral_tail(double standardised, double triangles, const double* l
             weight = max(leading_x[i], 0.0) * max(leading_y[j], 0.0)
             if weight > 0:
                 weights[count], degrees[count] = weight, 1
-                mean, squares, cubes = mean + weight, squares - weight ** 2, cubes - weight ** 3
+                mean, squares = mean + weight, squares - weight ** 2
+                cubes -= weight * weight * weight
                 count += 1
     if squares > 1e-9:
         # The term has at least one degree of freedom, and at the least weight it is a normal.
@@ -157,30 +158,37 @@ def log_overlap_outside(n, a, b, lower, upper):
     return elementwise(overlap_formula, (n, a, b, lower, upper))
 
 
-def log_cauchy_tail(const double[:, ::1] log_pvalues, const double[:, ::1] weights, double log_cap,
-                    double slack, double half_at):
-    """For each row, the log of a Cauchy variable's tail beyond T, the weighted mean of cot(pi p).
+cdef double cauchy_tail(const double* log_pvalues, const double* weights, Py_ssize_t count,
+                        double log_cap, double slack, double half_at) noexcept nogil:
+    """The log of a Cauchy variable's tail beyond T, the weighted mean of cot(pi p).
 
     Each p is capped, and those of weight 0 are passed over. A positive T is first lowered by
     slack T / (T + half_at).
     """
+    # Under e^-40, cot(pi p) is 1 / (pi p) and dwarfs the rest. So raising such p-values by a common
+    # factor, out of reach of underflow, raises the result by the same.
+    cdef double lift = 0, total = 0, scores = 0
+    cdef Py_ssize_t k
+    for k in range(count):
+        if weights[k] > 0:
+            lift = max(lift, -40 - log_pvalues[k])
+    for k in range(count):
+        if weights[k] > 0:
+            total += weights[k]
+            scores += weights[k] / tan(M_PI * exp(min(log_pvalues[k] + lift, log_cap)))
+    scores /= total
+    if scores > 0:
+        scores -= slack * scores / (scores + half_at)
+    return log(atan2(1, scores) / M_PI) - lift
+
+
+def log_cauchy_tail(const double[:, ::1] log_pvalues, const double[:, ::1] weights, double log_cap,
+                    double slack, double half_at):
+    """`cauchy_tail` of each row."""
     result = np.empty(log_pvalues.shape[0])
     cdef double[::1] out = result
-    cdef double lift, total, scores
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i
     for i in range(out.shape[0]):
-        # Under e^-40, cot(pi p) is 1 / (pi p) and dwarfs the rest. So raising such p-values by a
-        # common factor, out of reach of underflow, raises the result by the same.
-        lift = total = scores = 0
-        for k in range(weights.shape[1]):
-            if weights[i, k] > 0:
-                lift = max(lift, -40 - log_pvalues[i, k])
-        for k in range(weights.shape[1]):
-            if weights[i, k] > 0:
-                total += weights[i, k]
-                scores += weights[i, k] / tan(M_PI * exp(min(log_pvalues[i, k] + lift, log_cap)))
-        scores /= total
-        if scores > 0:
-            scores -= slack * scores / (scores + half_at)
-        out[i] = log(atan2(1, scores) / M_PI) - lift
+        out[i] = cauchy_tail(&log_pvalues[i, 0], &weights[i, 0], weights.shape[1], log_cap, slack,
+                             half_at)
     return result

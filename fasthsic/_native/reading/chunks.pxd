@@ -69,9 +69,3 @@ cdef inline void widen_bytes(Entries* entries) noexcept nogil:
     if entries.bytes:
         for i in range(entries.count):
             entries.values[i] = byte_value(entries, i)
-
-ctypedef void (*RunEnd)(void* job, void* scratch) noexcept nogil
-
-cdef int visit_runs(ColumnVisit visit, RunEnd end_run, Py_ssize_t run, void* job, Chunk chunk,
-                    const Py_ssize_t[::1] selection, double entry_ns, double column_ns,
-                    Scratch scratch) except -1

@@ -174,7 +174,6 @@ cdef void take_some(void* data, Py_ssize_t task, int thread, void* scratch) noex
 
 cdef struct Walk:
     ColumnVisit visit
-    RunEnd end_run  # or NULL
     void* job
     Scratch scratch  # the visit's
     const Matrix* matrix
@@ -333,45 +332,36 @@ cdef void visit_some(void* data, Py_ssize_t task, int thread, void* scratch) noe
         if not isnan(matrix.conventions.codes[0]):
             mark_missing(buffers, &entries)
         walk.visit(walk.job, first + k, &entries, buffers.for_visit)
-    if walk.end_run:
-        walk.end_run(walk.job, buffers.for_visit)
 
 
-cdef Py_ssize_t columns_together(const Walk* walk, double column_ns, Py_ssize_t run) noexcept:
-    """How many columns one task takes, if it should have a `run` of them."""
+cdef Py_ssize_t columns_together(const Walk* walk, double column_ns) noexcept:
+    """How many columns one task takes."""
     cdef Py_ssize_t by_threads = walk.count // (TASKS_A_THREAD * max_threads())
     if not walk.stride:
-        return max(1, min(run, by_threads))
+        return 1
     cdef Py_ssize_t by_row = min(<Py_ssize_t>MOST_TOGETHER,
                                  GATHER_ROW_BYTES // walk.matrix.itemsize)
     cdef Py_ssize_t by_cache = max(<Py_ssize_t>LEAST_TOGETHER, GATHER_BYTES // walk.stride)
     cdef Py_ssize_t by_time = <Py_ssize_t>(<double>GATHER_TASK_NS / (1 + column_ns))
-    return max(1, min(by_row, by_cache, by_threads, max(by_time, run)))
+    return max(1, min(by_row, by_cache, by_threads, by_time))
 
 
 cdef int visit_columns(ColumnVisit visit, void* job, Chunk chunk, const Py_ssize_t[::1] selection,
                        double entry_ns, double column_ns, Scratch scratch) except -1:
     """Visit the selected columns in parallel; one takes `column_ns`, and `entry_ns` an entry."""
-    return visit_runs(visit, NULL, 1, job, chunk, selection, entry_ns, column_ns, scratch)
-
-
-cdef int visit_runs(ColumnVisit visit, RunEnd end_run, Py_ssize_t run, void* job, Chunk chunk,
-                    const Py_ssize_t[::1] selection, double entry_ns, double column_ns,
-                    Scratch scratch) except -1:
-    """The same, but a thread takes about `run` columns at a time, and then calls `end_run`."""
     cdef const Matrix* matrix = &chunk.matrix
     if selection.shape[0] == 0:
         return 0
     chunk.check_selection(selection)
-    cdef Walk walk = Walk(visit, end_run, job, scratch, matrix, &selection[0], selection.shape[0],
-                          1, 0, False)
+    cdef Walk walk = Walk(visit, job, scratch, matrix, &selection[0], selection.shape[0], 1, 0,
+                          False)
     if matrix.starts:
         column_ns += entry_ns * (matrix.starts[chunk.d] - matrix.starts[0]) / chunk.d
     else:
         column_ns += entry_ns * matrix.n
         if matrix.row_stride != matrix.itemsize:
             walk.stride = gathered_stride(matrix.n, matrix.itemsize)
-    walk.together = columns_together(&walk, column_ns, run)
+    walk.together = columns_together(&walk, column_ns)
     run_tasks(visit_some, &walk, round_up(walk.count, walk.together) // walk.together,
               walk.together * column_ns, Scratch(sizeof(ReadingBuffers), carve_reading, &walk))
     if walk.rows_outside:

@@ -26,11 +26,11 @@ cdef struct Bundle:
     double* values  # (n, FLOATS), with the rows in the target's order
     float* half_angles  # (n + 4, FLOATS): they keep the series of cosines and sines short; then 0
     bint[FLOATS] suits  # for other lanes, the rest means nothing
-    double[FLOATS] sigma, trend
+    double[FLOATS] sigma
     double[FLOATS] frequency  # f_1
     int[FLOATS] waves, moments  # how many the kernel has, and how many means its norm needs
     Py_ssize_t most_waves, most_moments  # among the lanes that suit; 0 if none does
 
 cdef void carve_bundle(Arena* arena, Py_ssize_t n, Bundle* bundle) noexcept nogil
 cdef void read_bundle(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_t count,
-                      const int32_t* places, const double* trend, Bundle* bundle) noexcept nogil
+                      const int32_t* places, Bundle* bundle) noexcept nogil

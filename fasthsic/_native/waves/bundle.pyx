@@ -105,9 +105,9 @@ cdef void find_spread(const double* values, Py_ssize_t n, Spread* spread) noexce
 
 
 cdef inline void fill_angles(const double* least, const double* unit, const double* arc,
-                             const double* trend, Bundle* bundle, double* bins) noexcept nogil:
+                             Bundle* bundle, double* bins) noexcept nogil:
     """A lane's values, less `least` and times `unit`, span 0 to 1; its half angles span `arc`."""
-    cdef vec[2] origins, units, arcs, marks, trends
+    cdef vec[2] origins, units, arcs, marks
     cdef vec share
     cdef const double* values = bundle.values
     cdef float* angles = bundle.half_angles
@@ -116,26 +116,20 @@ cdef inline void fill_angles(const double* least, const double* unit, const doub
     for half in range(2):
         origins[half], units[half] = load(least + half * LANES), load(unit + half * LANES)
         arcs[half] = load(arc + half * LANES)
-        marks[half] = trends[half] = splat(0)
+        marks[half] = splat(0)
     for i in range(n):
         for half in range(2):
             share = (load(values + i * FLOATS + half * LANES) - origins[half]) * units[half]
             marks[half] = mark_bins(marks[half], share)
             share = (share - 0.5) * arcs[half]
             store_narrowed(angles + i * FLOATS + half * LANES, share)
-            if trend:
-                trends[half] += share * trend[i]
     for half in range(2):
         store(bins + half * LANES, marks[half])
-        store(bundle.trend + half * LANES, trends[half])
 
 
 cdef void read_bundle(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_t count,
-                      const int32_t* places, const double* trend, Bundle* bundle) noexcept nogil:
-    """Fill the bundle with `count` <= FLOATS columns, whose row i goes to places[i].
-
-    trend : (n,), centred and in that order, for the sum of its products with z; or NULL
-    """
+                      const int32_t* places, Bundle* bundle) noexcept nogil:
+    """Fill the bundle with `count` <= FLOATS columns, whose row i goes to places[i]."""
     cdef Spread spread
     cdef double[FLOATS] unit, arc, marks
     cdef uint64_t[FLOATS] bins
@@ -155,15 +149,11 @@ cdef void read_bundle(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_
         if not bundle.suits[k]:
             bundle.frequency[k] = 1
         unit[k], arc[k] = 1 / span, deviations * bundle.frequency[k] / 2
-    if trend:  # compiled apart
-        fill_angles(spread.least, unit, arc, trend, bundle, marks)
-    else:
-        fill_angles(spread.least, unit, arc, NULL, bundle, marks)
+    fill_angles(spread.least, unit, arc, bundle, marks)
     memcpy(bins, marks, sizeof(bins))
     bundle.most_waves = bundle.most_moments = 0
     for k in range(FLOATS):
         bundle.suits[k] &= not (matrix.conventions.robust and may_be_wild(bins[k]))
-        bundle.trend[k] *= 2 / bundle.frequency[k]
         bundle.waves[k] = bundle.suits[k] * <int>(LAST_WAVE / bundle.frequency[k])
         bundle.moments[k] = bundle.suits[k] * <int>(LAST_MOMENT / bundle.frequency[k])
         bundle.most_waves = max(bundle.most_waves, bundle.waves[k])

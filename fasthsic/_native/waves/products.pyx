@@ -1,4 +1,4 @@
-"""NHSIC between a target and the columns of a chunk that suit waves, and what their nulls need."""
+"""NHSIC between a target and the columns of a chunk that suit waves."""
 
 import numpy as np
 
@@ -11,10 +11,8 @@ from fasthsic._native.reading.chunks cimport Chunk, Matrix
 from fasthsic._native.runtime cimport max_threads, run_tasks
 from fasthsic._native.simd cimport LANES, lane, load, round_up, splat, vec
 from fasthsic._native.waves.bundle cimport Bundle, carve_bundle, read_bundle
+from fasthsic._native.waves.norm cimport Half, carve_half, measure_half
 from fasthsic._native.waves.segments cimport MOST_SEGMENT_ROWS, Segments
-from fasthsic._native.waves.shape cimport (
-    SHAPE_FIELDS, Half, LaneShape, carve_half, find_shape, measure_half,
-)
 from fasthsic._native.waves.sums cimport Upcoming, WaveSums, carve_sums, sum_waves
 
 cdef enum:
@@ -31,10 +29,6 @@ cdef double MOST_NHSIC_A_NORM = 2
 cdef struct Found:  # all 0 for a column that does not suit
     double norm  # on the scale of the cells' features
     double relevance, sigma
-    # Only with the null.
-    double trend
-    double diagonals  # the product of the column's and the target's, less its mean
-    double[SHAPE_FIELDS] shape  # the fields of LaneShape
 
 cdef struct Job:
     const Matrix* matrix
@@ -42,8 +36,6 @@ cdef struct Job:
     Py_ssize_t count, together  # columns in all, and in a task
     Segments target
     const int32_t* places  # (n,): of each row, in the target's order
-    const double* trend  # (n,), in that order; or NULL
-    bint with_null
     Found* out  # (count,), 0 on entry
 
 cdef struct Buffers:
@@ -74,24 +66,18 @@ cdef void finish_half(const Job* job, Buffers* buffers, Py_ssize_t first,
     """Fill `out` (FLOATS,) for the lanes from `first` on that suit."""
     cdef const Bundle* bundle = &buffers.bundle
     cdef const Half* half = &buffers.half
-    cdef Py_ssize_t width = job.target.width, k, j, _
+    cdef Py_ssize_t width = job.target.width, k, _
     cdef const double* cross
-    cdef vec product = splat(0), diagonals = splat(0), squares, others
-    cdef LaneShape shape
+    cdef vec product = splat(0), squares, others
     measure_half(bundle, &buffers.sums, first, &buffers.half)
     for k in range(half.waves):
         cross = buffers.sums.cross + 2 * k * width * FLOATS + first
         squares = others = splat(0)
-        for _ in range(width - 1):
+        for _ in range(width):
             squares += load(cross) * load(cross)
             others += load(cross + FLOATS) * load(cross + FLOATS)
             cross += 2 * FLOATS
         product += (squares + others) * half.weights[k]
-        # The diagonal is a constant, less twice the product of a row's features with their mean.
-        diagonals -= (load(cross) * half.means[2 * k + 2]
-                      + load(cross + FLOATS) * half.means[2 * k + 3]) * (half.weights[k] * 2.0)
-    if job.with_null:
-        find_shape(bundle, half, &shape)
     cdef double norm
     for k in range(LANES):
         norm = half.norm[k] * bundle.n
@@ -101,11 +87,6 @@ cdef void finish_half(const Job* job, Buffers* buffers, Py_ssize_t first,
         out[first + k].norm = sqrt(2 * M_PI) * norm
         out[first + k].relevance = lane(product, k) / norm
         out[first + k].sigma = bundle.sigma[first + k]
-        if job.with_null:
-            out[first + k].trend = bundle.trend[first + k]
-            out[first + k].diagonals = lane(diagonals, k) / norm
-            for j in range(SHAPE_FIELDS):
-                out[first + k].shape[j] = lane((<vec*>&shape)[j], k)
 
 
 cdef void compare_some(void* data, Py_ssize_t task, int thread, void* scratch) noexcept nogil:
@@ -116,7 +97,7 @@ cdef void compare_some(void* data, Py_ssize_t task, int thread, void* scratch) n
     cdef Upcoming upcoming
     for first from start <= first < stop by FLOATS:
         read_bundle(job.matrix, job.selection + first, min(<Py_ssize_t>FLOATS, stop - first),
-                    job.places, job.trend, &buffers.bundle)
+                    job.places, &buffers.bundle)
         if buffers.bundle.most_waves:
             upcoming = memory_of(job.matrix, job.selection[min(first + FLOATS, last)],
                                  job.selection[min(first + 2 * FLOATS - 1, last)])
@@ -125,12 +106,16 @@ cdef void compare_some(void* data, Py_ssize_t task, int thread, void* scratch) n
             finish_half(job, buffers, LANES, job.out + first)
 
 
+cdef Found _found
+FOUND = np.asarray(<Found[:1]>&_found).dtype
+
+
 cdef class WaveTarget:
     """A target, from the `order` of its rows and the arrays that `split_factor` gives."""
 
     cdef Segments segments
     cdef const int32_t[::1] places
-    cdef object order, owners
+    cdef object owners
 
     def __init__(self, order, const Py_ssize_t[::1] starts, const float[:, ::1] profiles,
                  const float[:, ::1] coefficients, const float[::1] cutoffs):
@@ -139,26 +124,22 @@ cdef class WaveTarget:
             raise ValueError(f"{starts.shape[0] - 1} segments of {length} rows cannot hold {n:,}")
         places = np.empty(n, np.int32)
         places[order] = np.arange(n)
-        self.order, self.places = order, places
+        self.places = places
         self.owners = starts, profiles, coefficients, cutoffs
         self.segments = Segments(n, length, coefficients.shape[1], &starts[0], &profiles[0, 0],
                                  &coefficients[0, 0], &cutoffs[0])
 
-    def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, bint with_null, trend):
-        """The fields of Found, a row for each selected column, all of which `are_varied`."""
+    def compare(self, Chunk chunk, const Py_ssize_t[::1] selection):
+        """Records with the fields of Found, for some columns, all of which `are_varied`."""
         if chunk.n != self.segments.n or chunk.matrix.starts:
             raise ValueError(f"expected dense columns of {self.segments.n:,} rows")
         chunk.check_selection(selection)
         cdef Py_ssize_t count = selection.shape[0]
-        result = np.zeros((count, sizeof(Found) // 8))
-        cdef const double[::1] ordered
+        result = np.zeros(count, FOUND)
         cdef Py_ssize_t bundles = max(1, min(<Py_ssize_t>MOST_BUNDLES, TASK_ROWS // chunk.n,
                                              count // (FLOATS * TASKS_A_THREAD * max_threads())))
         cdef Job job = Job(&chunk.matrix, &selection[0], count, bundles * FLOATS, self.segments,
-                           &self.places[0], NULL, with_null, <Found*><size_t>result.ctypes.data)
-        if trend is not None:
-            ordered = trend[self.order]
-            job.trend = &ordered[0]
+                           &self.places[0], <Found*><size_t>result.ctypes.data)
         run_tasks(compare_some, &job, round_up(count, job.together) // job.together,
                   bundles * (2000 + 35.0 * chunk.n), Scratch(sizeof(Buffers), carve, &job))
         return result

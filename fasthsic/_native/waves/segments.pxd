@@ -10,7 +10,7 @@ cdef enum:
 
 cdef struct Segments:
     Py_ssize_t n, length  # rows in all, and in each segment but the last
-    Py_ssize_t width  # G's columns and one more, the diagonal of GG' less its mean
+    Py_ssize_t width  # of G
     const Py_ssize_t* starts  # (segments + 1,): each one's first direction
     const float* profiles  # (directions, length)
     const float* coefficients  # (directions, width)

@@ -13,14 +13,11 @@ from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport add_scaled, dot, round_up
 
 cdef double TOLERANCE = 3e-6  # of |DG'|_F, over all segments; NHSIC seldom moves by a tenth of it
-# The diagonal's length counts this much, since its error reaches a statistic divided by n.
-cdef double DIAGONAL_SHARE = 0.01
 # The waves past frequency f have about this times exp(-f^2 / 2) of a normalised kernel's norm.
 cdef double WAVES_SHARE = 2
 
 cdef struct Job:
-    const double* factor  # (n, width - 1)
-    const double* diagonal  # (n,)
+    const double* factor  # (n, width)
     const Py_ssize_t* order  # (n,)
     const double* weights  # (width,)
     Py_ssize_t n, length, width, most  # the last is of directions on one segment
@@ -81,12 +78,11 @@ cdef void split_segment(void* data, Py_ssize_t segment, int thread, void* scratc
     cdef const Job* job = <const Job*>data
     cdef const Buffers* buffers = <const Buffers*>scratch
     cdef Py_ssize_t first = segment * job.length, rows = min(job.length, job.n - first)
-    cdef Py_ssize_t rank = job.width - 1, largest = 0, count = 0, i, j
+    cdef Py_ssize_t largest = 0, count = 0, i, j
     cdef double allowed = TOLERANCE * sqrt(<double>rows / job.n), left = INFINITY
     for i in range(rows):
-        for j in range(rank):
-            buffers.left[j * job.length + i] = job.factor[job.order[first + i] * rank + j]
-        buffers.left[rank * job.length + i] = job.diagonal[job.order[first + i]]
+        for j in range(job.width):
+            buffers.left[j * job.length + i] = job.factor[job.order[first + i] * job.width + j]
         buffers.profile[i] = 1
     while left > allowed and count < job.most:
         if count:
@@ -99,19 +95,16 @@ cdef void split_segment(void* data, Py_ssize_t segment, int thread, void* scratc
 
 def split_factor(const double[:, ::1] factor, const Py_ssize_t[::1] order):
     """The `starts`, `profiles`, `coefficients` and `cutoffs` of a factor with its rows in order."""
-    cdef Py_ssize_t n = factor.shape[0], width = factor.shape[1] + 1
+    cdef Py_ssize_t n = factor.shape[0], width = factor.shape[1]
     # Halving a segment saves a row about one direction, and doubles the coefficients' work.
     cdef Py_ssize_t length = min(<Py_ssize_t>(2 * sqrt(n)), <Py_ssize_t>MOST_SEGMENT_ROWS)
     cdef Py_ssize_t count = round_up(n, length) // length, most = min(length, width + 1)
     length = round_up(n, count) // count
     count = round_up(n, length) // length
-    squares = np.einsum("ij,ij->i", factor, factor)
-    cdef const double[::1] diagonal = squares - squares.mean()
-    cdef const double[::1] weights = np.append(np.einsum("ij,ij->j", factor, factor),
-                                               DIAGONAL_SHARE ** 2 * n)
+    cdef const double[::1] weights = np.einsum("ij,ij->j", factor, factor)
     counts = np.empty(count, np.intp)
     arrays = [np.zeros((count, most, *shape), np.float32) for shape in [(length,), (width,), ()]]
-    cdef Job job = Job(&factor[0, 0], &diagonal[0], &order[0], &weights[0], n, length, width, most,
+    cdef Job job = Job(&factor[0, 0], &order[0], &weights[0], n, length, width, most,
                        <Py_ssize_t*><size_t>counts.ctypes.data,
                        <float*><size_t>arrays[0].ctypes.data, <float*><size_t>arrays[1].ctypes.data,
                        <float*><size_t>arrays[2].ctypes.data)

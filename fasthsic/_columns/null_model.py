@@ -1,0 +1,128 @@
+"""A screen's null model as arrays, and its meeting with columns in `_native/bins`.
+
+`_native/bins/null_model.pxd` says what each field means. Arrays have one variable to a row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fasthsic._gram.centred_pair import centre_pair, held_by_sample, leading_eigenvalues
+from fasthsic._gram.kernel import linear_kernel
+from fasthsic._gram.routes import TEST
+from fasthsic._native.bins import counting
+from fasthsic._native.bins.core_model import CoreModel
+from fasthsic._native.bins.kernels import side_of_classes as side_of_classes
+from fasthsic._native.bins.screen import screen_columns
+from fasthsic._native.reading.chunks import Chunk
+
+LEAST_SQUARES = 1e-9  # where one row lies far from all others, |B|^2 is lost in rounding below this
+SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws are nearly independent
+
+Side = dict[str, Any]  # the fields of that struct in `_native/nulls/shapes.pxd`
+
+
+class Partition(Protocol):
+    @property
+    def codes(self) -> np.ndarray: ...
+    @property
+    def counts(self) -> np.ndarray: ...
+
+
+class TargetKernel(NamedTuple):
+    rank: int
+    trace: float
+    side: Side
+    weights: np.ndarray
+    weight_alone: float
+    diagonal_excess: np.ndarray | None = None
+    pair_squares: np.ndarray | None = None
+
+
+class TargetModel(NamedTuple):
+    """`columns` has each kernel's features and diagonal, and then the trend and its square."""
+
+    columns: np.ndarray
+    basis: np.ndarray  # the functions of the covariates that it has besides the shared ones
+    kernels: list[TargetKernel]
+    freedom: int  # what all of them leave
+    trend: np.ndarray | None = None
+    strata: Partition | None = None
+    classes: Partition | None = None
+    heights: np.ndarray | None = None
+    class_sums: np.ndarray | None = None
+
+
+def u_squares(diagonal: np.ndarray, freedom: float) -> float:
+    """|B|^2 for the U-centred form of a kernel of residuals, whose norm is 1."""
+    n, trace = len(diagonal), float(diagonal.sum())
+    squares = 1 - trace**2 / freedom - n / (n - 2) * n * float(diagonal.var()) if n > 3 else 0
+    return squares if squares > LEAST_SQUARES else 0.0
+
+
+def side_of_features(features: np.ndarray, diagonal: np.ndarray, values: int, freedom: int) -> Side:
+    """For residual features whose kernel has a norm of 1, of a variable with so many values."""
+    factor, squares = np.ascontiguousarray(features.T), u_squares(diagonal, len(diagonal) - 1)
+    if (kernel := linear_kernel(factor)).n <= TEST.most_rows_whole:
+        centred = centre_pair(kernel, kernel).x
+    else:
+        centred = held_by_sample(kernel, squares, diagonal, factor)
+    leading = np.maximum(leading_eigenvalues([centred])[0], 0).tolist()
+    side = {"sums": centred.powers._asdict(), "leading": leading, "values": values}
+    return with_squares(side, u_squares(diagonal, freedom))
+
+
+def with_squares(side: Side, squares: float) -> Side:
+    """The side of the same matrix, times the number that gives it this |B|^2."""
+    sums = side["sums"]
+    scale = (squares / sums["squares"]) ** 0.5 if sums["squares"] > 0 else 0.0
+    powers = {"squares": 2, "cubes": 3, "fourths": 4, "triangles": 3}
+    sums = {name: sums[name] * scale**power for name, power in powers.items()}
+    return side | {"sums": sums, "leading": [value * scale for value in side["leading"]]}
+
+
+@dataclass(frozen=True, eq=False)
+class NullModel:
+    """Some targets that share a model of covariates: the span of `groups` and of `basis`."""
+
+    groups: Partition
+    basis: np.ndarray
+    targets: Sequence[TargetModel]
+    nan_policy: str | None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def _core(self) -> CoreModel:
+        return CoreModel(self, self.nan_policy in ("omit", "keep"))
+
+    def screen(
+        self, chunk: Chunk, columns: np.ndarray, options: dict[str, object]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The records of `_native/bins/screen.pyx`: for each column, and each target and column."""
+        keep_gaps = self.nan_policy == "keep"
+        return screen_columns(self._core, chunk, columns, options | {"keep_gaps": keep_gaps})
+
+    def log_exact_tails(self, chunk: Chunk, columns: np.ndarray) -> np.ndarray:
+        """Against a single target of two classes."""
+        from scipy.special import gammaln
+
+        log_factorials, keep_gaps = gammaln(np.arange(1.0, chunk.n + 2)), self.nan_policy == "keep"
+        return counting.log_exact_tails(self._core, chunk, columns, keep_gaps, log_factorials)
+
+    def shuffled_scores(
+        self, chunk: Chunk, columns: np.ndarray, orders: np.ndarray, draws: range
+    ) -> np.ndarray:
+        """(columns, draws), against a single target without covariates."""
+        keep_gaps = self.nan_policy == "keep"
+        return counting.shuffled_scores(self._core, chunk, columns, keep_gaps, orders, draws)
+
+
+def fixed_orders(n: int, draws: int) -> np.ndarray:
+    """For `shuffled_scores`: pairs of orders, each of which gives a permutation for each shift."""
+    rows = np.tile(np.arange(n, dtype=np.int32), (-(-SHIFT_SHARE * draws // n), 2, 1))
+    return np.ascontiguousarray(np.random.default_rng(0).permuted(rows, axis=2)[:, [0, 1, 1]])

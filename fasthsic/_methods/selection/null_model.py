@@ -1,0 +1,215 @@
+"""A screen's null model for one target, fitted once. Arrays have one variable to a row.
+
+Each of the target's kernels is L = RR', for R what the covariates leave of its features. Classes
+have one kernel, whose features are their indicators over the roots of their sizes. A quantity has
+a Gaussian kernel at each of a ladder of bandwidths. With covariates the wide ones are those of its
+residual. The narrow ones stay its own, since taking a fit from y blurs its detail.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._columns.null_model import (
+    TargetKernel,
+    TargetModel,
+    side_of_classes,
+    side_of_features,
+    u_squares,
+    with_squares,
+)
+from fasthsic._columns.prepared import class_factor
+from fasthsic._columns.rungs import TARGET_RUNGS, base_features, rung_features
+from fasthsic._columns.targets import Target, scale_quantity
+from fasthsic._gram.bandwidths import BASE, WIDE
+from fasthsic._methods.selection.strata import find_strata, in_strata
+from fasthsic._nulls import ladder
+from fasthsic._smoothing.coordinates import Coordinates, unit_variance
+from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing.groups import Groups, contrasts
+from fasthsic._smoothing.projection import Projection
+from fasthsic._system.memory import require_memory
+
+# The places of a column's rungs. A narrower one would need thrice the bins.
+COLUMN_RUNGS = [BASE, WIDE, BASE + 1]
+NARROW_RUNGS = range(BASE + 1, len(TARGET_RUNGS))
+MOST_CLASSES_AS_FEATURES = 64  # with more, a table of counts is quicker than their sums
+LEADING_FEATURES = 4  # of a kernel: about its variable's location, spread, skewness and tails
+LEAST_SHARE_LEFT = 1e-6  # of a sum of squares: less is the error of the fit
+LOG_GAIN = 0.9  # a skewed y is taken on a logarithmic scale where that leaves this share of as much
+MANY_VALUES = 1000
+
+
+class Determined(ValueError):
+    def __init__(self) -> None:
+        super().__init__("the covariates determine y, so nothing is left for a feature to explain")
+
+
+class Residuals(NamedTuple):
+    features: dict[int, np.ndarray]  # R at each place on the ladder, the base first
+    model: Projection | None  # that was taken out of them
+    leading: np.ndarray  # a few features whose means describe the target's distribution
+
+
+def check_left(left: np.ndarray, whole: float) -> None:
+    if np.vdot(left, left) <= LEAST_SHARE_LEFT * whole:
+        raise Determined
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    return rows - rows.mean(axis=1, keepdims=True)
+
+
+def _weights(place: int, places: list[int]) -> tuple[np.ndarray, float]:
+    """Of one of a target's rungs: beside each rung of a column, and beside a column with one.
+
+    A screen's ladders are shorter than a test's, and each last rung takes the weight of the rest.
+    """
+    of_column, of_target = range(len(COLUMN_RUNGS)), range(len(TARGET_RUNGS))
+    weights = np.add.reduceat(np.add.reduceat(ladder.WEIGHTS, of_column), of_target, axis=1)
+    if len(places) == 1:
+        weights[:, BASE] = np.add.reduceat(ladder.WEIGHTS_BESIDE_ONE, of_column)
+    alone = np.add.reduceat(ladder.WEIGHTS_BESIDE_ONE, of_target)
+    return weights[COLUMN_RUNGS, place], float(alone[place])
+
+
+def _residual_quantity(target: Target, covariates: Covariates) -> tuple[np.ndarray, Projection]:
+    """What the covariates leave of a quantity, (n, q) in units of its bandwidth; and its model."""
+    values = np.ascontiguousarray(target.values.T)
+    unlined = covariates.conditions.less_line(values)
+    coordinates = Coordinates.of(unlined)  # with outliers pulled in
+    rows, logs = (
+        unit_variance(_centred(own)) for own in (coordinates.scaled, coordinates.regular())
+    )
+    left, left_of_logs = covariates.model.residuals(rows), covariates.model.residuals(logs)
+    check_left(left, np.vdot(rows, rows))
+    rows = np.where((left_of_logs.var(axis=1) < LOG_GAIN * left.var(axis=1))[:, None], logs, rows)
+    whole = rows if unlined is values else _centred(Coordinates.of(values).scaled)
+    model = covariates.extended(covariates.model, rows, whole)
+    check_left(left := model.residuals(rows), np.vdot(rows, rows))
+    left[np.einsum("ij,ij->i", left, left) <= LEAST_SHARE_LEFT * left.shape[1]] = 0
+    left = ((model.residuals(values) if target.fixed else left) / np.sqrt(model.freedom)).T.copy()
+    return left if target.fixed else scale_quantity(left), model
+
+
+def residual_features(
+    target: Target, covariates: Covariates | None, n_basis: int = 0, multiscale: bool = False
+) -> Residuals:
+    model, values = covariates.model if covariates else None, target.values
+    if target.kernel == "delta":
+        require_memory(
+            24.0 * len(values) * values.max(), f"regressing {values.max() + 1:,} classes"
+        )
+        features = {BASE: class_factor(values).T}
+        leading = features[BASE]
+    else:
+        if covariates:
+            values, model = _residual_quantity(target, covariates)
+        features = {BASE: base_features(values, n_basis)}
+        leading = features[BASE][: LEADING_FEATURES * values.shape[1]]
+        if multiscale:
+            features |= rung_features(values, [WIDE], n_basis)
+            features |= rung_features(target.values, NARROW_RUNGS, n_basis)
+    if covariates and model:
+        model = covariates.extended(model, leading)
+        whole, features = features[BASE], {k: model.residuals(G) for k, G in features.items()}
+        check_left(features[BASE], np.vdot(whole, whole))
+        if target.kernel != "delta":  # the narrow kernels follow y itself
+            own = Coordinates.of(np.ascontiguousarray(target.values.T)).regular()
+            leading = np.concatenate([unit_variance(_centred(own)) * leading[0].std(), leading])
+    return Residuals(features, model, leading)
+
+
+def model_of_features(
+    features: dict[int, np.ndarray],
+    model: Projection | None = None,
+    shared: int = 0,
+    strata: Groups | None = None,
+    values: int = MANY_VALUES,
+) -> TargetModel:
+    """For R at each place, of a variable with so many values.
+
+    It is orthogonal to the `model`, whose first so many functions are `shared` with other targets.
+    """
+    columns, kernels = [], []
+    model = model or Projection.of_groups(Groups.single(features[BASE].shape[1]))
+    for place, rows in features.items():
+        rows = rows / (np.sqrt(np.linalg.norm(rows @ rows.T)) or 1)
+        diagonal = np.einsum("ij,ij->j", rows, rows)
+        side = side_of_features(rows, diagonal, values, model.spare_rows)
+        within = in_strata(strata, diagonal, rows) if strata else ()
+        weights = _weights(place, list(features))
+        kernels.append(TargetKernel(len(rows), float(diagonal.sum()), side, *weights, *within))
+        columns += [rows, diagonal[None] - diagonal.mean()]
+    return TargetModel(
+        np.concatenate(columns, dtype=np.float32),
+        model.basis[shared:].astype(np.float32),
+        kernels,
+        model.spare_rows,
+        strata=strata,
+    )
+
+
+def model_of_classes(classes: Groups, shared: Projection | None = None) -> TargetModel:
+    """With R never formed: it is what the model leaves of Y, whose sums by bin are counts.
+
+    For an orthonormal basis W of the model and X = W'Y, R'R = Y'Y - X'X, and Y'Y = I.
+    """
+    n, count = len(classes.codes), len(classes)
+    model = shared or Projection.of_groups(Groups.single(n))
+    groups, heights = model.groups, classes.counts**-0.5
+    require_memory(32.0 * len(groups) * count, f"regressing {count:,} classes")
+    table = np.bincount(groups.codes * count + classes.codes, minlength=len(groups) * count)
+    sums = np.concatenate([table.reshape(-1, count), classes.sums(model.basis)]) * heights
+    known = sums / np.sqrt(np.append(groups.counts, np.ones(len(model.basis))))[:, None]
+    left, inner = 1 - np.square(known).sum(axis=0), min(known, known.T, key=len)
+    check_left(np.sqrt(left.clip(0)), count - 1)
+    norm = np.sqrt(2 * left.sum() - count + np.square(inner @ inner.T).sum())
+    diagonal = (left / classes.counts / norm)[classes.codes]  # its mean in each class
+    side = with_squares(side_of_classes(classes.counts), u_squares(diagonal, model.spare_rows))
+    strata = find_strata(shared, _centred(contrasts(classes))) if shared else None
+    within = in_strata(strata, diagonal, classes) if strata else ()
+    kernel = TargetKernel(0, float(diagonal.sum()), side, *_weights(BASE, [BASE]), *within)
+    return TargetModel(
+        diagonal[None] - diagonal.mean(),
+        model.basis[:0],
+        [kernel],
+        model.spare_rows,
+        strata=strata,
+        classes=classes,
+        heights=heights / norm**0.5,
+        class_sums=sums / norm**0.5,
+    )
+
+
+def fit_target(
+    target: Target, covariates: Covariates | None, n_basis: int = 0, multiscale: bool = True
+) -> TargetModel:
+    """Raises `Determined` if the covariates leave nothing of it."""
+    shared, is_classes = covariates.model if covariates else None, target.kernel == "delta"
+    if is_classes and target.values.max() >= MOST_CLASSES_AS_FEATURES:
+        return model_of_classes(Groups(target.values), shared)
+    features, model, leading = residual_features(target, covariates, n_basis, multiscale)
+    columns = np.reshape(target.values, (len(target.values), -1)).T[:LEADING_FEATURES]
+    values = min(max(len(np.unique(column)) for column in columns), MANY_VALUES)
+    strata = find_strata(model, leading) if model else None
+    found = model_of_features(features, model, len(shared.basis) if shared else 0, strata, values)
+    if is_classes and not shared:  # exact, where that of features is from a sample of the rows
+        classes, (kernel,) = Groups(target.values), found.kernels
+        side = with_squares(side_of_classes(classes.counts), kernel.side["sums"]["squares"])
+        found = found._replace(kernels=[kernel._replace(side=side)], classes=classes)
+    if (trend := target.trend()) is None:
+        return found
+    trend = unit_variance(model.residuals(trend[None]) if model else _centred(trend[None]))
+    columns = np.concatenate([found.columns, trend, trend * trend], dtype=np.float32)
+    return found._replace(columns=columns, trend=trend[0])
+
+
+def for_shuffling(target: TargetModel) -> TargetModel:
+    """Its base kernel alone, as if it had no covariates."""
+    base = target.kernels[0]
+    if not base.rank and target.classes:
+        return model_of_classes(Groups(target.classes.codes))
+    features = _centred(target.columns[: base.rank].astype(np.float64))
+    plain = model_of_features({BASE: features}, values=base.side["values"])
+    return plain._replace(classes=target.classes)

@@ -1,0 +1,48 @@
+"""Rows in which a target has about one distribution, given the covariates.
+
+The means of a kernel's features fix a distribution, so rows whose fitted features are near each
+other form a stratum. `_native/bins/strata.pyx` has the null within strata.
+"""
+
+import numpy as np
+
+from fasthsic._input.tables import class_codes
+from fasthsic._smoothing.covariates import HARMFUL_SHARE, predicted
+from fasthsic._smoothing.groups import Groups
+from fasthsic._smoothing.projection import Projection
+
+HALVINGS = 3  # which give the eight strata that the core has room for
+ROWS_PER_STRATUM = 4  # on average, so that each has a covariance of its own
+ROUNDING = 1e-9  # of the largest fit
+
+
+def find_strata(model: Projection, features: np.ndarray) -> Groups | None:
+    """Cut each stratum at its mean, along the fit that varies most in it. None if no fit varies."""
+    fits = predicted(model, features, HARMFUL_SHARE)
+    strata, rows = Groups.single(n := fits.shape[1]), np.arange(n)
+    for _ in range(HALVINGS if len(fits) else 0):
+        if 2 * len(strata) * ROWS_PER_STRATUM <= model.spare_rows:
+            gaps = strata.centre(fits)
+            widest = strata.sums(gaps * gaps).argmax(axis=0)[strata.codes]
+            is_above = gaps[widest, rows] > ROUNDING * np.abs(fits).max()
+            strata = Groups(class_codes(2 * strata.codes + is_above))
+    return strata if len(strata) > 1 else None
+
+
+def in_strata(
+    strata: Groups, diagonal: np.ndarray, features: np.ndarray | Groups
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `diagonal_excess` and `pair_squares` of a kernel of some features, or of classes."""
+    sizes, members = strata.counts, (strata.codes == k for k in range(len(strata)))
+    if isinstance(features, Groups):
+        counts = [np.bincount(features.codes[rows], minlength=len(features)) for rows in members]
+        products, own = counts / features.counts, 1 / features.counts[features.codes]
+    else:
+        products = np.array([((part := features[:, rows]) @ part.T).ravel() for rows in members])
+        own = diagonal
+    squares = np.maximum(products @ products.T - np.diag(strata.sums([own * own])[0]), 0)
+    pairs = np.outer(sizes, sizes) - np.diag(sizes)
+    excess = strata.sums([diagonal])[0] / sizes - diagonal.mean()
+    squares *= pairs.sum() / np.maximum(pairs, 1) / (squares.sum() or 1)
+    padding = 0, 2**HALVINGS - len(strata)
+    return np.pad(excess, padding), np.pad(squares, padding)

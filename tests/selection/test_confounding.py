@@ -1,0 +1,138 @@
+"""A screen with covariates holds its level and its power on the kinds of data that studies have."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import CHECKOUT
+
+from fasthsic import hsic_interactions, hsic_lasso, hsic_screen, hsic_select
+
+
+def rate(draw, runs, level=0.05):
+    rng = np.random.default_rng(0)
+    return np.mean([draw(rng).pvalue < level for _ in range(runs)])
+
+
+KINDS = {
+    "counts": lambda rng, z: rng.poisson(np.exp(z - 1)),
+    "cut off at 0": lambda rng, z: np.maximum(z + rng.normal(size=len(z)) - 1, 0),
+    "zero-inflated noise": lambda rng, z: (
+        0.4 * z + (rng.random(len(z)) < 0.2) * rng.exponential(2, len(z))
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_target_that_is_far_from_normal(kind):
+    def draw(rng):
+        z = rng.normal(size=3000)
+        X = z[:, None] + 0.3 * rng.normal(size=(3000, 100))
+        return hsic_screen(X, KINDS[kind](rng, z), covariates=z, task="regression")
+
+    assert 0.025 < rate(draw, 8) < 0.08
+
+
+def test_a_confounder_that_is_weak_in_y():
+    def draw(rng):
+        wave = np.cos(2 * (z := rng.normal(size=500)))
+        X = wave[:, None] + 0.3 * rng.normal(size=(500, 100))
+        return hsic_screen(X, 0.2 * wave + rng.normal(size=500), covariates=z)
+
+    assert 0.025 < rate(draw, 15) < 0.08
+
+
+def test_covariates_that_act_through_a_link():
+    def draw(rng):
+        Z = rng.normal(size=(3000, 2))
+        scale = np.exp(np.sin(1.5 * Z[:, 0]) + 0.5 * Z[:, 1])
+        y = np.minimum(scale * rng.lognormal(0, 0.4, 3000), 2.5)
+        return hsic_screen(rng.poisson(scale[:, None], (3000, 100)), y, covariates=Z)
+
+    assert rate(draw, 6) < 0.1
+
+
+def test_many_lines_with_columns_that_bend_along_their_sum():
+    def draw(rng):
+        Z = rng.normal(size=(600, 50))
+        common = Z.sum(axis=1) / 50**0.5
+        X = np.exp(2 * common[:, None] + rng.normal(size=(600, 100)))
+        return hsic_screen(X, 2.5 * common + rng.normal(size=600), covariates=Z)
+
+    assert rate(draw, 6) < 0.09
+
+
+def test_batch_times_depth():
+    def draw(rng):
+        cell = rng.integers(6, size=3000)
+        batch = np.where(rng.random(3000) < 0.7, cell % 3, rng.integers(3, size=3000))
+        depth = rng.lognormal(0.4 * batch + 0.3 * (cell == 2), 0.5)
+        counts = rng.poisson(depth[:, None] * rng.lognormal(-1, 1.3, (3, 300))[batch])
+        given = pd.DataFrame({"batch": batch.astype(str), "depth": np.log(depth)})
+        return hsic_screen(counts, cell.astype(str), covariates=given, separately=True)
+
+    assert rate(draw, 8, 0.001) <= 0.002
+
+
+@pytest.mark.parametrize("dtype", [int, str])
+def test_domains_as_integers_or_as_text(dtype):
+    rng = np.random.default_rng(0)
+    position = rng.random((2000, 2))
+    domain = np.digitize(np.hypot(*(position - 0.5).T), [0.15, 0.28, 0.4, 0.5])
+    counts = rng.poisson(rng.lognormal(0, 0.5, (5, 300))[domain])
+    screen = hsic_screen(counts, position, covariates=domain.astype(dtype))
+    assert (screen.to_frame()["qvalue"] < 0.05).sum() <= 2
+
+
+def test_half_as_many_covariates_as_rows():
+    def draw(rng):
+        Z = rng.normal(size=(20, 10))
+        common = Z.sum(axis=1)[:, None] / 10**0.5 + 0.5 * rng.normal(size=(20, 101))
+        return hsic_screen(common[:, 1:], common[:, 0], covariates=Z)
+
+    assert 0.005 < rate(draw, 20) < 0.08
+
+
+@pytest.mark.parametrize("slope", [0.5, 2, 20, 500])
+def test_a_column_that_follows_a_covariate_is_judged_by_the_rest_of_it(slope):
+    rng = np.random.default_rng(0)
+    z, own, noise = rng.normal(size=(3, 500))
+    X, y = np.c_[slope * z + own, rng.normal(size=(500, 20)), 3 * z], own + 0.3 * noise
+    screen = hsic_screen(X, y, covariates=z)
+    assert screen.pvalue[0] < 1e-50 and (screen.pvalue[-1], screen.statistic[-1]) == (1, 0)
+    assert hsic_lasso(X, y, 1, covariates=z).selected.tolist() == [0]
+    assert hsic_select(X, y, covariates=z).selected.tolist() == [0]
+
+
+def test_stripes_given_a_depth_that_follows_the_position():
+    rng = np.random.default_rng(0)
+    position = rng.random((1000, 2))
+    depth = np.exp(position[:, 0] - 0.5 + 0.3 * rng.normal(size=1000))
+    rates = 3 * depth * np.exp(0.25 * np.sin(20 * position[:, 0]))
+    counts = rng.poisson(rates[:, None], (1000, 100))
+    assert np.mean(hsic_screen(counts, position, covariates=np.log(depth)).pvalue < 0.001) >= 0.8
+
+
+def test_selection_and_pairs_take_the_same_model():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=2000)
+    X, y = z[:, None] + 0.3 * rng.normal(size=(2000, 12)), KINDS["counts"](rng, z)
+    options = {"covariates": z, "task": "regression"}
+    assert not len(hsic_select(X, y, **options).selected)
+    assert not len(hsic_lasso(X, y, "auto", **options).selected)
+    assert hsic_interactions(X, y, **options).pvalue.min() > 0.01 / 66
+
+
+def test_a_slice_of_the_crossed_study(monkeypatch):
+    """Its rates have errors of about 0.004 and 0.0005, so that three times the level fails."""
+    monkeypatch.syspath_prepend(CHECKOUT / "bench" / "studies")
+    import crossed_screens
+
+    found = list(crossed_screens.run(45, seed=7, most_rows=2000, cells=60_000))
+    del sys.modules["crossed_screens"], sys.modules["designs"]
+    for given in False, True:
+        outcomes = [o for design, o in found if (design.covariates != "none") == given]
+        assert 0.035 < np.mean([o.rate for o in outcomes]) < (0.075 if given else 0.06)
+        assert np.mean([o.far_rate for o in outcomes]) < 0.0025
+        assert np.mean([o.power for o in outcomes]) > 0.15
