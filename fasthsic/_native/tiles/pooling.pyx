@@ -1,14 +1,19 @@
-"""A long column pooled into a few points, each of which stands for the rows nearest to it."""
+"""Many rows pooled into a few points, each of which stands for the rows nearest to it."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 from fasthsic._native.arena cimport no_scratch
 from fasthsic._native.runtime cimport run_tasks
 
 cpdef enum:
     MOST_POINTS = 127  # one under a power of two, for bisection
+
+# A box is cut just short of its middle, at an irrational share that no lattice of values has.
+cdef double CUT_SHARE = 0.49586
+cdef double TIE = 1 + 1e-6  # sizes within this ratio are equal, so that rounding settles no tie
 
 
 def pool_column(const double[::1] x, const double[::1] ordered, double sigma, Py_ssize_t most):
@@ -60,6 +65,89 @@ def pool_column(const double[::1] x, const double[::1] ordered, double sigma, Py
                 step //= 2
             label_view[i] = low
     return labels, counts[:points], values[:points], gaps >= most
+
+
+cdef struct Tree:
+    const double* rows  # (n, q)
+    Py_ssize_t q
+    Py_ssize_t* order  # (n,): the rows, leaf by leaf
+    Py_ssize_t* spare  # (n,)
+    double* least  # (q,), and
+    double* greatest  # (q,): room for one leaf's box
+
+cdef struct Leaf:
+    Py_ssize_t start, stop  # in `order`
+    Py_ssize_t column  # in which its box is widest
+    double cut, size  # where that would be cut; and the width times the rows
+
+
+cdef Leaf leaf_of(const Tree* tree, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef double* least = tree.least
+    cdef double* greatest = tree.greatest
+    cdef const double* row
+    cdef Py_ssize_t q = tree.q, widest = 0, i, k
+    for k in range(q):
+        least[k], greatest[k] = INFINITY, -INFINITY
+    for i in range(start, stop):
+        row = tree.rows + tree.order[i] * q
+        for k in range(q):
+            least[k], greatest[k] = min(least[k], row[k]), max(greatest[k], row[k])
+    for k in range(q):
+        if greatest[k] - least[k] > TIE * (greatest[widest] - least[widest]):
+            widest = k
+    cdef double width = greatest[widest] - least[widest]
+    return Leaf(start, stop, widest, least[widest] + CUT_SHARE * width, width * (stop - start))
+
+
+cdef Py_ssize_t partition(const Tree* tree, Leaf leaf) noexcept nogil:
+    """Put a leaf's rows up to its cut first, and return where the others start."""
+    cdef Py_ssize_t below = leaf.start, above = 0, i, row
+    cdef bint is_above
+    for i in range(leaf.start, leaf.stop):  # with no branch to mispredict
+        row = tree.order[below] = tree.spare[above] = tree.order[i]
+        is_above = tree.rows[row * tree.q + leaf.column] > leaf.cut
+        below, above = below + 1 - is_above, above + is_above
+    memcpy(tree.order + below, tree.spare, above * sizeof(Py_ssize_t))
+    return below
+
+
+def tree_leaves(const double[:, ::1] rows, Py_ssize_t most):
+    """Each row's leaf of a k-d tree, and each leaf's count of rows and their mean."""
+    cdef Py_ssize_t n = rows.shape[0], q = rows.shape[1], count = 1, largest, middle, p, i, k
+    cdef Py_ssize_t[::1] order = np.arange(n, dtype=np.intp), spare = np.empty(n, np.intp)
+    cdef double[:, ::1] box = np.empty((2, q))
+    cdef Tree tree = Tree(&rows[0, 0], q, &order[0], &spare[0], &box[0, 0], &box[1, 0])
+    cdef double[::1] room = np.empty(most * sizeof(Leaf) // sizeof(double) + 1)
+    cdef Leaf* leaves = <Leaf*>&room[0]
+    with nogil:
+        leaves[0] = leaf_of(&tree, 0, n)
+        while count < most:
+            largest = 0
+            for p in range(count):
+                if leaves[p].size > TIE * leaves[largest].size:
+                    largest = p
+            if not leaves[largest].size > 0:
+                break
+            middle = partition(&tree, leaves[largest])
+            leaves[count] = leaf_of(&tree, middle, leaves[largest].stop)
+            leaves[largest] = leaf_of(&tree, leaves[largest].start, middle)
+            count += 1
+    labels, counts, centres = np.empty(n, np.intp), np.empty(count), np.zeros((count, q))
+    cdef Py_ssize_t[::1] label_view = labels
+    cdef double[::1] count_view = counts
+    cdef double[:, ::1] centre_view = centres
+    cdef const double* first
+    with nogil:
+        for p in range(count):  # by way of its first row, so that equal rows are their own mean
+            count_view[p] = leaves[p].stop - leaves[p].start
+            first = &rows[order[leaves[p].start], 0]
+            for i in range(leaves[p].start, leaves[p].stop):
+                label_view[order[i]] = p
+                for k in range(q):
+                    centre_view[p, k] += rows[order[i], k] - first[k]
+            for k in range(q):
+                centre_view[p, k] = first[k] + centre_view[p, k] / count_view[p]
+    return labels, counts, centres
 
 
 cdef struct Totals:
