@@ -10,17 +10,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fasthsic._gram.centred_pair import centre_pair, held_by_sample, leading_eigenvalues
-from fasthsic._gram.kernel import linear_kernel
-from fasthsic._gram.routes import TEST
+from fasthsic._gram.sampling import by_size, row_keys
 from fasthsic._native.bins import counting
 from fasthsic._native.bins.core_model import CoreModel
 from fasthsic._native.bins.kernels import side_of_classes as side_of_classes
 from fasthsic._native.bins.screen import screen_columns
+from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.reading.chunks import Chunk
 
 LEAST_SQUARES = 1e-9  # where one row lies far from all others, |B|^2 is lost in rounding below this
+SAMPLE_ROWS = 128  # whose pairs give a kernel's cubes and fourths
 SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws are nearly independent
+POWERS = {"squares": 2, "cubes": 3, "fourths": 4, "triangles": 3}  # of B, in each of its sums
 
 Side = dict[str, Any]  # the fields of that struct in `_native/nulls/shapes.pxd`
 
@@ -43,14 +44,16 @@ class TargetKernel(NamedTuple):
 
 
 class TargetModel(NamedTuple):
-    """`columns` has each kernel's features and diagonal, and then the trend and its square."""
+    """`columns` has each kernel's features and diagonal, the strata's indicators, and then the
+    trend and its square.
+    """
 
     columns: np.ndarray
     basis: np.ndarray  # the functions of the covariates that it has besides the shared ones
     kernels: list[TargetKernel]
     freedom: int  # what all of them leave
     trend: np.ndarray | None = None
-    strata: Partition | None = None
+    strata: int = 0
     classes: Partition | None = None
     heights: np.ndarray | None = None
     class_sums: np.ndarray | None = None
@@ -64,14 +67,33 @@ def u_squares(diagonal: np.ndarray, freedom: float) -> float:
 
 
 def side_of_features(features: np.ndarray, diagonal: np.ndarray, values: int, freedom: int) -> Side:
-    """For residual features whose kernel has a norm of 1, of a variable with so many values."""
-    factor, squares = np.ascontiguousarray(features.T), u_squares(diagonal, len(diagonal) - 1)
-    if (kernel := linear_kernel(factor)).n <= TEST.most_rows_whole:
-        centred = centre_pair(kernel, kernel).x
-    else:
-        centred = held_by_sample(kernel, squares, diagonal, factor)
-    leading = np.maximum(leading_eigenvalues([centred])[0], 0).tolist()
-    side = {"sums": centred.powers._asdict(), "leading": leading, "values": values}
+    """For residual features R whose kernel has a norm of 1, of a variable with so many values.
+
+    The U-centred kernel is B = RR' - u1' - 1u' - D = FJF' - D, for F = [R, u, 1] and a diagonal D.
+    """
+    n, rank = len(diagonal), len(features)
+    if not (squares := u_squares(diagonal, n - 1)):
+        return {"sums": dict.fromkeys(POWERS, 0.0), "leading": [0.0] * LEADING, "values": values}
+    offsets = (diagonal.mean() - diagonal) / (n - 2) - diagonal.mean() / (2 * (n - 1))
+    own, factor = diagonal - 2 * offsets, np.concatenate([features, [offsets, np.ones(n)]])
+    signed = np.concatenate([features, -factor[: rank - 1 : -1]])  # JF'
+    whole, weighted = signed @ factor.T, (signed * own) @ factor.T
+    triangles = np.vdot(whole @ whole - 3 * weighted, whole.T) + 2 * own @ (own * own)
+    # On each principal axis of R, D takes its mean there from the eigenvalue.
+    spectrum, axes = (
+        part[..., ::-1][..., :LEADING] for part in np.linalg.eigh(whole[:rank, :rank])
+    )
+    taken = np.einsum("ij,ij->j", axes, weighted[:rank, :rank] @ axes) / np.maximum(spectrum, 1e-9)
+    leading = [*np.maximum(spectrum - taken, 0).tolist(), *[0.0] * LEADING][:LEADING]
+    rows, weights = np.arange(n), np.ones(n)
+    if n > SAMPLE_ROWS:  # the floor keeps each row's weight under five times the mean
+        order = row_keys(np.square(features[:LEADING]).T).argsort()
+        rows, weights = by_size(order, diagonal + diagonal.mean() / 4, SAMPLE_ROWS)
+    entries = factor[:, rows].T @ signed[:, rows]
+    terms = entries * entries * (np.outer(weights, weights) - np.diag(weights))
+    terms *= squares / (terms.sum() or 1)
+    sums = squares, np.vdot(terms, entries), np.vdot(terms, entries * entries), triangles
+    side = {"sums": dict(zip(POWERS, sums, strict=True)), "leading": leading, "values": values}
     return with_squares(side, u_squares(diagonal, freedom))
 
 
@@ -79,8 +101,7 @@ def with_squares(side: Side, squares: float) -> Side:
     """The side of the same matrix, times the number that gives it this |B|^2."""
     sums = side["sums"]
     scale = (squares / sums["squares"]) ** 0.5 if sums["squares"] > 0 else 0.0
-    powers = {"squares": 2, "cubes": 3, "fourths": 4, "triangles": 3}
-    sums = {name: sums[name] * scale**power for name, power in powers.items()}
+    sums = {name: sums[name] * scale**power for name, power in POWERS.items()}
     return side | {"sums": sums, "leading": [value * scale for value in side["leading"]]}
 
 

@@ -173,7 +173,7 @@ def test_the_null_within_strata_has_the_variance_of_a_column_that_varies_in_some
     X[rng.random(X.shape) < missing] = np.nan
     covariates = pd.DataFrame({"z": z, "site": site.astype(str)})
     found, model, _ = outcomes(X, y, "classification", covariates, None)
-    assert len(model.strata) == 8
+    assert model.strata == 8
     assert abs(found["score"].mean()) < 0.1 and 0.85 < found["score"].std() < 1.15
 
 

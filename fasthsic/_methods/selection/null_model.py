@@ -22,7 +22,7 @@ from fasthsic._columns.prepared import class_factor
 from fasthsic._columns.rungs import TARGET_RUNGS, base_features, rung_features
 from fasthsic._columns.targets import Target, scale_quantity
 from fasthsic._gram.bandwidths import BASE, WIDE
-from fasthsic._methods.selection.strata import find_strata, in_strata
+from fasthsic._methods.selection.strata import find_strata, in_strata, indicators_of
 from fasthsic._nulls import ladder
 from fasthsic._smoothing.coordinates import Coordinates, unit_variance
 from fasthsic._smoothing.covariates import Covariates
@@ -142,11 +142,11 @@ def model_of_features(
         kernels.append(TargetKernel(len(rows), float(diagonal.sum()), side, *weights, *within))
         columns += [rows, diagonal[None] - diagonal.mean()]
     return TargetModel(
-        np.concatenate(columns, dtype=np.float32),
+        np.concatenate(columns + indicators_of(strata), dtype=np.float32),
         model.basis[shared:].astype(np.float32),
         kernels,
         model.spare_rows,
-        strata=strata,
+        strata=len(strata or ()),
     )
 
 
@@ -171,11 +171,11 @@ def model_of_classes(classes: Groups, shared: Projection | None = None) -> Targe
     within = in_strata(strata, diagonal, classes) if strata else ()
     kernel = TargetKernel(0, float(diagonal.sum()), side, *_weights(BASE, [BASE]), *within)
     return TargetModel(
-        diagonal[None] - diagonal.mean(),
+        np.concatenate([diagonal[None] - diagonal.mean(), *indicators_of(strata)]),
         model.basis[:0],
         [kernel],
         model.spare_rows,
-        strata=strata,
+        strata=len(strata or ()),
         classes=classes,
         heights=heights / norm**0.5,
         class_sums=sums / norm**0.5,

@@ -29,6 +29,11 @@ def find_strata(model: Projection, features: np.ndarray) -> Groups | None:
     return strata if len(strata) > 1 else None
 
 
+def indicators_of(strata: Groups | None) -> list[np.ndarray]:
+    """One array of them, or none."""
+    return [strata.codes == np.arange(len(strata))[:, None]] if strata else []
+
+
 def in_strata(
     strata: Groups, diagonal: np.ndarray, features: np.ndarray | Groups
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -38,11 +43,13 @@ def in_strata(
         counts = [np.bincount(features.codes[rows], minlength=len(features)) for rows in members]
         products, own = counts / features.counts, 1 / features.counts[features.codes]
     else:
-        products = np.array([((part := features[:, rows]) @ part.T).ravel() for rows in members])
+        products = np.array(
+            [((part := features.compress(rows, axis=1)) @ part.T).ravel() for rows in members]
+        )
         own = diagonal
     squares = np.maximum(products @ products.T - np.diag(strata.sums([own * own])[0]), 0)
     pairs = np.outer(sizes, sizes) - np.diag(sizes)
     excess = strata.sums([diagonal])[0] / sizes - diagonal.mean()
     squares *= pairs.sum() / np.maximum(pairs, 1) / (squares.sum() or 1)
-    padding = 0, 2**HALVINGS - len(strata)
-    return np.pad(excess, padding), np.pad(squares, padding)
+    padding = np.eye(len(strata), 2**HALVINGS)
+    return excess @ padding, padding.T @ squares @ padding

@@ -30,7 +30,7 @@ cdef struct Bins:
     const int32_t* gaps  # (n - observed,)
     # z is its bin's place, plus `unlisted_offset`, plus for a listed row its entry in `offsets`.
     bint has_offsets  # else each bin is one value
-    double* offsets
+    float* offsets
     double unlisted_offset
     double blur  # the mean variance within a bin
     Py_ssize_t slices  # of its categories; the fields above describe one of them

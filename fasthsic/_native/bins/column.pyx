@@ -17,6 +17,7 @@ from fasthsic._native.cells.column cimport (
 from fasthsic._native.cells.counting_sort cimport PARTS
 from fasthsic._native.cells.points cimport hash_table_size, sort_into_points
 from fasthsic._native.cells.sorting cimport most_points, most_values, scale_of_points
+from fasthsic._native.lanes cimport take_floats
 from fasthsic._native.reading.chunks cimport ColumnLimits, Entries, widen_bytes
 from fasthsic._native.reading.column_scale cimport (
     MOST_WILD, Sample, Scale, is_finite, is_tame, measure_scale, scaled,
@@ -54,7 +55,7 @@ cdef void carve_bins(Arena* arena, ColumnLimits limits, Bins* bins) noexcept nog
     bins.keys = bins.sorting.keys = take_int32(arena, n)
     bins.sorting.cursors = take_int32(arena, values * PARTS)
     bins.sorting.hash_table = take_int32(arena, hash_table_size(most_points(limits)))
-    bins.rows, bins.offsets = take_int32(arena, n), take_doubles(arena, n)
+    bins.rows, bins.offsets = take_int32(arena, n), take_floats(arena, n)
     bins.starts = take_indices(arena, most_bins(n) + 1)
     bins.tallies_of_parts = bins.positions = take_int32(arena, n)
     bins.tallies = <Tally*>take_bytes(arena, most_keys(n) * sizeof(Tally))
@@ -203,7 +204,7 @@ cdef void sort_rows(const Entries* entries, Bins* bins) noexcept nogil:
     cdef const int32_t* keys = bins.keys
     cdef const double* values = entries.values
     cdef int32_t* rows = bins.rows
-    cdef double* offsets = bins.offsets
+    cdef float* offsets = bins.offsets
     cdef Tally* tallies = bins.tallies
     cdef Tally* tally
     cdef Py_ssize_t i, at

@@ -82,7 +82,6 @@ cdef class CoreModel:
         out.heights = self.doubles(target.heights)
         if target.class_sums is not None:
             out.class_sums = self.doubles(with_padding(target.class_sums))
-        out.strata = self.partition(target.strata)
         for k, kernel in enumerate(target.kernels):
             kernels[k].start, kernels[k].rank, kernels[k].trace = start, kernel.rank, kernel.trace
             kernels[k].side, kernels[k].weights = kernel.side, kernel.weights
@@ -93,6 +92,7 @@ cdef class CoreModel:
                 columns = array[:, start : start + kernel.rank + 1].astype(np.float64)
                 kernels[k].gram = self.doubles(with_padding(columns.T @ columns))
             start += kernel.rank + 1
+        out.strata, out.strata_start = target.strata, start
         cdef Workspace space = allocate(Scratch(sizeof(Observed), carve, out), 1)
         cdef Bins no_gaps
         no_gaps.n = no_gaps.observed = self.view.n

@@ -14,7 +14,9 @@ from fasthsic._native.bins.matrices cimport Strided, leading_eigenvalues, padded
 from fasthsic._native.cells.column cimport CATEGORICAL, Group
 from fasthsic._native.nulls.shapes cimport Side, Sums, cubed_norm, rescale, u_squares
 from fasthsic._native.nulls.tails cimport LEADING
-from fasthsic._native.simd cimport LANES, STEP, dot, exp_minus, lane_sum, load, splat, store, vec
+from fasthsic._native.simd cimport (
+    LANES, STEP, dot, exp_minus, lane_sum, load, splat, store, vec, vector_sqrt,
+)
 
 cdef double LEAST_SQUARES = 1e-9  # of |A|^2, for entries up to 1: less is a lone row's rounding
 cdef double LEAST_SHARE = 1e-4  # of a kernel: less is the rounding of one that the model determines
@@ -40,14 +42,13 @@ cdef inline void subtract_offsets(const double* matrix, Py_ssize_t count, const 
     """out[g, h] = matrix[g, h] - offsets[g] - offsets[h], and 0 in the padding."""
     cdef Py_ssize_t width = padded(count), g, h
     cdef double[LANES] is_entry  # in a row's last vector
+    cdef vec kept, shift
     for h in range(LANES):
         is_entry[h] = width - LANES + h < count
-    for g in range(count):
-        for h from 0 <= h < width by LANES:
-            store(out + g * width + h,
-                  load(matrix + g * width + h) - load(offsets + h) - offsets[g])
-        h = (g + 1) * width - LANES
-        store(out + h, load(out + h) * load(is_entry))
+    for h from 0 <= h < width by LANES:
+        kept, shift = load(is_entry) if h + LANES == width else splat(1), load(offsets + h)
+        for g in range(count):
+            store(out + g * width + h, (load(matrix + g * width + h) - shift - offsets[g]) * kept)
 
 
 cdef void fill_kernel(const Bins* bins, double bandwidth, ColumnKernel* kernel) noexcept nogil:
@@ -99,27 +100,29 @@ cdef Sums entry_powers(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
     cdef Py_ssize_t count = bins.count, width = padded(count), g, h
     cdef double* sizes = padded_copy(bins.sizes, count, kernel.vectors)
     cdef double* roots = kernel.vectors + width
-    cdef double* row
+    cdef double* acting = kernel.operator
+    cdef double* within = kernel.square  # A's entry in each bin, until the square is needed
     cdef vec squares = splat(0), cubes = splat(0), fourths = splat(0), entries, terms
     cdef Sums own = Sums(0, 0, 0, 0)  # of each row with itself
     cdef double entry, square
-    for g in range(width):
-        roots[g] = sqrt(sizes[g])
     for g in range(count):
-        row = kernel.operator + g * width
         # A lone row has no other in its bin, and that entry would swamp the rest.
-        entry = row[g] = row[g] if sizes[g] > 1 else 0
-        for h from 0 <= h < width by LANES:
-            entries = load(row + h)
-            terms = entries * entries * load(sizes + h) * sizes[g]
-            squares, cubes, fourths = (squares + terms, cubes + terms * entries,
-                                       fourths + terms * entries * entries)
-            store(row + h, entries * load(roots + h) * roots[g])
-        row[g] -= entry
-        square = entry * entry
+        entry = acting[g * width + g] if sizes[g] > 1 else 0
+        acting[g * width + g], within[g], square = entry, entry, entry * entry
         own = Sums(own.squares + sizes[g] * square, own.cubes + sizes[g] * square * entry,
                    own.fourths + sizes[g] * square * square,
                    own.triangles + (sizes[g] - 1) * square * entry)
+    for g from 0 <= g < width by LANES:
+        store(roots + g, vector_sqrt(load(sizes + g)))
+    for h from 0 <= h < width by LANES:
+        for g in range(count):
+            entries = load(acting + g * width + h)
+            terms = entries * entries * load(sizes + h) * sizes[g]
+            squares, cubes, fourths = (squares + terms, cubes + terms * entries,
+                                       fourths + terms * entries * entries)
+            store(acting + g * width + h, entries * load(roots + h) * roots[g])
+    for g in range(count):
+        acting[g * width + g] -= within[g]
     return Sums(lane_sum(squares) - own.squares, lane_sum(cubes) - own.cubes,
                 lane_sum(fourths) - own.fourths, -own.triangles)
 

@@ -49,7 +49,9 @@ cdef struct Target:
     Py_ssize_t start, stop  # its columns after those
     const TargetKernel* kernels  # the base is first
     Py_ssize_t count
-    Partition strata  # in which it has about one distribution; none if it has that in all rows
+    # The columns that follow the kernels' mark so many strata, in each of which it has about one
+    # distribution. There are none if it has that in all rows.
+    Py_ssize_t strata, strata_start
     # If a kernel's rank is 0, R is what the model leaves of Y: these classes' indicators, times
     # `heights`. Two classes without covariates have them too, for the exact tail.
     Partition classes

@@ -167,7 +167,7 @@ cdef void meet_target(const Job* job, const Target* target, bint is_last_slice, 
     cdef const NullModel* model = &job.model
     cdef Column* column = &buffers.column
     cdef const Bins* bins = &column.bins
-    cdef Py_ssize_t strata = target.strata.count, others = 0, k, rung
+    cdef Py_ssize_t strata = target.strata, others = 0, k, rung
     cdef StratumTraces[RUNGS] traces
     cdef double[MOST_KERNELS * RUNGS] logs, weights
     cdef const TargetKernel* kernel
@@ -181,7 +181,8 @@ cdef void meet_target(const Job* job, const Target* target, bint is_last_slice, 
     if is_last_slice and bins.slices > 1:
         describe_categories(bins, totals.trace, column.fit.freedom, &buffers.categories)
     if strata:
-        count_strata(bins, &target.strata, &buffers.by_stratum)
+        count_strata(bins, column.sums + target.strata_start, model.width, strata,
+                     &buffers.by_stratum)
         for rung in range(column.rungs):
             find_traces(bins, column.fit.freedom, &buffers.by_stratum, &column.kernels[rung],
                         &traces[rung])

@@ -1,7 +1,7 @@
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.bins.column cimport Bins
 from fasthsic._native.bins.kernels cimport ColumnKernel
-from fasthsic._native.bins.null_model cimport MOST_STRATA, Partition, TargetKernel
+from fasthsic._native.bins.null_model cimport MOST_STRATA, TargetKernel
 
 cdef struct ByStratum:
     # Arrays have MOST_STRATA columns, of which any that are not needed are 0.
@@ -23,7 +23,8 @@ cdef struct Correction:
     double variance  # to multiply that of the statistic by
 
 cdef void carve_strata(Arena* arena, Py_ssize_t bins, ByStratum* by) noexcept nogil
-cdef void count_strata(const Bins* bins, const Partition* strata, ByStratum* by) noexcept nogil
+cdef void count_strata(const Bins* bins, const double* sums, Py_ssize_t step, Py_ssize_t strata,
+                       ByStratum* by) noexcept nogil
 cdef void find_traces(const Bins* bins, double freedom, const ByStratum* by,
                       const ColumnKernel* kernel, StratumTraces* out) noexcept nogil
 cdef Correction correction(const StratumTraces* traces, const TargetKernel* kernel) noexcept nogil

@@ -9,15 +9,13 @@ products C_k about their means, as in Mantel and Haenszel's test. The statistic 
 The C_k are scaled alike to what the whole model leaves of K, so these correct the pooled null.
 """
 
-from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.bins.column cimport Bins
 from fasthsic._native.bins.kernels cimport ColumnKernel
 from fasthsic._native.bins.matrices cimport Strided, padded, set_product
-from fasthsic._native.bins.null_model cimport MOST_STRATA, Partition, TargetKernel
-from fasthsic._native.bins.sums cimport count_by_bin
+from fasthsic._native.bins.null_model cimport MOST_STRATA, TargetKernel
 from fasthsic._native.simd cimport dot
 
 cdef enum:
@@ -30,14 +28,14 @@ cdef void carve_strata(Arena* arena, Py_ssize_t bins, ByStratum* by) noexcept no
     by.squared = take_doubles(arena, bins * padded(bins))
 
 
-cdef void count_strata(const Bins* bins, const Partition* strata, ByStratum* by) noexcept nogil:
-    cdef int32_t[K] tallies
+cdef void count_strata(const Bins* bins, const double* sums, Py_ssize_t step, Py_ssize_t strata,
+                       ByStratum* by) noexcept nogil:
+    """From the `sums` by bin of the strata's indicators, whose rows are `step` apart."""
     cdef Py_ssize_t b, k
-    memset(by.counts, 0, bins.count * K * sizeof(double))
     memset(by.sizes, 0, sizeof(by.sizes))
-    count_by_bin(bins, strata, K, 1, tallies, by.counts)
     for b in range(bins.count):
         for k in range(K):
+            by.counts[b * K + k] = sums[b * step + k] if k < strata else 0
             by.sizes[k] += by.counts[b * K + k]
     for b in range(bins.count):
         for k in range(K):
