@@ -32,12 +32,30 @@ quietly() {
     output=$("$@" 2>&1) || { echo "$output"; return 1; }
 }
 
-best_level() {
-    local level best=baseline
+# Later builds compile only this CPU's best SIMD level.
+build_for_this_cpu() {
+    local level
+    export FASTHSIC_BUILD_LEVELS=baseline
     for level in avx2 avx512; do
-        grep -qs "$level" /proc/cpuinfo && best=$level
+        grep -qs "$level" /proc/cpuinfo && FASTHSIC_BUILD_LEVELS=$level
     done
-    echo "$best"
+    DIST=build/this-cpu
+}
+
+# Reads the output of a build, and prints a dot for each module that it starts on.
+show_progress() {
+    local line stage shown=
+    while read -r line; do
+        case $line in
+        *Cythonizing*) stage=Translating ;;
+        building*extension) stage=Compiling ;;
+        *) continue ;;
+        esac
+        [[ $stage == "$shown" ]] || printf '\n%-12s' "$stage"
+        shown=$stage
+        printf .
+    done
+    echo
 }
 
 # pytest in two processes. They share the cores, so idle workers must sleep, not spin. Files
@@ -82,7 +100,8 @@ build_wheel() {
     rm -rf "$DIST" fasthsic.egg-info
     mkdir -p "$DIST"
     install .venvs/build build -r <(requirements build)
-    quietly .venvs/build/bin/python -m build --no-isolation --outdir "$DIST"
+    PYTHONUNBUFFERED=1 .venvs/build/bin/python -m build --no-isolation --outdir "$DIST" 2>&1 |
+        tee "$DIST/log" | show_progress || { cat "$DIST/log"; return 1; }
     echo "$key" >"$DIST/key"
 }
 
