@@ -22,7 +22,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx run build --sdist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: sdist
           path: dist/*.tar.gz
@@ -38,7 +38,7 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: sdist
       - run: tar -xzf ./*.tar.gz --strip-components 1
@@ -56,9 +56,13 @@ jobs:
         env:
           MSYS2: ${{ steps.msys2.outputs.msys2-location }}
         run: printf '%s\\ucrt64\\bin\n' "$MSYS2" >>"$GITHUB_PATH"
+      - if: runner.os == 'macOS'
+        uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
       - run: python -m pip install "cibuildwheel>=3.2"
       - run: python -m cibuildwheel
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.os }}
           path: wheelhouse/*.whl
