@@ -3,11 +3,14 @@
 import copy
 import math
 import mmap
+import sys
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 import numpy as np
 
 from fasthsic._input.integers import EXACT_LIMIT
+from fasthsic._input.stores import Decoded, Genotypes, decoded
 from fasthsic._native.reading.inspection import lies_within
 from fasthsic._system.extras import is_instance
 from fasthsic._system.memory import require_memory
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from pandas import Index
     from scipy.sparse import sparray
     from torch import Tensor
+
+Labels = Sequence[Hashable] | None
 
 
 class Sliceable(Protocol):
@@ -117,7 +122,13 @@ def from_tensor(tensor: "Tensor", name: str) -> np.ndarray:
         raise TypeError(f"{name} is a tensor on {tensor.device}; pass {name}.cpu()")
     if tensor.layout != torch.strided:
         raise TypeError(f"{name} is a sparse tensor; pass a dense one, or a SciPy sparse matrix")
-    if tensor.numel() and not tensor.untyped_storage().nbytes():
+    # Such a class keeps its values elsewhere. Tensor.numpy() refuses it too, but DLPack does not.
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"{name} is a {type(tensor).__name__}, whose values are not in its own memory; pass a "
+            "plain tensor, such as a DTensor's full_tensor() or a MaskedTensor's to_tensor(nan)"
+        )
+    if tensor.numel() and not tensor.untyped_storage().data_ptr():
         raise ValueError(f"{name} is a tensor whose storage has been freed")
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.is_floating_point() and tensor.element_size() < 4 and tensor.dtype != torch.float16:
@@ -125,15 +136,27 @@ def from_tensor(tensor: "Tensor", name: str) -> np.ndarray:
     return np.from_dlpack(tensor)  # Tensor.numpy() would forbid resizing the tensor for good
 
 
-def unwrap(values: Any, name: str) -> tuple[Any, "Index | None", "Index | None"]:
-    """The matrix in a tensor or an AnnData, else `values`; its column labels and its row labels."""
+def unwrap(values: Any, name: str) -> tuple[Any, Labels, "Index | None"]:
+    """The matrix in another library's object, else `values`; its columns' and rows' labels."""
     if is_instance(values, "torch", "Tensor"):
         return from_tensor(values, name), None, None
-    if is_instance(values, "anndata", "AnnData"):
+    if is_instance(values, "anndata", "AnnData", "Raw"):
         if (matrix := values.X) is None:
             raise ValueError(f"{name} is an AnnData without an X; pass one of its layers")
         return matrix, values.var_names, values.obs_names
-    return values, None, None
+    if is_instance(values, "xarray", "DataArray") and values.ndim:
+        index, *others = map(values.indexes.get, values.dims)
+        # pandas' types, such as categories, are lost in all but `data`, which loads the rest.
+        matrix = values.variable if isinstance(values.dtype, np.dtype) else values.data
+        return decoded(matrix, name), others[0] if len(others) == 1 else None, index
+    if is_instance(values, "bed_reader", "open_bed"):
+        pandas = sys.modules.get("pandas")  # without it, no other argument has row labels
+        return (
+            Genotypes(values, values.shape, np.dtype(np.float32)),
+            None if values.sid is None else values.sid.tolist(),
+            None if pandas is None or values.iid is None else pandas.Index(values.iid),
+        )
+    return decoded(values, name), None, None
 
 
 def in_memory(values: Any, name: str) -> np.ndarray:
@@ -142,7 +165,7 @@ def in_memory(values: Any, name: str) -> np.ndarray:
         values = values.to_memory()
     elif is_instance(values, "dask.array", "Array"):
         values = values.compute()
-    elif is_instance(values, "netCDF4", "Variable"):
+    elif isinstance(values, Decoded | Genotypes) or is_instance(values, "netCDF4", "Variable"):
         values = values[...]
     if is_sparse(values):
         require_memory(8.0 * np.prod(values.shape, dtype=float), f"{name} as a dense array")

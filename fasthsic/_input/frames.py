@@ -3,6 +3,7 @@
 A frame only hands out cells; `columns.py` decides what they mean.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from fasthsic._system.extras import is_instance
 if TYPE_CHECKING:
     import narwhals.stable.v2 as nw
     import pandas
+    import pyarrow
 
 
 class Frame(ABC):
@@ -25,6 +27,7 @@ class Frame(ABC):
     ----------
     data : the library's own object.
     labels, index : those of the columns and of the rows, or None.
+    is_series : whether it was given with one axis.
     plain : a mask of the columns that NumPy can take together: numbers, with no mask or nulls.
     """
 
@@ -33,6 +36,7 @@ class Frame(ABC):
     plain: np.ndarray
     labels: Sequence[Hashable] | None = None
     index: "pandas.Index | None" = None
+    is_series = False
 
     @abstractmethod
     def numbers(self, columns: slice | np.ndarray) -> np.ndarray:
@@ -63,7 +67,9 @@ class ArrayFrame(Frame):
 class PandasFrame(Frame):
     """Read directly: narwhals is slow on wide frames, and refuses labels that repeat."""
 
-    def __init__(self, data: "pandas.DataFrame", has_index: bool) -> None:
+    def __init__(self, data: "pandas.DataFrame | pandas.Series", has_index: bool) -> None:
+        self.is_series = data.ndim == 1
+        data = data.to_frame() if self.is_series else data
         self.data, self.shape, self.labels = data, data.shape, data.columns
         self.index = data.index if has_index else None
         dtypes = data.dtypes.tolist()
@@ -93,9 +99,11 @@ class PandasFrame(Frame):
 class NarwhalsFrame(Frame):
     """Polars, Arrow and whatever else narwhals reads."""
 
-    def __init__(self, frame: "nw.DataFrame[Any]") -> None:
+    def __init__(self, frame: "nw.DataFrame[Any] | nw.Series[Any]") -> None:
         import narwhals.stable.v2 as nw
 
+        if isinstance(frame, nw.Series):
+            frame, self.is_series = frame.to_frame(), True
         self.data, self.shape = frame.to_native(), frame.shape
         self.labels = frame.columns
         self._dtypes = frame.schema.dtypes()
@@ -116,11 +124,23 @@ class NarwhalsFrame(Frame):
 
     def cells(self, column: int) -> Cells:
         series = self._series[column]
-        missing, present = series.is_null().to_numpy(), series.drop_nulls()
         if self._numeric[column]:
-            return Cells(present.to_numpy(), missing)
-        items = np.fromiter(present.to_list(), object, len(present))
-        return Cells(items, missing, self._dtypes[column] in self._label_dtypes)
+            return Cells(series.drop_nulls().to_numpy(), series.is_null().to_numpy())
+        # Not `drop_nulls`, which keeps the nulls that an Arrow dictionary has among its entries.
+        items, missing = np.fromiter(series.to_list(), object), series.is_null().to_numpy()
+        return Cells(items[~missing], missing, self._dtypes[column] in self._label_dtypes)
+
+
+def _arrow_frame(table: "pyarrow.Table") -> Frame:
+    """Columns that the schema calls pandas' index are the rows' labels."""
+    import narwhals.stable.v2 as nw
+
+    listed = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    levels = [level for level in listed if level in table.column_names]
+    frame = NarwhalsFrame(nw.from_native(table.drop_columns(levels)))
+    if levels and "pandas" in sys.modules:  # without it, no other argument has row labels
+        frame.index = table.select(levels).to_pandas().index
+    return frame
 
 
 def as_frame(values: Any, name: str) -> Frame | None:
@@ -129,18 +149,22 @@ def as_frame(values: Any, name: str) -> Frame | None:
         return values
     if is_instance(values, "dask.dataframe", "DataFrame", "Series"):
         values = values.compute()  # to pandas; narwhals leaves Dask to a plugin
-    elif is_instance(values, "pyarrow", "Array", "ChunkedArray", "RecordBatch"):
+    elif is_instance(values, "anndata.experimental.backed", "Dataset2D"):
+        values = values.to_memory()
+    elif is_instance(values, "pyarrow", "Array", "Table", "RecordBatch"):
         import pyarrow
 
-        values = pyarrow.table(values if hasattr(values, "schema") else {name: values})
+        if not isinstance(values, pyarrow.Array):
+            return _arrow_frame(pyarrow.table(values))
+        values = pyarrow.chunked_array([values])
     if is_instance(values, "pandas", "DataFrame", "Series"):
-        return PandasFrame(values if values.ndim == 2 else values.to_frame(), True)
+        return PandasFrame(values, True)
     if is_instance(values, "pandas", "Index") or is_instance(
         values, "pandas.api.extensions", "ExtensionArray"
     ):
         import pandas
 
-        return PandasFrame(pandas.Series(values).to_frame(), False)
+        return PandasFrame(pandas.Series(values), False)
     if isinstance(values, np.ndarray | list | tuple | range) or is_sparse(values):
         return None
     import narwhals.stable.v2 as nw
@@ -148,9 +172,9 @@ def as_frame(values: Any, name: str) -> Frame | None:
     frame = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return as_frame(frame.collect().to_native(), name)
-    if isinstance(frame, nw.Series):
-        frame = frame.to_frame()
-    return NarwhalsFrame(frame) if isinstance(frame, nw.DataFrame) else None
+    if isinstance(frame, nw.Series) and not frame.name:
+        frame = frame.alias(name)
+    return NarwhalsFrame(frame) if isinstance(frame, nw.DataFrame | nw.Series) else None
 
 
 def frame_like(like: Frame, matrix: np.ndarray, labels: Sequence[Hashable] | None) -> object:

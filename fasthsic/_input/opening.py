@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence, Set
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,11 +15,10 @@ from fasthsic._input.arrays import (
     in_memory,
     is_backed_sparse,
     is_sparse,
-    unwrap,
 )
 from fasthsic._input.chunks import ReadOptions
 from fasthsic._input.dask_source import DaskSource
-from fasthsic._input.frames import ArrayFrame, as_frame
+from fasthsic._input.frames import ArrayFrame, Frame
 from fasthsic._input.refusals import refuse_faults
 from fasthsic._input.sources import (
     BackedSparseSource,
@@ -29,6 +28,8 @@ from fasthsic._input.sources import (
     SparseSource,
     StoredSource,
 )
+from fasthsic._input.stores import MISSING_CALL, Genotypes
+from fasthsic._input.tables import with_labels
 from fasthsic._system.extras import is_instance
 
 MOST_ROWS = 2**30  # the core indexes rows, with padding, in 32 bits
@@ -47,7 +48,7 @@ def open_source(
     """Check X's shape and types. Its numbers are checked as the core reads them."""
     source = unchecked_source(X, name, categorical, least_rows)
     refuse_faults(source.faults)
-    source.set_options(ReadOptions(as_published=as_published))
+    source.set_options(source.options._replace(as_published=as_published))
     return source
 
 
@@ -59,23 +60,25 @@ def unchecked_source(
     missing_value: float | None = None,
 ) -> Source:
     """A source for `read_tables`, which refuses what is ambiguous in it along with the rest."""
-    options = ReadOptions(missing_value=_check_code(missing_value))
-    matrix, labels, index = unwrap(X, name)
-    if (frame := as_frame(matrix, name)) is not None:
-        _check_size(frame.shape, name, least_rows)
-        source: Source = FrameSource(frame, name)
+    code = _check_code(missing_value)
+    matrix, labels, index = with_labels(X, name)
+    if isinstance(matrix, Genotypes) and code in (None, MISSING_CALL):  # the core takes one code
+        matrix.dtype, code = np.dtype(np.int8), MISSING_CALL
+    if isinstance(matrix, Frame):
+        _check_size(matrix.shape, name, least_rows)
+        source: Source = FrameSource(matrix, name)
     else:
         source = _matrix_source(matrix, name, least_rows)
         source.labels, source.index = labels, index
     source.given = X
-    source.set_options(options)
+    source.set_options(ReadOptions(missing_value=code))
     source.find_categories(_categorical_mask(categorical, source))
     return source
 
 
 def reopen(origin: Origin) -> Source:
     """A source as it was in an earlier call, with X checked anew."""
-    source = unchecked_source(origin.X, origin.name, least_rows=1)
+    source = unchecked_source(origin.X, origin.name, None, 1, origin.options.missing_value)
     if source.shape != origin.shape:
         raise ValueError(f"the shape of {origin.name} was {origin.shape}, and is {source.shape}")
     source.check_memory()
@@ -109,6 +112,8 @@ def _matrix_source(X: Any, name: str, least_rows: int) -> Source:
         kind = BackedSparseSource
     elif is_instance(X, "dask.array", "Array"):
         X, kind = X.copy().compute_chunk_sizes() if np.isnan(sum(X.shape)) else X, DaskSource
+    elif isinstance(X, Genotypes):
+        kind = Source  # any of its columns can be read alone
     elif _is_sliceable(X):
         kind = StoredSource
     else:
@@ -133,24 +138,29 @@ def _is_sliceable(X: object) -> bool:
 def _categorical_mask(categorical: Categorical, source: Source) -> np.ndarray:
     if categorical is None or isinstance(categorical, bool | np.bool_):
         return np.full(source.d, bool(categorical))
-    chosen = np.array(list(categorical) if isinstance(categorical, set) else categorical, ndmin=1)
-    if chosen.dtype == bool:
-        if chosen.shape != (source.d,):
-            raise ValueError(f"categorical has {chosen.size} flags for {source.d} columns")
-        return chosen
+    labels = [] if source.labels is None else list(source.labels)
+    given: Any = (
+        np.asarray(categorical).tolist() if hasattr(categorical, "__array__") else categorical
+    )
+    is_label = isinstance(given, str | bytes) or (isinstance(given, tuple) and given in labels)
+    chosen = list(given) if isinstance(given, Sequence | Set) and not is_label else [given]
     mask = np.zeros(source.d, bool)
-    if chosen.dtype.kind in "iu":
-        if outside := [int(i) for i in chosen.flat if not -source.d <= i < source.d]:
+    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+        if len(chosen) != source.d:
+            raise ValueError(f"categorical has {len(chosen)} flags for {source.d} columns")
+        mask[:] = chosen
+    elif all(isinstance(item, Integral) for item in chosen):
+        if outside := [index for index in chosen if not -source.d <= index < source.d]:
             raise ValueError(
                 f"categorical has index {outside[0]}, but {source.name} has {source.d} columns"
             )
         mask[chosen] = True
-    elif chosen.size:
-        labels = [] if source.labels is None else list(source.labels)
-        if unknown := set(chosen.tolist()) - set(labels):
+    else:
+        known = set(labels)
+        if unknown := [k for k in chosen if not isinstance(k, Hashable) or k not in known]:
             raise ValueError(
-                f"categorical names {unknown.pop()!r}, which is not a column of {source.name}"
+                f"categorical names {unknown[0]!r}, which is not a column of {source.name}"
             )
-        wanted = set(chosen.tolist())
+        wanted = set(chosen)
         mask[:] = [label in wanted for label in labels]
     return mask

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fasthsic._input.arrays import Labels as Labels
 from fasthsic._input.arrays import check_memory, in_memory, is_masked, unwrap
 from fasthsic._input.arrays import check_shape as check_shape
 from fasthsic._input.columns import array_cells, read_cells
@@ -27,8 +28,6 @@ from fasthsic._native.reading.inspection import largest_magnitude
 
 if TYPE_CHECKING:
     from pandas import Index
-
-Labels = Sequence[Hashable] | None
 
 
 @dataclass(slots=True)
@@ -105,7 +104,10 @@ def check_finite(numbers: np.ndarray, name: str, labels: Labels = None) -> None:
 
 def as_array(values: object, name: str) -> np.ndarray:
     """An argument as an array of its own dtype, without masked entries."""
-    array = in_memory(unwrap(values, name)[0], name)
+    matrix = with_labels(values, name)[0]
+    if isinstance(matrix, Frame):
+        return np.asarray(matrix.data)[:, 0 if matrix.is_series else slice(None)]
+    array = in_memory(matrix, name)
     if is_masked(array):
         mask = array.mask.reshape(len(array), -1)
         refuse_gaps([Gaps(name, int(mask.sum()), _locate(mask, name, None, MASKED))], False)
@@ -113,10 +115,12 @@ def as_array(values: object, name: str) -> np.ndarray:
 
 
 def with_labels(values: object, name: str) -> tuple[Any, Labels, "Index | None"]:
-    """The matrix, or the frame once computed; and the labels of its columns and of its rows."""
-    matrix, names, index = unwrap(values, name)
-    frame = as_frame(matrix, name)
-    return (matrix, names, index) if frame is None else (frame.data, frame.labels, frame.index)
+    """Its matrix or its `Frame`; and the labels of its columns and of its rows."""
+    matrix, labels, index = unwrap(values, name)
+    if (frame := as_frame(matrix, name)) is None:
+        return matrix, labels, index
+    frame.index = frame.index if index is None else index
+    return frame, frame.labels, frame.index
 
 
 def read_column(column: np.ndarray, name: str, label: Hashable) -> tuple[np.ndarray, bool]:
@@ -176,8 +180,10 @@ def read_argument(
         if array.base is not None:
             check_memory(array, name)
     else:
-        values, labels, index = unwrap(values, name)
-        if (frame := as_frame(values, name)) is None:
+        values, labels, index = with_labels(values, name)
+        if isinstance(values, Frame):
+            frame = values
+        else:
             array = in_memory(values, name)
     if frame is not None:
         check_shape(frame.shape, name, least_rows)

@@ -37,11 +37,11 @@ def check_row_order(index: "Index | None", values: object, name: str) -> None:
 def read_arrays(X: object, Y: object) -> Data:
     matrix, names, index = with_labels(X, "X")
     features = matrix if is_sparse(matrix) else as_array(matrix, "X")
-    outputs = as_array(with_labels(Y, "y")[0], "y")
+    outputs = as_array(Y, "y")
     check_shape(features.shape, "X", 1)
     check_shape(outputs.shape, "y", 1)
     check_row_order(index, Y, "y")
-    if len(getattr(X, "shape", ())) == 1:  # a series' name is no feature's
+    if features.ndim == 1:  # a series' name is no feature's
         names = None
     features = features.T if features.ndim == 2 else features.reshape((1, -1))
     return Data(features, outputs.reshape(len(outputs), -1).T, names, index)

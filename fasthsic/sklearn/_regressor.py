@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from fasthsic._input.arrays import is_sparse
+from fasthsic._input.frames import Frame
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import (
+    Labels,
     as_array,
     check_finite,
     check_same_length,
@@ -19,6 +21,7 @@ from fasthsic._input.tables import (
     with_labels,
 )
 from fasthsic._methods.learning.regression import Settings, fit_models
+from fasthsic.sklearn._base import check_columns, note_columns
 
 # Missing values are left to our own check, which names the row and the column.
 NUMERIC = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
@@ -103,19 +106,21 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _dense(self, X: Any) -> np.ndarray:
+    def _dense(self, X: Any, least_rows: int) -> np.ndarray:
+        X = check_array(X, estimator=self, input_name="X", ensure_min_samples=least_rows, **NUMERIC)
         numbers = np.ascontiguousarray(as_array(X, "X"))
-        check_finite(numbers, "X", getattr(self, "feature_names_in_", None))
+        check_finite(numbers, "X")
         return numbers
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X of shape (n, n_features) and y of shape (n,) or (n, n_targets)."""
         settings = Settings(**{name: getattr(self, name) for name in Settings.__annotations__})
-        rows = NUMERIC | {"ensure_min_samples": 2}
-        X, y = validate_data(
-            self, *_vetted(X=X, y=y), validate_separately=(rows, rows | {"ensure_2d": False})
-        )
-        inputs, targets = self._dense(X), read_table(y, "y").only_numbers()
+        X, labels = _computed(X, "X")
+        arrays = _vetted(X=X, y=_computed(y, "y")[0])
+        inputs = self._dense(arrays[0], 2)
+        note_columns(self, X if isinstance(X, Frame) else inputs, labels, y)
+        y = check_array(arrays[1], estimator=self, input_name="y", ensure_2d=False, **NUMERIC)
+        targets = read_table(y, "y").only_numbers()
         check_same_length(X=len(inputs), y=len(targets))
         self._models, self._flat = fit_models(inputs, targets, settings), np.ndim(y) == 1
         self.n_iter_ = max(1, *(model.descent.iterations for model in self._models))
@@ -127,7 +132,9 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """h(X), of shape (n,) or (n, n_targets) as y was."""
         check_is_fitted(self)
-        numbers = self._dense(validate_data(self, *_vetted(X=X), reset=False, **NUMERIC))
+        X, labels = _computed(X, "X")
+        numbers = self._dense(_vetted(X=X)[0], 1)
+        check_columns(self, X if isinstance(X, Frame) else numbers, labels)
         return self._by_target([model.predict(numbers) for model in self._models]).T
 
     def _by_target(self, values: list[Any]) -> Any:
@@ -148,18 +155,20 @@ class HSICRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._line(1)
 
 
+def _computed(values: Any, name: str) -> tuple[Any, Labels]:
+    """A frame, computed if it is lazy, or else the argument as it is; and its columns' labels."""
+    matrix, labels, _ = with_labels(values, name)
+    return matrix if isinstance(matrix, Frame) else values, labels
+
+
 def _vetted(**arguments: object) -> list[object]:
-    """The arguments, as frames or arrays, after the checks that scikit-learn lacks.
+    """The arguments, as arrays, after the checks that scikit-learn lacks.
 
     It would take dates as numbers, use the values beneath a mask, and ignore the rows' labels.
     """
     others = {name: values for name, values in arguments.items() if not _is_plain(values)}
     read_tables(others, 1)
-    for name, values in others.items():
-        matrix = with_labels(values, name)[0]
-        is_frame = hasattr(matrix, "columns") and len(getattr(values, "shape", ())) != 1
-        arguments[name] = matrix if is_frame else as_array(values, name)
-    return list(arguments.values())
+    return [as_array(v, name) if name in others else v for name, v in arguments.items()]
 
 
 def _is_plain(values: object) -> bool:

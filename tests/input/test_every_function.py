@@ -116,12 +116,14 @@ def test_libraries(call, stores):
         np.testing.assert_allclose(found, expected, rtol=1e-5, err_msg=str(type(values)))
 
 
-def test_the_selector_keeps_the_names_of_genes_and_a_mask():
+def test_the_selector_keeps_the_names_of_genes_and_the_gaps_of_a_mask():
     X = np.column_stack([z, x, z**2])
     cells = anndata.AnnData(X, var=pd.DataFrame(index=["Actb", "Gad1", "Th"]))
     selector = HSICLassoSelector(1, nan_policy="omit").fit(cells, y)
     assert list(selector.get_feature_names_out()) == ["Gad1"]
-    with pytest.raises(ValueError, match="feature names should match"):
+    with pytest.raises(ValueError, match="feature names of X must be those of the fit"):
         selector.transform(cells[:, [1, 0, 2]])
     masked = np.ma.array(X, mask=np.repeat(GAP, 3, axis=1))
-    np.testing.assert_equal(selector.fit_transform(masked, y).mask, GAP)
+    np.testing.assert_equal(
+        selector.fit_transform(masked, y), masked[:, selector.selected_].filled(np.nan)
+    )

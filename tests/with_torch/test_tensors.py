@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from fresh import run_python
 
 from fasthsic import (
     cka,
@@ -60,6 +61,37 @@ def test_other_tensors_are_refused():
         hsic(X.to("meta"), y)
     with pytest.raises(TypeError, match="X is a sparse tensor"):
         hsic(X.to_sparse(), y)
+
+
+@pytest.mark.filterwarnings("ignore:.*MaskedTensor")
+def test_a_masked_tensor_is_refused_and_the_remedy_works():
+    masked = torch.masked.masked_tensor(X, X < 2)
+    for function in (hsic, hsic_lasso):
+        with pytest.raises(TypeError, match="X is a MaskedTensor, whose values are not in its own"):
+            function(masked, y)
+    kept = (X < 2).all(dim=1)
+    assert hsic(masked.to_tensor(torch.nan), y, nan_policy="omit") == hsic(X[kept], y[kept])
+
+
+def test_a_distributed_tensor_is_refused_and_the_remedy_works():
+    process = run_python(
+        """
+        import os, pytest, torch, torch.distributed as dist, fasthsic
+        from torch.distributed._tensor import DeviceMesh, Shard, distribute_tensor
+        from fasthsic.torch import HSICLoss
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        X = torch.randn(50, 3)
+        spread = distribute_tensor(X, DeviceMesh("cpu", [0]), [Shard(0)])
+        with pytest.raises(TypeError, match="X is a DTensor"):
+            fasthsic.hsic(spread, X)
+        with pytest.raises(NotImplementedError, match="fasthsic.loss.* sharding"):
+            HSICLoss()(spread, spread)
+        assert fasthsic.hsic(spread.full_tensor(), X) == fasthsic.hsic(X, X)
+        os._exit(0)  # without waiting for Gloo's threads
+    """,
+        GLOO_SOCKET_IFNAME="lo",
+    )
+    assert process.returncode == 0, process.stderr
 
 
 def published(features, target):
