@@ -16,50 +16,82 @@ else:
 __all__ = ["HSICLoss"]
 
 
+# As an operator of PyTorch's own, the loss is a node of any graph that is traced, exported or
+# compiled. Its further results are the gradients, from the same pass, or empty if not asked for.
+OPERATOR = "fasthsic::loss"
+torch.library.define(
+    OPERATOR,
+    "(Tensor x, Tensor y, bool move_x, bool move_y, float? sigma_x, float? sigma_y, str kernel_x, "
+    "str kernel_y, bool normalize, bool unbiased) -> (Tensor, Tensor, Tensor)",
+)
+OPTIONS = ("sigma_x", "sigma_y", "kernel_x", "kernel_y", "normalize", "unbiased")
+Results = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+
+
 def _to_host(tensor: torch.Tensor, name: str) -> np.ndarray:
     return flattened(from_tensor(tensor.cpu().to_dense(), name))
 
 
-def _to_device(gradient: Gradient, scale: float, like: tuple) -> torch.Tensor | None:
-    if gradient is None:
-        return None
-    # Scaled before it is rounded, so that a loss scale can lift it into half precision's range.
-    shape, dtype, device = like
-    host = np.empty(gradient.shape, np.float64 if dtype == torch.float64 else np.float32)
-    np.multiply(gradient, scale, out=host)
-    tensor = torch.from_numpy(host.reshape(shape))  # autograd casts it to a narrower dtype
-    return tensor if device.type == "cpu" else tensor.to(device)
+def _wide_dtype(*tensors: torch.Tensor) -> torch.dtype:
+    """At least float32, so that a loss scale can still lift a gradient into half precision."""
+    return torch.float64 if any(t.dtype == torch.float64 for t in tensors) else torch.float32
 
 
-class _HSIC(torch.autograd.Function):
-    """Attaches gradients, which come from the same pass as the value, to the graph."""
+def _value(number: float, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return torch.scalar_tensor(
+        number, dtype=_wide_dtype(x, y), device=y.device if x.is_cpu else x.device
+    )
 
-    @staticmethod
-    def forward(
-        context: Any, x: torch.Tensor, y: torch.Tensor, options: LossOptions, is_recorded: bool
-    ) -> torch.Tensor:
-        move_x, move_y = context.needs_input_grad[:2] if is_recorded else (False, False)
-        arrays = _to_host(x, "x"), _to_host(y, "y")
+
+def _gradient(array: Gradient, like: torch.Tensor) -> torch.Tensor:
+    if array is None:
+        return like.new_empty(0)
+    array = np.ascontiguousarray(array).reshape(like.shape)  # the layout that traces expect
+    return torch.from_numpy(array).to(like.device, _wide_dtype(like))
+
+
+@torch.library.register_fake(OPERATOR)
+def _nan_results(x: torch.Tensor, y: torch.Tensor, move_x: bool, move_y: bool, *_: Any) -> Results:
+    in_x, in_y = (
+        t.new_full(t.shape, torch.nan, dtype=_wide_dtype(t)) if moves else t.new_empty(0)
+        for t, moves in ((x, move_x), (y, move_y))
+    )
+    return _value(torch.nan, x, y), in_x, in_y
+
+
+@torch.library.impl(OPERATOR, "default")
+def _results(x: torch.Tensor, y: torch.Tensor, move_x: bool, move_y: bool, *given: Any) -> Results:
+    arrays = _to_host(x, "x"), _to_host(y, "y")
+    options = LossOptions(given[:2], given[2:4], *given[4:])
+    try:
         value, in_x, in_y = two_sided_loss(*arrays, options, move_x, move_y)
-        context.sides = in_x, (x.shape, x.dtype, x.device), in_y, (y.shape, y.dtype, y.device)
-        dtype = torch.promote_types(x.dtype, y.dtype)
-        dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
-        return torch.scalar_tensor(
-            value,
-            dtype=dtype if dtype == torch.float64 else torch.float32,
-            device=y.device if x.is_cpu else x.device,
-        )
-
-    @staticmethod
-    def backward(context: Any, *upstream: torch.Tensor) -> Any:
-        if torch.is_grad_enabled():
-            raise RuntimeError("HSICLoss has no second derivative, so create_graph must be False")
-        (in_x, x, in_y, y), scale = context.sides, upstream[0].item()
-        return _to_device(in_x, scale, x), _to_device(in_y, scale, y), None, None
+    except ValueError:
+        if all(np.isfinite(array).all() for array in arrays):
+            raise
+        # A GradScaler learns of an overflow from the gradients, and skips that step.
+        return _nan_results(x, y, move_x, move_y)
+    return _value(value, x, y), _gradient(in_x, x), _gradient(in_y, y)
 
 
-def _apply(x: torch.Tensor, y: torch.Tensor, options: LossOptions) -> torch.Tensor:
-    return _HSIC.apply(x, y, options, torch.is_grad_enabled())
+def _keep_gradients(ctx: Any, inputs: tuple, output: Results) -> None:
+    ctx.save_for_backward(*output[1:])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, upstream: torch.Tensor | None, *_: None) -> tuple:
+    if torch.is_grad_enabled():
+        raise RuntimeError("HSICLoss has no second derivative, so create_graph must be False")
+    gradients = [None, None]
+    for k, gradient in enumerate(ctx.saved_tensors):
+        if ctx.needs_input_grad[k] and upstream is not None:
+            if not gradient.numel():
+                raise RuntimeError(f"HSICLoss was traced without a gradient for {'xy'[k]}")
+            gradients[k] = gradient * upstream.to(gradient.device)
+    return *gradients, *[None] * 8
+
+
+torch.library.register_autograd(OPERATOR, _backward, setup_context=_keep_gradients)
 
 
 class HSICLoss(torch.nn.Module):
@@ -67,14 +99,14 @@ class HSICLoss(torch.nn.Module):
 
     Call it as ``loss(x, y)`` on tensors whose first axis is the batch; further axes are flattened.
     The result is a scalar on their device: float64 if either is, and else float32. The arithmetic
-    is on the host, in memory linear in the batch size. There is no second derivative.
+    is on the host, in memory linear in the batch size. There is no second derivative. NaN or
+    infinity in an argument gives NaN, as the value and in the gradients.
 
     Parameters
     ----------
     sigma_x, sigma_y : float, optional
-        Bandwidths of Gaussian kernels. The default is `fasthsic.median_sigma` of each batch. Either
-        way they count as constants in the gradient, so under the default a step can change a
-        representation's scale without changing the loss; the manual says how to prevent that.
+        Bandwidths of Gaussian kernels. The default is `fasthsic.median_sigma` of each batch. The
+        value then ignores that argument's scale, and the gradient has no part that changes it.
     kernel_x, kernel_y : {"gaussian", "linear", "delta"}
         "delta" is for class labels, which get no gradient.
     normalize : bool
@@ -121,10 +153,13 @@ class HSICLoss(torch.nn.Module):
         for name, value in (("x", x), ("y", y)):
             if not isinstance(value, torch.Tensor):
                 raise TypeError(f"{name} must be a tensor; got {type(value).__name__}")
-        apply = torch.compiler.disable(_apply) if torch.compiler.is_compiling() else _apply
-        sigmas, kernels = (self.sigma_x, self.sigma_y), (self.kernel_x, self.kernel_y)
-        return apply(x, y, LossOptions(sigmas, kernels, self.normalize, self.unbiased))
+            if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:  # it would be lost
+                raise RuntimeError(f"{name} has a tangent, but HSICLoss has no forward mode")
+        x = x.detach() if self.kernel_x == "delta" else x
+        y = y.detach() if self.kernel_y == "delta" else y
+        moves = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (x, y)]
+        options = [getattr(self, name) for name in OPTIONS]
+        return torch.ops.fasthsic.loss.default(x, y, *moves, *options)[0]
 
     def extra_repr(self) -> str:
-        names = ("sigma_x", "sigma_y", "kernel_x", "kernel_y", "normalize", "unbiased")
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in OPTIONS)

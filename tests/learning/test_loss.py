@@ -95,6 +95,22 @@ def test_a_small_batch_takes_the_same_default_bandwidths(kind, scale):
     assert_close(two_sided_loss(x, y, LossOptions(), False, True)[::2], fasthsic.hsic_loss(x, y), 0)
 
 
+@pytest.mark.parametrize("kind", ["normal", "lognormal", "offset"])
+@pytest.mark.parametrize(("n", "columns"), [(60, 3), (600, 1), (130, 50)])
+def test_a_default_bandwidth_takes_the_scale_out_of_the_gradient(kind, n, columns):
+    X, residual = draw("normal", n, 2), draw(kind, n, columns, seed=1)
+    sigmas = fasthsic.median_sigma(X), fasthsic.median_sigma(residual)
+    value, gradient = dense_loss(dense.gram(X, sigmas[0], dtype=float), residual, sigmas[1])
+    centred = residual - residual[0] - (residual - residual[0]).mean(axis=0)
+    expected = value, gradient - centred * np.vdot(gradient, centred) / np.vdot(centred, centred)
+    assert_close(fasthsic.hsic_loss(X, residual), expected)
+    _, in_residual, in_x = two_sided_loss(residual, X, LossOptions((None, sigmas[0])), True, True)
+    assert_close((value, in_residual), expected)
+    assert_close(
+        (value, in_x), dense_loss(dense.gram(residual, sigmas[1], dtype=float), X, sigmas[0])
+    )
+
+
 @pytest.mark.parametrize(("n", "columns"), [(200, 1), (200, 50), (600, 1)])
 def test_a_prepared_input_serves_many_residuals(n, columns):
     X = draw("normal", n, columns)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from fresh import run_python
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -18,6 +19,13 @@ TOLERANCES = {torch.bfloat16: 1e-2, torch.float32: 1e-5, torch.float64: 1e-9}  #
 def batch(n=40, p=3, q=2, dtype=torch.float64):
     rng = np.random.default_rng(0)
     return [torch.tensor(rng.normal(size=(n, d)), dtype=dtype, requires_grad=True) for d in (p, q)]
+
+
+def at_fixed_scale(A):
+    """The same values, standardised and scaled back by constants, so no gradient changes scale."""
+    mean = A.mean(dim=0)
+    norm = (A - mean).norm()
+    return (A - mean) / norm * norm.detach() + mean
 
 
 def dense_loss(x, y, sigma_x, sigma_y):
@@ -40,9 +48,10 @@ def test_gradcheck(shape):
 def test_matches_dense_autograd(shape, sigmas):
     inputs = batch(*shape)
     used = [s or fasthsic.median_sigma(A.detach()) for s, A in zip(sigmas, inputs, strict=True)]
+    held = inputs if sigmas[0] else map(at_fixed_scale, inputs)
     found, expected = (
         (value, *torch.autograd.grad(-3 * value, inputs))
-        for value in (HSICLoss(*sigmas)(*inputs), dense_loss(*inputs, *used))
+        for value in (HSICLoss(*sigmas)(*inputs), dense_loss(*held, *used))
     )
     torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-14)
 
@@ -65,7 +74,8 @@ def dense_estimate(x, y, kernels, normalize, unbiased):
             K = (A[:, None] == A).double()
             K = K / K.sum(dim=0)
         else:
-            K = (A := A.double().flatten(1)) @ A.T
+            A = A.double().flatten(1)
+            K = (A := at_fixed_scale(A) if kernel == "gaussian" else A) @ A.T
             squares = K.diagonal() + K.diagonal()[:, None] - 2 * K
             if kernel == "gaussian":
                 K = torch.exp(-squares / 2 / fasthsic.median_sigma(A) ** 2)
@@ -166,6 +176,65 @@ def test_as_a_penalty_it_removes_a_nuisance():
     assert abs(weight) < 0.2
 
 
+@pytest.mark.parametrize("normalize", [False, True])
+def test_training_at_the_default_bandwidth_does_not_shrink_a_representation(normalize):
+    inputs = batch(128, 8, dtype=torch.float32)[0].detach()
+    weights, nuisance = torch.eye(8, requires_grad=True), inputs[:, :2]
+    loss, optimiser = (
+        HSICLoss(normalize=normalize),
+        torch.optim.SGD([weights], 0.5 if normalize else 20),
+    )
+    before = loss(inputs, nuisance)
+    for _ in range(300):
+        optimiser.zero_grad()
+        loss(inputs @ weights, nuisance).backward()
+        optimiser.step()
+    assert loss(inputs @ weights, nuisance) < before / 4
+    assert 0.95 < (inputs @ weights).std() / inputs.std() < 1.2
+
+
+@pytest.mark.parametrize("overflow", [torch.inf, torch.nan])
+def test_a_grad_scaler_skips_a_step_that_overflowed(overflow):
+    x, y = (A.detach() for A in batch(dtype=torch.float32))
+    weights = torch.ones(3, requires_grad=True)
+    optimiser, scaler = torch.optim.SGD([weights], 1), torch.amp.GradScaler("cpu", 1024)
+    for added, is_skipped in ((overflow, True), (0, False)):
+        optimiser.zero_grad()
+        value = HSICLoss()(x * weights + added, y)
+        scaler.scale(value).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        assert value.isnan() == (weights == 1).all() == is_skipped
+    assert scaler.get_scale() == 512
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda loss, inputs: make_fx(loss)(*inputs),
+        lambda loss, inputs: make_fx(loss, tracing_mode="symbolic")(*inputs),
+        lambda loss, inputs: torch.export.export(loss, inputs).module(),
+        lambda loss, inputs: torch.jit.trace(loss, inputs, check_trace=False),
+    ],
+)
+def test_a_trace_follows_its_arguments(trace):
+    (x, y), loss = batch(), HSICLoss(normalize=True)
+    traced, other = trace(loss, (x, y)), (y + x[:, :2] ** 2).detach().requires_grad_()
+    found, expected = (
+        (value, *torch.autograd.grad(value, (x, other)))
+        for value in (traced(x, other), loss(x, other))
+    )
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_a_trace_without_gradients_does_not_pass_for_one_with_them():
+    x, y = batch()
+    traced = make_fx(HSICLoss())(x.detach(), y.detach())
+    with pytest.raises(RuntimeError, match="traced without a gradient for x"):
+        traced(x, y).backward()
+
+
 class Elsewhere(torch.Tensor):
     """Stands for a tensor on an accelerator: its data is out of reach until copied to the CPU."""
 
@@ -207,7 +276,9 @@ def test_inside_a_compiled_function():
         return HSICLoss(1.0, 1.0)(x.tanh(), y) * 2
 
     x, y = batch()
-    found, expected = (f(x, y) for f in (torch.compile(step, backend="eager"), step))
+    found, expected = (
+        f(x, y) for f in (torch.compile(step, backend="aot_eager", fullgraph=True), step)
+    )
     torch.testing.assert_close(torch.autograd.grad(found, x), torch.autograd.grad(expected, x))
 
 
@@ -231,8 +302,6 @@ def test_both_thread_pools_work_in_either_import_order(imports):
 @pytest.mark.parametrize("sigmas", [(1.0, 1.0), (None, None)])
 def test_bad_input_is_named(sigmas):
     (x, y), loss = batch(), HSICLoss(*sigmas)
-    with pytest.raises(ValueError, match=r"y has NaN .* row 3, column 0"):
-        loss(x, y.index_fill(0, torch.tensor(3), torch.nan))
     with pytest.raises(ValueError, match="x has 40, y has 39"):
         loss(x, y[1:])
     for rows in (0, 1):
@@ -252,3 +321,5 @@ def test_bad_input_is_named(sigmas):
         HSICLoss(*sigmas, unbiased=True)(x[:3], y[:3])
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.grad(loss(x, y), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="x has a tangent, but HSICLoss has no forward mode"):
+        torch.func.jvp(loss, (x, y), (x, y))

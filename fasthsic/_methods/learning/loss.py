@@ -26,6 +26,25 @@ def _estimator(normalize: bool, unbiased: bool) -> Estimator:
     return Estimator(check_flag(normalize, "normalize"), check_flag(unbiased, "unbiased"))
 
 
+def _keep_scale(gradient: Gradient, rows: np.ndarray) -> None:
+    """Take from the gradient g, in place, its part along the centred rows c: c <g, c> / <c, c>.
+
+    A default bandwidth follows the rows' scale, so the value does not change along c. The gradient
+    at a constant bandwidth says that it does, and each step would shrink the rows.
+    """
+    if gradient is None:
+        return
+    rows = rows.reshape(gradient.shape)
+    centred = np.subtract(rows, rows[0], dtype=np.result_type(rows, gradient))
+    centred -= np.einsum("ij->j", centred) / len(rows)
+    # Not BLAS's dot, whose rounding depends on its threads.
+    if not 1e-20 < (norm := np.einsum("ij,ij", centred, centred)) < 1e20:
+        centred /= np.abs(centred).max() or 1  # so that no square overflows or vanishes
+        norm = np.einsum("ij,ij", centred, centred) or 1
+    centred *= np.einsum("ij,ij", gradient, centred) / norm
+    gradient -= centred
+
+
 @serial_blas
 def hsic_loss(
     X: ArrayLike,
@@ -41,7 +60,7 @@ def hsic_loss(
 ) -> tuple[float, np.ndarray]:
     """``hsic(X, residual)`` and its gradient in the residual, in memory linear in n.
 
-    With Gaussian L, the gradient in row i is
+    With Gaussian L, the gradient in row i at a given bandwidth is
     ``2 / ((n - 1) sigma_residual)^2 * sum_j (HKH)[i, j] L[i, j] (residual[j] - residual[i])``.
 
     Parameters
@@ -51,8 +70,9 @@ def hsic_loss(
     residual : array_like of shape (n,) or (n, columns)
         Numbers.
     sigma_x, sigma_residual : float, optional
-        Bandwidths; the default is `median_sigma`. They count as constants in the gradient, so
-        give `sigma_residual` when an optimiser compares values between calls.
+        Bandwidths; the default is `median_sigma`. With the default the value ignores the residual's
+        scale, and the gradient loses its part along the centred residual. It is the value's exact
+        derivative only with a given `sigma_residual`, so give one to a line search.
     kernel_x : str
         Any kernel of `hsic`.
     kernel_residual : {"gaussian", "linear"}
@@ -98,6 +118,8 @@ def hsic_loss(
     sides = LossKernel(fixed, n_basis), LossKernel(moving)
     value, _, found = hsic_and_gradients(*sides, estimator=estimator)
     gradient = np.asarray(found, np.float64)
+    if sigma_residual is None and kernel_residual == "gaussian":
+        _keep_scale(gradient, r.numbers)
     return value, gradient[:, 0] if len(np.shape(residual)) == 1 else gradient
 
 
@@ -128,8 +150,18 @@ def two_sided_loss(
 
     Class labels do not move.
     """
+    moves = move_x and options.kernels[0] != "delta", move_y and options.kernels[1] != "delta"
+    loss = _at_constant_bandwidths(x, y, options, moves)
+    for k, rows in enumerate((x, y)):
+        if options.sigmas[k] is None and options.kernels[k] == "gaussian":
+            _keep_scale(loss[1:][k], rows)
+    return loss
+
+
+def _at_constant_bandwidths(
+    x: np.ndarray, y: np.ndarray, options: LossOptions, moves: tuple[bool, bool]
+) -> Loss:
     sigmas, names, estimator = options.sigmas, options.kernels, Estimator(*options[2:])
-    moves = move_x and names[0] != "delta", move_y and names[1] != "delta"
     if names == ("gaussian", "gaussian") and (
         found := small_batch_gradients(x, y, sigmas, moves, estimator)
     ):
