@@ -1,10 +1,11 @@
 """Tables in text, as spreadsheets, R and pandas save them."""
 
 import csv
+import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 MOST_TITLE_ROWS = 50  # more than any preamble, and soon searched if the target is misnamed
 SPARE_COLUMNS = 2  # beyond the header's: for R's row names, and after a final delimiter
-MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "<NA>", "n/a", "?"}
+OWN_MISSING_MARKS = ["?", "."]  # beside pandas': those of Weka, and of SAS and Stata
 LOGICAL = {"false": 0.0, "true": 1.0}
 # What pandas and readr call a nameless column, when a file has been read and saved again.
 NAMELESS = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")
@@ -29,6 +30,7 @@ NO_MARK = "\a"  # as pandas' decimal mark, it leaves every number with a real on
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
 WHOLE = re.compile(r"[-+]?\d+")
 LEAST_ROWS_TO_SEE_COUNTING = 8  # whole numbers rise by chance in 1 of 8! orders
+TOTALS_TOLERANCE = 0.01  # a sheet adds up its numbers before it rounds them
 
 
 def _are_numbers(cells: np.ndarray) -> np.ndarray:
@@ -36,13 +38,22 @@ def _are_numbers(cells: np.ndarray) -> np.ndarray:
 
 
 def _decimal_mark(rows: Iterable[list[str]], delimiter: str) -> str:
-    """The first that cannot mark thousands. Without one, a point in semicolons is not trusted."""
+    """The first that cannot mark thousands. Without one, a point is trusted only in commas."""
     for row in rows:
         for cell in map(str.strip, row[1:]):  # the first may be a row's name
             marks = set(cell) & {".", ","}
             if marks and NUMBER.fullmatch(cell) and not THOUSANDS.fullmatch(cell):
                 return marks.pop()
-    return NO_MARK if delimiter == ";" else "."
+    return "." if delimiter == "," else NO_MARK
+
+
+def _missing_marks(cells: Iterable[str]) -> set[str]:
+    """Those of the cells that pandas would read as missing."""
+    pandas, texts, column = require("pandas", "pandas"), list(cells), io.StringIO()
+    csv.writer(column, quoting=csv.QUOTE_ALL).writerows(zip(["cell", *texts]))
+    column.seek(0)
+    read = pandas.read_csv(column, dtype=str, na_values=OWN_MISSING_MARKS, skip_blank_lines=False)
+    return set(compress(texts, read["cell"].isna()))
 
 
 def _counts_rows(column: np.ndarray, is_first: bool) -> bool:
@@ -62,16 +73,17 @@ class Sheet:
         self.delimiter, self.header, self.header_line, self.mark = self._find_header()
         self.lines = np.empty(0, np.intp)  # of the rows that are not blank
         self.filled = np.empty((0, 0), bool)  # (columns, those rows): the cells that are not
+        self.missing: set[str] = set()  # the marks for a missing value that occur
         # For each of "." and ",": a cell with it that cannot mark thousands, and one that could.
         self.decimal: dict[str, str] = {}
         self.doubtful: dict[str, str] = {}
-        self.point_beside_whole: str | None = None  # a doubtful point, in a file of semicolons
+        self.point_beside_whole: str | None = None  # a doubtful point, in semicolons or tabs
 
     def _refuse(self, problem: str) -> NoReturn:
         raise ValueError(f"{self.path}: {problem}")
 
     def _refuse_cell(self, row: int, column: int, cell: str, remedy: str = "") -> NoReturn:
-        found = "a missing value" if cell in MISSING else "not a finite number"
+        found = "a missing value" if cell in self.missing else "not a finite number"
         where = f"line {self.lines[row]}, column {self.header[column]!r}"
         self._refuse(f"{cell!r} in {where}, is {found}{remedy}")
 
@@ -140,6 +152,7 @@ class Sheet:
             if column.dtype.kind not in "iuf":
                 columns[k] = np.array([str(cell).strip() for cell in column], object)
                 columns[k][empty[:, k]] = ""
+        self.missing = _missing_marks({""}.union(*(c for c in columns if c.dtype == object)))
         self.filled = np.array([c != "" if c.dtype == object else c == c for c in columns])
         rows = np.flatnonzero(self.filled.any(axis=0))
         if not len(rows):
@@ -190,8 +203,8 @@ class Sheet:
                 self._refuse_cell(int(filled.argmin()), column, "")
             return cells
         distinct = set(cells)
-        if distinct & MISSING:
-            row = [cell in MISSING for cell in cells].index(True)
+        if distinct & self.missing:
+            row = [cell in self.missing for cell in cells].index(True)
             self._refuse_cell(row, column, cells[row])
         if all(cell.lower() in LOGICAL for cell in distinct):
             return np.array([LOGICAL[cell.lower()] for cell in cells])
@@ -221,7 +234,7 @@ class Sheet:
             elif rows:
                 where = f"{cells[rows[0]]!r} in line {self.lines[rows[0]]}"
                 self.doubtful.setdefault(mark, where)
-                if mark == "." and self.delimiter == ";" and len(rows) < len(cells):
+                if mark == "." and self.delimiter != "," and len(rows) < len(cells):
                     self.point_beside_whole = self.point_beside_whole or where
 
     def _refuse_doubtful_marks(self, has_parsed_decimals: bool) -> None:
@@ -254,6 +267,20 @@ class Sheet:
                     "it out, or row_names=False if it is a feature"
                 )
 
+    def _refuse_totals(self, columns: list[np.ndarray]) -> None:
+        """A first or last row that, in most columns of numbers, is the sum of the other rows."""
+        numbers = np.array([column for column in columns if column.dtype != object], float)
+        if len(numbers) < 2 or len(self.lines) < LEAST_ROWS_TO_SEE_COUNTING:
+            return
+        for row, others in ((-1, numbers[:, :-1]), (0, numbers[:, 1:])):
+            is_sum = np.isclose(numbers[:, row], others.sum(axis=1), TOTALS_TOLERANCE, 0)
+            telling = np.count_nonzero(others, axis=1) > 1
+            if (is_sum & telling).sum() > max(1, telling.sum() / 2):
+                self._refuse(
+                    f"line {self.lines[row]} could be a sample or a row of totals, since it holds "
+                    "the sums of the other rows; save the file without totals"
+                )
+
     def _refuse_misspelt_classes(self, labels: np.ndarray) -> None:
         spellings: dict[str, str] = {}
         for line, label in zip(self.lines, map(str, labels), strict=True):
@@ -276,6 +303,7 @@ class Sheet:
         }
         parsed = (columns[column] for column in features if columns[column].dtype == float)
         self._refuse_doubtful_marks(any((numbers % 1).any() for numbers in parsed))
+        self._refuse_totals(list(features.values()))
         outputs = [features.pop(self.header.index(name)) for name in self.outputs]
         for output in outputs:
             if output.dtype == object:

@@ -1,5 +1,7 @@
 """Files as spreadsheets, R, pandas and MATLAB save them give a clean file's data, or an error."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars
@@ -104,7 +106,7 @@ REFUSED = {
     r"'1,25' in line 6, beside": with_cell("a", "1,25"),
     r"'1,234' in line 3 could mark decimals or thousands": "class;a\n1;999\n0;1,234\n1;5\n",
     r"'1.577' in line 3, beside whole numbers, could": "class;a\n1;987\n0;1.577\n1;5\n",
-    r"'\?' in line 3, column 'class', is a missing": "class,a\nill,1\n?,5\nwell,2\n",
+    r"'2.340' in line 2, beside whole numbers, could": "class\ta\n1\t2.340\n0\t987\n",
     r"'n/a' in line 3, column 'class', is a missing": "class,a\n1,1\nn/a,5\n",
     r"'1_1' in line 6, column 'a', is not a finite": with_cell("a", "1_1"),
     r"line 22, saw 9": CLEAN + "1,2,3,4,5,6,7,8,9\n",
@@ -130,6 +132,31 @@ def test_errors_name_the_cause(load, message):
         load(REFUSED[message])
 
 
+@pytest.mark.parametrize("mark", ["?", ".", "null", "None", "#NA", "-nan", "1.#IND"])
+def test_a_mark_for_a_missing_class_is_no_class(load, mark):
+    with pytest.raises(
+        ValueError, match=f"'{re.escape(mark)}' in line 3, column 'class', is a miss"
+    ):
+        load(f"class,a\nill,1\n{mark} ,5\nwell,2\n")
+
+
+@pytest.mark.parametrize(("place", "line"), [(0, 2), (20, 22)])
+@pytest.mark.parametrize("classes", [FRAME["class"], np.where(FRAME["a"] > 0, "ill", "well")])
+def test_a_row_of_totals_is_no_sample(load, classes, place, line):
+    frame = FRAME.assign(**{"class": classes}).set_axis(IDS)
+    totals = frame.sum(numeric_only=True).to_frame("Summe").T
+    totals["class"] = totals.get("class", "all")
+    text = pd.concat([frame[:place], totals, frame[place:]]).to_csv(float_format="%.3f")
+    with pytest.raises(ValueError, match=f"line {line} could be a sample or a row of totals"):
+        load(text)
+
+
+def test_rows_that_only_look_like_totals(load):
+    twins = pd.DataFrame(np.outer(np.arange(10) % 9 == 0, [1, 2, 3, 4]))  # and zeros between
+    assert load(twins.set_axis(FRAME.columns, axis=1).to_csv(index=False)).X_in.shape == (3, 10)
+    assert load(with_cell("a", FRAME["a"][:19].sum(), 19)).X_in.shape == (3, 20)
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_are_refused(load, encoding):
     with pytest.raises(ValueError, match="not UTF-8"):
@@ -137,10 +164,10 @@ def test_other_encodings_are_refused(load, encoding):
 
 
 def test_text_labels_logicals_and_text_features(load):
-    frame = FRAME.assign(c=FRAME["c"] > 0, **{"class": np.where(FRAME["a"] > 0, "None", "ill ")})
+    frame = FRAME.assign(c=FRAME["c"] > 0, **{"class": np.where(FRAME["a"] > 0, "no", "ill ")})
     model = load(frame.to_csv(index=False))
     assert_equal(model.X_in[2], 1.0 * frame["c"].to_numpy())
-    assert set(model.Y_in[0]) == {"None", "ill"}
+    assert set(model.Y_in[0]) == {"no", "ill"}
     assert model.classification(1) and model.get_features() == ["a"]
     model = load(frame.round().assign(c=frame["class"].str.upper()).to_csv(index=False))
     with pytest.raises(ValueError, match=r"column 'c' .* holds text .* discrete_x=True"):
@@ -160,6 +187,7 @@ def test_a_decimal_mark_is_found_however_late_it_comes(load, whole_rows, mark):
 def test_numbers_that_only_look_doubtful(load):
     assert_equal(load("class;a\n1;1.577\n0;2.340\n").X_in, [[1.577, 2.34]])
     assert_equal(load("class;a;b\n1;1.577;0.5\n0;987;2\n").X_in[0], [1.577, 987])
+    assert_equal(load("class\ta\n1\t1.577\n0\t987\n0\t2.5\n").X_in, [[1.577, 987, 2.5]])
     assert_equal(load("class,a\n1,1.577\n0,987\n").X_in, [[1.577, 987]])
 
 
