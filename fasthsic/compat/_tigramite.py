@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class TigramiteTest:
 
     A series that the data frame's `data_type` marks as discrete is class labels, and a variable
     may have several components. Where labels leave no rows to compare, there is a warning and the
-    link is kept.
+    link is kept. The search's `pc_alpha` must be one number.
 
     The measure, by which PCMCI ranks parents, is the correlation r that would be as significant
     in T normal rows: ``-T log(1 - r^2)`` is the chi-square of one degree of freedom with the
@@ -90,3 +90,10 @@ class TigramiteTest:
     ) -> float:
         """The p-value from which `get_dependence_measure` made this value, in T rows."""
         return math.erfc(math.sqrt(-T * math.log1p(-(value**2)) / 2)) if value < 1 else 0.0
+
+    def get_model_selection_criterion(self, j: int, parents: list, tau_max: int = 0) -> NoReturn:
+        """tigramite asks for this to choose among several values of `pc_alpha`."""
+        raise NotImplementedError(
+            "pc_alpha must be one number, such as 0.05. With None or a list, tigramite chooses it "
+            "by how well a model predicts each series, and TigramiteTest has no such model"
+        )

@@ -86,3 +86,9 @@ def test_it_is_a_test_of_tigramite_that_can_be_copied():
         assert other.mask_type == "y"
     with pytest.raises(TypeError, match="knn"):
         TigramiteTest(knn=5)
+
+
+@pytest.mark.parametrize("run", [PCMCI.run_pcmci, PCMCI.run_pcmciplus])
+def test_a_search_for_pc_alpha_says_what_to_pass(series, run):
+    with pytest.raises(NotImplementedError, match="pc_alpha must be one number"):
+        run(PCMCI(DataFrame(series[:100]), TigramiteTest()), tau_max=1, pc_alpha=None)
