@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,14 +121,21 @@ def _in_graph(value: object) -> "Delayed":
     return delayed([value], traverse=False)[0]
 
 
-def _call(function: Callable[..., Result], *arguments: object) -> Result:
-    return function(*arguments)
-
-
 def _tasks(shared: object, calls: Sequence[tuple]) -> list["Delayed"]:
     from dask import delayed
 
-    return [delayed(_call)(shared, *call) for call in calls]
+    version = resolve_name("fasthsic:__version__")
+
+    # A local function travels as code, so this check also runs where fasthsic is older.
+    def run_fasthsic(function: Callable[..., object], *arguments: object) -> object:
+        if (found := resolve_name("fasthsic:__version__")) != version:
+            raise RuntimeError(
+                f"a Dask worker has fasthsic {found}, but the client has {version}; install the "
+                "same version on both, and restart the workers"
+            )
+        return function(*arguments)
+
+    return [delayed(run_fasthsic)(shared, *call) for call in calls]
 
 
 def _compute_locally(tasks: list["Delayed"], report: Callable[[int], object]) -> list[Any]:
@@ -136,4 +144,5 @@ def _compute_locally(tasks: list["Delayed"], report: Callable[[int], object]) ->
 
     index_of = {task.key: index for index, task in enumerate(tasks)}
     callback = Callback(posttask=lambda key, *_: key in index_of and report(index_of[key]))
-    return list(dask.compute(*tasks, callbacks=[callback._callback]))
+    # Callbacks that are given replace the user's, such as a ProgressBar.
+    return list(dask.compute(*tasks, callbacks=[*Callback.active, callback._callback]))

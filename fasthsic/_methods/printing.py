@@ -13,6 +13,11 @@ def formatted(numbers: np.ndarray, form: str) -> list[str]:
     return [format(number, form) for number in numbers.tolist()]
 
 
+def visible(value: object) -> str:
+    """Its text, with an escape for each character that a terminal would obey or hide."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
 def table(title: str, columns: Mapping[str, Sequence[object]], text: Collection[str]) -> str:
     """The `text` columns go to the left and the others to the right. Without rows, the title alone.
 
@@ -20,7 +25,7 @@ def table(title: str, columns: Mapping[str, Sequence[object]], text: Collection[
     """
     cells = []
     for heading, values in columns.items():
-        texts, align = [heading, *map(str, values)], str.ljust if heading in text else str.rjust
+        texts, align = [heading, *map(visible, values)], str.ljust if heading in text else str.rjust
         width = max(map(len, texts))
         cells.append([align(cell, width) for cell in texts])
     lines = ["  ".join(row).rstrip() for row in zip(*cells, strict=True)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._methods.printing import visible
 from fasthsic.compat._writing import FilePath, write_csv
 
 NEIGHBORS_IN_TABLE = 5  # as in pyHSICLasso's dump
@@ -37,8 +38,10 @@ class Ranking:
         rows = [["Order", "Feature", "Score", "Nearest features (NHSIC)"]]
         for rank, (feature, score, neighbors) in enumerate(self.entries, 1):
             nearest = neighbors[:NEIGHBORS_IN_TABLE]
-            related = ", ".join(f"{self.names[k]!s:<12} ({value:.3f})" for k, value in nearest)
-            rows.append([str(rank), f"{self.names[feature]!s:<12}", f"{score:.3f}", related])
+            related = ", ".join(
+                f"{visible(self.names[k]):<12} ({value:.3f})" for k, value in nearest
+            )
+            rows.append([str(rank), f"{visible(self.names[feature]):<12}", f"{score:.3f}", related])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
         return "\n".join([" HSIC Lasso ".center(len(lines[0]), "="), *lines])

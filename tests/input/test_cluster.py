@@ -13,6 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 from distributed.comm import tcp
 
+import fasthsic
 from fasthsic import hsic_lasso, hsic_screen
 from fasthsic._input.dask_tasks import _Parcel
 from fasthsic._input.opening import open_source
@@ -71,6 +72,13 @@ def test_workers_do_not_oversubscribe(client):
     source = open_source(da.ones((10, 40), chunks=10))
     threads = source.map(lambda block, places, count=runtime.max_threads: count(), np.arange(40))
     assert threads == [1] * 4
+
+
+def test_workers_of_another_version_are_refused(client, monkeypatch):
+    message = f"worker has fasthsic {fasthsic.__version__}, but the client has 9.9"
+    monkeypatch.setattr(fasthsic, "__version__", "9.9")
+    with pytest.raises(RuntimeError, match=message):
+        hsic_lasso(da.ones((N, 4)), np.linspace(0, 1, N), 1)
 
 
 def test_a_fit_inside_a_task_on_every_thread_of_the_cluster(client):

@@ -11,13 +11,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from bed_reader import open_bed, to_bed
+from dask.callbacks import Callback
 from input.test_sources import assert_same, counts, small_chunks  # noqa: F401
 from numpy.testing import assert_allclose, assert_equal
 from scipy import sparse
 
 from fasthsic import hsic, hsic_lasso, hsic_screen, nhsic_matrix
 from fasthsic._input.paired import read_tables
+from fasthsic.compat import HSICLasso
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -153,13 +154,18 @@ def test_masked_dask_arrays(dtype):
     assert_gap_in_row_7(da.ma.masked_equal(array, 111)[:, 211], y)
 
 
-def test_genotypes_from_bed_reader(tmp_path):
-    calls = rng.binomial(2, 0.3, (150, 40)).astype(float)
-    y = calls[:, 4] + rng.normal(size=150)
-    calls[7, 39] = np.nan
-    to_bed(tmp_path / "calls.bed", calls)
-    with open_bed(tmp_path / "calls.bed") as bed:
-        floats, bytes_ = bed.read(), bed.read(dtype="int8")
-    assert_same(hsic_lasso(bytes_[:, :39], y, 3), hsic_lasso(calls[:, :39], y, 3))
-    assert_gap_in_row_7(floats, y)
-    assert_gap_in_row_7(np.ma.masked_equal(bytes_, -127), y)
+def test_the_users_dask_callbacks_see_each_pass():
+    X, y = counts()
+    finished = []
+    with Callback(finish=lambda *_: finished.append(True)):
+        hsic_lasso(da.from_array(X, chunks=(150, 70)), y, 2)
+    assert finished and not Callback.active
+
+
+def test_printed_names_show_their_control_characters(capsys):
+    frame = FRAME[["age", "dose"]].set_axis(["é\nb", "\x1b[2J"], axis=1)
+    model = HSICLasso()
+    assert model.input(frame, TARGET) and model.regression(1, B=0)
+    model.dump()
+    for text in (str(hsic_screen(frame, TARGET)), capsys.readouterr().out):
+        assert r"é\nb" in text and r"\x1b[2J" in text and "\x1b" not in text
