@@ -20,7 +20,7 @@ from fasthsic._methods.stagewise.interactions import hsic_interactions
 from fasthsic._methods.stagewise.results import HSICInteractionsResult, HSICSelectResult
 from fasthsic._methods.stagewise.select import hsic_select
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CausalDirectionResult",
