@@ -16,6 +16,8 @@ NEARER = 1 / 20
 # detail a third as large. At this ratio each Gaussian kernel is the ninth power of the one before.
 RUNGS = (3.0, 1.0, 1 / 3, 1 / 9, 1 / 27)
 WIDE, BASE = 0, 1
+# In several columns the ladder goes on for as long as rows have neighbours, as in tight clusters.
+ALL_RUNGS = (*RUNGS, 1 / 81, 1 / 243, 1 / 729, 1 / 2187)
 
 
 def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:

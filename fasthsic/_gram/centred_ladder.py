@@ -1,17 +1,19 @@
 """What centred_pair.py gives for one pair of kernels, for every pair of rungs of two ladders.
 
-A long single column is pooled into a few points. The kernel of the pooled column is a kernel like
-any other, with exact sums, so its test is as valid, and it costs little more than a table.
+A long variable is pooled into a few points. The kernel of the pooled rows is a kernel like any
+other, with exact sums, so its test is as valid, and it costs little more than a table. In many
+columns the points are far from their rows; then the two wide rungs are factors.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fasthsic._gram import routes
-from fasthsic._gram.bandwidths import BASE, RUNGS
+from fasthsic._gram.bandwidths import ALL_RUNGS, BASE, RUNGS
 from fasthsic._gram.centred_pair import (
     MOST_SAMPLE_ROWS,
     Centred,
@@ -20,7 +22,8 @@ from fasthsic._gram.centred_pair import (
     Summary,
     held_by_samples,
 )
-from fasthsic._gram.kernel import KINDS, AnyFactor, Kernel
+from fasthsic._gram.kernel import AnyFactor, Kernel
+from fasthsic._gram.pooling import pool_rows
 from fasthsic._gram.terms import (
     FIRST,
     NOISE,
@@ -43,6 +46,7 @@ from fasthsic._native.tiles.small_matrices import SmallMatrix
 # A rung repeats the one before if the mean entry of its kernel has moved by under this share of
 # its distance from 0 or 1, as on data with a few values. On continuous data it falls to a third.
 LEAST_CHANGE = 0.05
+SAMPLE_ROWS = 128  # whose pairs tell how far down a ladder goes
 
 
 class Pooled(NamedTuple):
@@ -52,6 +56,7 @@ class Pooled(NamedTuple):
     counts: np.ndarray  # (points,)
     gram: Gram  # of the points, with no bandwidth yet
     merged: bool  # whether some point holds different values
+    suffices: bool = True  # for the wide rungs too
 
 
 @dataclass(slots=True)
@@ -59,23 +64,29 @@ class CentredLadder:
     """The rungs of one variable that are worth testing."""
 
     kernel: Kernel  # at BASE
-    rungs: list[int]  # indices into RUNGS. A variable that does not climb has only BASE.
+    rungs: list[int]  # indices into ALL_RUNGS. A variable that does not climb has only BASE.
+    means: list[float]  # of each one's kernel, between different rows
     matrices: list[SmallMatrix]
     powers: np.ndarray  # (rungs, 4)
     points: Pooled | None = None
-    sampled: list[Centred] | None = None  # each rung, where the matrices are of a sample of rows
+    sampled: Sequence[Centred] = ()  # the first rungs, whose matrices are of a sample of rows
     leading: np.ndarray | None = None  # (rungs, LEADING), once they are found
 
     def centred(self, place: int) -> Centred:
-        if self.sampled:
+        if place < len(self.sampled):
             result = self.sampled[place]
         else:
-            kernel = self.kernel.widened(RUNGS[self.rungs[place]])
+            kernel = self.kernel.widened(ALL_RUNGS[self.rungs[place]])
             result = Centred(
                 kernel, Powers._make(self.powers[place].tolist()), self.matrices[place]
             )
         result.leading = None if self.leading is None else self.leading[place].tolist()
         return result
+
+    def merged_points(self, place: int) -> int:
+        """How many points hold this rung, if they only approximate its rows; else 0."""
+        is_merged = self.points and self.points.merged and place >= len(self.sampled)
+        return len(self.points.counts) if self.points and is_merged else 0
 
 
 class CentredLadders(NamedTuple):
@@ -90,58 +101,80 @@ class CentredLadders(NamedTuple):
         x.leading, y.leading = found[: len(x.rungs)], found[len(x.rungs) :]
         for sampled, values in ((x.sampled, x.leading), (y.sampled, y.leading)):
             if sampled:
-                values *= [[centred.matrix_scale] for centred in sampled]
+                values[: len(sampled)] *= [[centred.matrix_scale] for centred in sampled]
         return found
 
     def pair(self, a: int, b: int) -> CentredPair:
         """That of one entry of `products`. It cannot be permuted.
 
-        Pooling gives only the shape of a matrix: its norm and the product are worked out anew.
+        For one column pooling gives only the shape of a matrix: its norm and the product are worked
+        out anew. For several that would take a pass over all pairs, so the points stand in.
         """
         x, y = self.x.centred(a), self.y.centred(b)
-        merged = [bool(side.points and side.points.merged) for side in (self.x, self.y)]
+        merged = self.x.merged_points(a), self.y.merged_points(b)
+        leaves = max(
+            count * (side.kernel.columns > 1) for count, side in zip(merged, (x, y), strict=True)
+        )
         product = self.products.item(a, b)
-        if any(merged):
+        if any(merged) and not leaves:
             plan = routes.choose((x.kernel, y.kernel), routes.SUMS_OF_TEST)
             terms = terms_of(x.kernel, y.kernel, plan)
             product = terms.u_centred(FIRST, SECOND)
             x = x.with_squares(terms.u_centred(FIRST, FIRST)) if merged[0] else x
             y = y.with_squares(terms.u_centred(SECOND, SECOND)) if merged[1] else y
-        n_basis = max(x.kernel.n_basis or 0, y.kernel.n_basis or 0) or None
+        n_basis = max(x.kernel.n_basis or 0, y.kernel.n_basis or 0, leaves) or None
         return CentredPair(product, x, y, n_basis)
 
 
 class Variable(NamedTuple):
     kernel: Kernel
-    climbs: bool  # whether it has a ladder, or only its own kernel
+    multiples: tuple[float, ...]  # of its bandwidth: the first of ALL_RUNGS, or 1 alone
+
+    @classmethod
+    def of(cls, kernel: Kernel, climbs: bool) -> "Variable":
+        return cls(kernel, ALL_RUNGS[: _depth(kernel)] if climbs else (1.0,))
 
     @property
-    def multiples(self) -> tuple[float, ...]:
-        return RUNGS if self.climbs else (1.0,)
+    def climbs(self) -> bool:
+        return len(self.multiples) > 1
 
-    def sampled(self, places: list[int], centred: list[Centred]) -> CentredLadder:
+    def sampled(
+        self, places: list[int], means: list[float], centred: list[Centred]
+    ) -> CentredLadder:
         matrices, powers = [c.matrix for c in centred], np.array([c.powers for c in centred])
-        return CentredLadder(
-            self.kernel, places if self.climbs else [BASE], matrices, powers, None, centred
+        rungs, means = places if self.climbs else [BASE], [means[k] for k in places]
+        return CentredLadder(self.kernel, rungs, means, matrices, powers, None, centred)
+
+
+def _depth(kernel: Kernel) -> int:
+    """How many rungs to work out. Of several long columns, those that a sample leaves in doubt."""
+    if kernel.columns == 1 or kernel.n <= routes.TEST.most_rows_whole:
+        return len(RUNGS)
+    sample, means = kernel.gram.take(kernel.scrambled_order()[:SAMPLE_ROWS]), []
+    for multiple in ALL_RUNGS:
+        gram = sample.with_bandwidth(kernel.width * multiple)
+        means.append(
+            ((gram.against(gram).mean() + gram.shift) * SAMPLE_ROWS - 1) / (SAMPLE_ROWS - 1)
         )
+        if means[-1] < _least_mean(kernel.n) / 3:  # five close pairs, where 16 are needed
+            return max(len(means) - 1, BASE + 1)
+    return useful_rungs(means, kernel.n)[-1] + 1
 
 
 def centre_ladders(x: Variable, y: Variable, n_basis: int | None = None) -> CentredLadders:
     """For variables that are not constant, of which at least one climbs."""
-    route = routes.choose_for_ladder((x.kernel, y.kernel), n_basis)
+    pools = [None if n_basis else _pool(v.kernel) for v in (x, y)]
+    unpooled = [v.kernel for v, p in zip((x, y), pools, strict=True) if not (p and p.suffices)]
+    if not unpooled:
+        left, right = _held_whole([x, y], pools)
+        return CentredLadders(_through_table(left, right), left, right)
+    route = routes.choose(unpooled, routes.LADDER, n_basis).route
     if route is routes.Route.TILES:
         return _from_tiles(x, y)
-    if route is routes.Route.FACTORS:
-        return _from_factors(x, y, n_basis)
     if route is routes.Route.WHOLE:
         left, right = _held_whole([x, y], [None, None])
         return CentredLadders(small_batches.products(left.matrices, right.matrices), left, right)
-    rows, columns = _pool(x.kernel), _pool(y.kernel)
-    left, right = _held_whole([x, y], [rows, columns])
-    shape = len(rows.counts), len(columns.counts)
-    table = np.bincount(rows.labels * shape[1] + columns.labels, minlength=shape[0] * shape[1])
-    products = small_batches.products_through(left.matrices, right.matrices, table.reshape(shape))
-    return CentredLadders(products, left, right)
+    return _from_factors([x, y], pools, n_basis)
 
 
 def _least_mean(n: int) -> float:
@@ -162,23 +195,32 @@ def useful_rungs(means: list[float], n: int) -> list[int]:
     return kept
 
 
-def _pool(kernel: Kernel) -> Pooled:
-    if kernel.ordered is None:
-        labels, merged = kernel.codes, False
-        counts = np.bincount(labels).astype(np.float64)
-        values = np.arange(len(counts), dtype=np.float64)
-    else:
-        column, most = kernel.gram.rows[:, 0], routes.most_points(kernel.n)
-        labels, counts, values, merged = pool_column(column, kernel.ordered, kernel.width, most)
-    gram = Gram(KINDS[kernel.name], values[:, None], kernel.gram.table)
-    return Pooled(labels, counts, gram, merged)
+def _pool(kernel: Kernel) -> Pooled | None:
+    if not routes.can_be_pooled(kernel):
+        return None
+    rows, most = kernel.gram.rows, routes.most_points(kernel)
+    if kernel.name == "delta":
+        counts = np.bincount(labels := kernel.codes).astype(np.float64)
+        return Pooled(labels, counts, kernel.gram.on(np.arange(0.0, len(counts))[:, None]), False)
+    if kernel.ordered is not None:
+        labels, counts, values, merged = pool_column(rows[:, 0], kernel.ordered, kernel.width, most)
+        return Pooled(labels, counts, kernel.gram.on(values[:, None]), merged)
+    # The tree takes a code for a number, in steps of a mismatch; a point's mean one is rounded.
+    steps, codes = np.ones(kernel.columns), slice(kernel.columns - kernel.gram.label_count, None)
+    steps[codes] = math.sqrt(kernel.gram.mismatch)
+    labels, counts, centres = pool_rows(rows * steps, most)
+    centres /= steps
+    centres[:, codes] = centres[:, codes].round()
+    gaps = rows - centres[labels]
+    blur = float(np.minimum(np.square(gaps, out=gaps) @ (steps / kernel.width) ** 2, 1).mean())
+    return Pooled(labels, counts, kernel.gram.on(centres), blur > 0, routes.points_suffice(blur))
 
 
 def _held_whole(variables: list[Variable], pools: list[Pooled | None]) -> list[CentredLadder]:
     n = variables[0].kernel.n
     grams: list[Gram] = []
     counts: list[np.ndarray | None] = []
-    least_means, least = [], [-math.inf] * (BASE + 1) + [_least_mean(n)] * len(RUNGS)
+    least_means, least = [], [-math.inf] * (BASE + 1) + [_least_mean(n)] * len(ALL_RUNGS)
     for variable, points in zip(variables, pools, strict=True):
         gram, multiples = (points or variable.kernel).gram, variable.multiples
         grams += [gram.with_bandwidth(variable.kernel.width * multiple) for multiple in multiples]
@@ -190,10 +232,20 @@ def _held_whole(variables: list[Variable], pools: list[Pooled | None]) -> list[C
         stop = start + len(variable.multiples)
         places = useful_rungs(means[start:stop], n)
         kept, rungs = [start + k for k in places], places if variable.climbs else [BASE]
-        own = [matrices[k] for k in kept]
-        ladders.append(CentredLadder(variable.kernel, rungs, own, powers.take(kept, 0), points))
+        own = [means[k] for k in kept], [matrices[k] for k in kept], powers.take(kept, 0)
+        ladders.append(CentredLadder(variable.kernel, rungs, *own, points))
         start = stop
     return ladders
+
+
+def _through_table(x: CentredLadder, y: CentredLadder) -> np.ndarray:
+    """The products between the rungs that both hold on points."""
+    left, right = x.matrices[len(x.sampled) :], y.matrices[len(y.sampled) :]
+    if not (left and right and x.points and y.points):
+        return np.empty((len(left), len(right)))
+    shape = len(x.points.counts), len(y.points.counts)
+    table = np.bincount(x.points.labels * shape[1] + y.points.labels, minlength=shape[0] * shape[1])
+    return small_batches.products_through(left, right, table.reshape(shape))
 
 
 def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
@@ -202,15 +254,16 @@ def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
         x.kernel.n,
     )
     products, *sums = ladder_sums(*([rung.gram for rung in side] for side in sides))
-    summaries, kept = [], []
+    summaries, kept, means = [], [], []
     for side, (squares, rows) in zip(sides, sums, strict=True):
-        means = rows.sum(axis=1) / (n * (n - 1)) + [kernel.gram.shift for kernel in side]
-        kept.append(useful_rungs(means.tolist(), n))
+        means.append((rows.sum(axis=1) / (n * (n - 1)) + [k.gram.shift for k in side]).tolist())
+        kept.append(useful_rungs(means[-1], n))
         for k in kept[-1]:
             norm = u_centre(squares[k], rows[k], rows[k], NOISE * squares[k])
             summaries.append(Summary(side[k], norm, centred_diagonal(side[k], rows[k])))
     centred, split = held_by_samples(summaries), len(kept[0])
-    left, right = x.sampled(kept[0], centred[:split]), y.sampled(kept[1], centred[split:])
+    left = x.sampled(kept[0], means[0], centred[:split])
+    right = y.sampled(kept[1], means[1], centred[split:])
     table = u_centre_all(products, sums[0][1], sums[1][1])[kept[0]][:, kept[1]]
     return CentredLadders(np.ascontiguousarray(table), left, right)
 
@@ -220,9 +273,18 @@ class _Factored(NamedTuple):
     diagonal: np.ndarray  # of HKH
 
 
-def _factored(variable: Variable, n_basis: int | None) -> tuple[CentredLadder, list[_Factored]]:
+def _factored(
+    variable: Variable, points: Pooled | None, n_basis: int | None
+) -> tuple[CentredLadder, list[_Factored]]:
+    """Its ladder, and the factors of its first rungs. The others are on its points."""
     kernel = variable.kernel
-    rungs = routes.factor_rungs(kernel, n_basis) if variable.climbs else [kernel]
+    pooled = _held_whole([variable], [points])[0] if points else None
+    if pooled and points and points.suffices:
+        return pooled, []
+    rungs = [kernel]
+    if variable.climbs:
+        multiples = variable.multiples[: BASE + 1] if pooled else variable.multiples
+        rungs = [routes.factor_rung(kernel, multiple, n_basis) for multiple in multiples]
     factored = [
         _Factored(k.factor, factor_diagonal(k.factor)) for k in rungs if k.factor is not None
     ]
@@ -236,28 +298,37 @@ def _factored(variable: Variable, n_basis: int | None) -> tuple[CentredLadder, l
             for k, f in zip(places, factored, strict=True)
         ]
     )
-    return variable.sampled(places, centred), factored
+    ladder = variable.sampled(places, means, centred)
+    if pooled is None:
+        return ladder, factored
+    wide = slice(len(centred))
+    pooled.sampled, pooled.matrices[wide], pooled.powers[wide] = (
+        centred,
+        ladder.matrices,
+        ladder.powers,
+    )
+    return pooled, factored
 
 
 def _product(f: _Factored, g: _Factored) -> float:
     return u_centre_product(factor_product(f.factor, g.factor), f.diagonal, g.diagonal, f is g)
 
 
-def _from_factors(x: Variable, y: Variable, n_basis: int | None) -> CentredLadders:
-    pools = [n_basis is None and v.kernel.is_one_gaussian_column for v in (x, y)]
-    if pools == [False, True]:
-        swapped = _from_factors(y, x, n_basis)
-        return CentredLadders(swapped.products.T, swapped.y, swapped.x)
-    right, columns = _factored(y, n_basis)
-    if pools[0]:
-        points = _pool(x.kernel)
-        (left,) = _held_whole([x], [points])
-        sums = (_sums_between_points(points, k.kernel) for k in right.sampled or ())
-        table = np.array([small_batches.products_with_sums(left.matrices, s) for s in sums]).T
-    else:
-        left, rows = _factored(x, n_basis)
-        table = np.array([[_product(f, g) for g in columns] for f in rows])
-    return CentredLadders(table, left, right)
+def _from_factors(
+    variables: list[Variable], pools: list[Pooled | None], n_basis: int | None
+) -> CentredLadders:
+    (x, rows), (y, columns) = (
+        _factored(v, p, n_basis) for v, p in zip(variables, pools, strict=True)
+    )
+    table, a, b = np.empty((len(x.rungs), len(y.rungs))), len(rows), len(columns)
+    table[:a, :b] = np.reshape([_product(f, g) for f in rows for g in columns], (a, b))
+    table[a:, b:] = _through_table(x, y)
+    for pooled, factored, block in ((x, y, table[a:, :b].T), (y, x, table[:a, b:])):
+        if pooled.points and (matrices := pooled.matrices[len(pooled.sampled) :]):
+            for out, rung in zip(block, factored.sampled, strict=True):
+                sums = _sums_between_points(pooled.points, rung.kernel)
+                out[:] = small_batches.products_with_sums(matrices, sums)
+    return CentredLadders(table, x, y)
 
 
 def _sums_between_points(points: Pooled, kernel: Kernel) -> np.ndarray:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._gram.bandwidths import BASE, RUNGS, WIDE
 from fasthsic._gram.kernel import AnyFactor, Kernel
 from fasthsic._gram.nystrom import EXACT, exact_factor, factorize
 from fasthsic._gram.rows import distinct_rows
@@ -66,6 +65,9 @@ MEASURE = Job()
 # Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.
 TEST = Job(most_rows_whole=256, most_rows_on_tiles=50_000)
 RESAMPLED_TEST = TEST._replace(most_rows_on_tiles=20_000)  # which makes many passes
+# Up to here a ladder of several columns costs less on tiles than on points.
+MOST_ROWS_OF_UNPOOLED_COLUMNS = 8000
+LADDER = TEST._replace(least_rows_for_pivoting=MOST_ROWS_OF_UNPOOLED_COLUMNS + 1)
 # A rung that is not exact anyway may lose a little more, at no cost in power.
 LOOSE_RUNG = TEST._replace(tolerance=1e-3)
 SUMS_OF_TEST = TEST._replace(most_rows_whole=0)  # where no matrix is wanted
@@ -85,9 +87,11 @@ MOST_ROWS_UNPOOLED = 110
 # The points of a pooled column. With 63, one of a normal column spans an eighteenth of a deviation,
 # which widens the narrowest rung by a sixth. More cost little beside the rest on many rows.
 FEW_POINTS, MOST_ROWS_FOR_FEW_POINTS = 63, 2000
-# A kernel a third as wide needs many times the rank. So on factors there is at most one narrow
-# rung, and none if the base's factor loses this share of the trace.
-MOST_LOST_ABOVE_A_RUNG = 0.05
+# The points of several columns: two for the rows that the narrowest useful rung takes in.
+LEAVES = 1024
+# The blur is the mean of min(|row - its point| / bandwidth, 1)^2. It is 0.012 in three normal
+# columns, and 0.033 in four.
+MOST_BLUR = 0.02
 MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
 MOST_WHOLE_ENTRIES = 4 << 20  # that are held at once without a thought: 32 MB
 LEAST_ROWS_FOR_COLUMNS = 100  # with fewer, listing the squares of X'Y takes longer than a tile
@@ -204,39 +208,41 @@ def suits_columns(kernels: Sequence[Kernel], pairs: Sequence[tuple[int, int]]) -
 
 
 def can_be_pooled(kernel: Kernel) -> bool:
-    """Whether a few points can stand for its rows: those of one column, or a few classes."""
+    """Whether its rows are to be pooled into points for a ladder."""
+    route, n = _forced.get(), kernel.n
     if kernel.name == "delta":
-        return kernel.gram.table is not None and kernel.gram.table.size <= MOST_POINTS
-    return kernel.ordered is not None
+        is_possible = kernel.gram.table is not None and kernel.gram.table.size <= MOST_POINTS
+    else:
+        is_possible = kernel.name in ("gaussian", "laplacian")
+    if route:
+        return is_possible and route in (Route.TABLE, Route.FACTORS)
+    most = MOST_ROWS_UNPOOLED if kernel.columns == 1 else MOST_ROWS_OF_UNPOOLED_COLUMNS
+    return is_possible and n > most
 
 
-def most_points(n: int) -> int:
-    """For a pooled column of n rows."""
-    return FEW_POINTS if n <= MOST_ROWS_FOR_FEW_POINTS else MOST_POINTS
+def most_points(kernel: Kernel) -> int:
+    if kernel.columns > 1:
+        return LEAVES
+    return FEW_POINTS if kernel.n <= MOST_ROWS_FOR_FEW_POINTS else MOST_POINTS
 
 
-def choose_for_ladder(kernels: Sequence[Kernel], n_basis: int | None) -> Route:
-    """The route for all the rungs of two kernels. On factors, these two have theirs."""
+def points_suffice(blur: float) -> bool:
+    """Whether the points of several columns are to hold their wide rungs too."""
     route = _forced.get()
-    # A table is the form that factors take here.
-    is_long = route in (Route.TABLE, Route.FACTORS) if route else kernels[0].n > MOST_ROWS_UNPOOLED
-    if is_long and n_basis is None and all(map(can_be_pooled, kernels)):
-        return Route.TABLE
-    return choose(kernels, TEST, n_basis).route
+    return route is Route.TABLE if route else blur < MOST_BLUR
 
 
-def factor_rungs(base: Kernel, n_basis: int | None) -> list[Kernel]:
-    """The rungs, widest first, that are worth a factor beside a kernel with a dense one."""
+def factor_rung(base: Kernel, multiple: float, n_basis: int | None) -> Kernel:
+    """Another rung of a kernel that has a dense factor, with one of its own."""
     assert isinstance(base.factor, np.ndarray)
-    rungs = [base.widened(RUNGS[WIDE]), base]
-    if base.n_basis:
-        _stand_in(rungs[WIDE], base.n_basis, LOOSE_RUNG)
+    if multiple == 1:
+        return base
+    rung = base.widened(multiple)
+    if base.n_basis or multiple < 1:
+        _stand_in(rung, n_basis or NYSTROM_RANK, LOOSE_RUNG)
     else:  # a wider kernel needs no greater rank, so it can be exact too
-        _stand_in(rungs[WIDE], n_basis or max(base.factor.shape[1], NYSTROM_RANK), TEST)
-    if base.lost < MOST_LOST_ABOVE_A_RUNG:
-        rungs.append(base.widened(RUNGS[BASE + 1]))
-        _stand_in(rungs[-1], n_basis or NYSTROM_RANK, LOOSE_RUNG)
-    return rungs
+        _stand_in(rung, n_basis or max(base.factor.shape[1], NYSTROM_RANK), TEST)
+    return rung
 
 
 def choose_for_target(

@@ -21,6 +21,7 @@ SIDES = {
     "column": lambda V: (V[:, 0], "gaussian"),
     "tied": lambda V: (V[:, 0].round(1), "gaussian"),
     "columns": lambda V: (V, "gaussian"),
+    "clusters": lambda V: (V + 300 * np.sign(V[::-1]), "gaussian"),
     "laplacian": lambda V: (V[:, 0], "laplacian"),
     "classes": lambda V: (V[:, 0].round(), "delta"),
     "many classes": lambda V: ((60 * V[:, 0]).round(), "delta"),
@@ -30,14 +31,16 @@ SIDES = {
 
 def variable(values, name):
     kernel = make_kernel(read_table(values, "V"), None, name, fitting=True)
-    return Variable(kernel, kernel.sigma is not None)
+    return Variable.of(kernel, kernel.sigma is not None)
 
 
 def matrices(ladder):
     """Those that the ladder stands for: of its points, of its Nystrom factors, or exact."""
-    for side in map(ladder.centred, range(len(ladder.rungs))):
-        kernel = side.kernel
-        rows = ladder.points.gram.rows[ladder.points.labels] if ladder.points else kernel.gram.rows
+    for place in range(len(ladder.rungs)):
+        kernel = ladder.centred(place).kernel
+        rows = kernel.gram.rows
+        if place >= len(ladder.sampled) and ladder.points:
+            rows = ladder.points.gram.rows[ladder.points.labels]
         if kernel.n_basis:
             yield dense.u_centre(kernel.factor @ kernel.factor.T)
         else:
@@ -56,17 +59,22 @@ def matrices(ladder):
         ("columns", "column"),
         ("columns", "columns"),
         ("columns", "classes"),
+        ("columns", "many classes"),
+        ("clusters", "columns"),
         ("linear", "tied"),
     ],
 )
-def test_products_and_powers(route, kinds):
+def test_products_and_powers(route, kinds, monkeypatch):
+    monkeypatch.setattr(routes, "LEAVES", 150)
     with routes.forced(route):
         ladders = centre_ladders(variable(*SIDES[kinds[0]](X)), variable(*SIDES[kinds[1]](Y)))
     left, right = list(matrices(ladders.x)), list(matrices(ladders.y))
     assert max(len(left), len(right)) >= 3
     expected = np.array([[np.vdot(A, B) for B in right] for A in left])
     norms = np.outer(*([np.linalg.norm(A) for A in side] for side in (left, right)))
-    np.testing.assert_allclose(ladders.products / norms, expected / norms, atol=1e-11)
+    np.testing.assert_allclose(
+        ladders.products / norms, expected / norms, atol=1e-10 if "clusters" in kinds else 1e-11
+    )
     for ladder, dense_side in ((ladders.x, left), (ladders.y, right)):
         for place, A in enumerate(dense_side):
             side = ladder.centred(place)

@@ -2,6 +2,7 @@
 
 import dense
 import numpy as np
+import pandas as pd
 import pytest
 from samples import draw
 
@@ -89,13 +90,60 @@ def test_a_rough_base_is_permuted_while_the_other_rungs_count():
 
 
 @pytest.mark.parametrize("columns_y", [1, 2])
-def test_on_factors_a_narrow_rung_says_its_rank(columns_y):
+def test_on_factors_a_narrow_rung_says_its_points(columns_y, monkeypatch):
+    monkeypatch.setattr(routes, "LEAVES", 200)
     X, Y = wavy(700, 2, 4)
     with routes.forced(routes.Route.FACTORS):
         fine = hsic_test(X, np.sin(4 * X[:, :columns_y]) + Y[:, :columns_y])
         smooth = hsic_test(X, 0.2 * X[:, :columns_y] + Y[::-1, :columns_y])
-    assert (fine.rung[0], fine.n_basis) == (RUNGS[2], routes.NYSTROM_RANK) and fine.pvalue < 1e-9
+    assert fine.rung[0] < 1 and fine.n_basis == 200 and fine.pvalue < 1e-9
     assert smooth.rung[0] >= 1 and smooth.n_basis is None and smooth.pvalue < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("n", "n_basis"),
+    [
+        (1000, None),
+        (routes.MOST_ROWS_OF_UNPOOLED_COLUMNS, None),
+        (routes.MOST_ROWS_OF_UNPOOLED_COLUMNS + 1, routes.LEAVES),
+        (30_000, routes.LEAVES),
+    ],
+)
+def test_two_columns_keep_their_fine_scales_at_any_size(n, n_basis):
+    rng = np.random.default_rng(n)
+    X = rng.uniform(-1.7, 1.7, (n, 2))
+    result = hsic_test(X, np.sin(6 * X).prod(axis=1) + 0.3 * rng.normal(size=n))
+    assert result.pvalue < 1e-20 and result.rung[0] < 1 / 3 and result.n_basis == n_basis
+
+
+@pytest.mark.parametrize(("columns", "n_basis"), [(3, routes.LEAVES), (4, None)])
+def test_points_hold_the_wide_rungs_only_while_they_are_near_their_rows(columns, n_basis):
+    X = standardised(draw("normal", routes.MOST_ROWS_OF_UNPOOLED_COLUMNS + 1, columns))
+    y = np.where(X[:, 0] + 10 * draw("normal", len(X), seed=1)[:, 0] > 0, "high", "low")
+    result = hsic_test(X, y)
+    exact = hsic(X, y, result.sigma_x, unbiased=True)
+    assert result.n_basis == n_basis and result.statistic == pytest.approx(exact, rel=0.05)
+
+
+@pytest.mark.parametrize("route", [routes.Route.TILES, routes.Route.TABLE])
+def test_the_ladder_goes_on_into_tight_clusters(route, monkeypatch):
+    monkeypatch.setattr(routes, "LEAVES", 200)
+    noise, wider = draw("normal", 600, 2), np.arange(600) % 2 == 0
+    X = 300 * np.sign(draw("normal", 600, 2, seed=1)) + noise * (1 + wider[:, None])
+    with routes.forced(route):
+        result = hsic_test(X, wider, serial=False)
+    assert result.pvalue < 1e-6 and result.rung[0] < RUNGS[-1] / 3
+
+
+def test_labels_are_pooled_with_the_numbers(monkeypatch):
+    monkeypatch.setattr(routes, "LEAVES", 200)
+    X, Y = wavy(600)
+    site = np.arange(600) % 3
+    frame, y = pd.DataFrame({"x": X[:, 0], "site": site.astype(str)}), Y[:, 0] * (site - 1)
+    exact = hsic_test(frame, y, serial=False)
+    with routes.forced(routes.Route.TABLE):
+        pooled = hsic_test(frame, y, serial=False)
+    assert pooled.n_basis == 200 and pooled.log_pvalue == pytest.approx(exact.log_pvalue, rel=0.2)
 
 
 def test_power_on_a_sine_a_spiral_and_a_weak_line():

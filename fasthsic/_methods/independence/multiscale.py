@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fasthsic._gram.bandwidths import BASE, RUNGS
+from fasthsic._gram.bandwidths import ALL_RUNGS, BASE, RUNGS
 from fasthsic._gram.centred_ladder import Variable, centre_ladders
 from fasthsic._gram.kernel import Kernel
 from fasthsic._methods.independence.one_scale import (
@@ -22,11 +22,12 @@ from fasthsic._nulls.resampling import Resampling
 
 def variable_of(kernel: Kernel, values: int | None = None) -> Variable:
     """On two values, the kernels of all bandwidths are multiples of each other once centred."""
-    return Variable(kernel, kernel.sigma is not None and (values or count_values(kernel)) > 2)
+    return Variable.of(kernel, kernel.sigma is not None and (values or count_values(kernel)) > 2)
 
 
 def rung_weights(x: list[int], y: list[int]) -> np.ndarray:
-    """For these rungs of the two variables."""
+    """For these rungs of the two variables. Those past RUNGS weigh as its last."""
+    x, y = ([min(rung, len(RUNGS) - 1) for rung in side] for side in (x, y))
     if len(x) == 1 or len(y) == 1:
         return ladder.WEIGHTS_BESIDE_ONE[max(x, y, key=len)].reshape(len(x), len(y))
     return ladder.WEIGHTS.take(x, 0).take(y, 1)
@@ -37,7 +38,7 @@ def joined(
 ) -> HSICTestResult:
     """The result of the strongest pair of rungs, with the p-value of them all."""
     log_pvalue = float(ladder.join(log_pvalues.ravel(), weights.ravel()))
-    return with_log_pvalue(strongest, log_pvalue, (RUNGS[rungs[0]], RUNGS[rungs[1]]))
+    return with_log_pvalue(strongest, log_pvalue, (ALL_RUNGS[rungs[0]], ALL_RUNGS[rungs[1]]))
 
 
 def ladder_test(

@@ -145,6 +145,15 @@ cdef class Gram:
         return self.points.single
 
     @property
+    def label_count(self):
+        return self.points.label_count
+
+    @property
+    def mismatch(self):
+        """What each label that differs adds to a squared distance."""
+        return self.points.mismatch
+
+    @property
     def keeps_distances(self):
         return self.points.cache != NULL
 
@@ -196,7 +205,11 @@ cdef class Gram:
 
     def take(self, indices):
         """The same kernel, with the same shift, on the given rows."""
-        cdef Gram part = Gram(self.points.kind, self.rows[indices], self.table, self.centre,
+        return self.on(self.rows[indices])
+
+    def on(self, rows):
+        """The same kernel, with the same shift, on other values of its columns."""
+        cdef Gram part = Gram(self.points.kind, rows, self.table, self.centre,
                               self.points.label_count, self.points.mismatch)
         part.points.scale, part.points.shift = self.points.scale, self.points.shift
         part.points.single = self.points.single

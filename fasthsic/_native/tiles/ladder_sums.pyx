@@ -20,11 +20,12 @@ from fasthsic._native.tiles.row_sums cimport RowSums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport visit_tiles
 
 cdef enum:
-    RUNGS = 5
+    RUNGS = 9  # the most
+    TOGETHER = 3  # rungs whose products with a row are taken at once
 
 cdef struct Side:
     const Points* widest
-    Py_ssize_t rungs  # 1, for any kernel, or RUNGS
+    Py_ssize_t rungs  # 1, for any kernel; more only for a Gaussian or Laplacian one
     double[RUNGS] shifts
 
 cdef struct SideSums:
@@ -66,7 +67,7 @@ cdef void carve_sums(const void* data, Arena* arena, void* out) noexcept nogil:
 
 cdef inline SideBuffers take_side(Arena* arena) noexcept nogil:
     return SideBuffers(take_doubles(arena, TILE_ROOM), take_doubles(arena, TILE),
-                       take_doubles(arena, RUNGS * TILE), take_doubles(arena, RUNGS * TILE))
+                       take_zeros(arena, RUNGS * TILE), take_doubles(arena, RUNGS * TILE))
 
 
 cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil:
@@ -80,7 +81,7 @@ cdef inline void start_tile(const Side* side, Py_ssize_t first, Py_ssize_t secon
         pair_tile(side.widest, first, second, buffers.tile)
     else:
         distance_tile(side.widest, first, second, buffers.tile)
-    for j in range(RUNGS * TILE):
+    for j in range(side.rungs * TILE):
         buffers.columns[j] = 0
 
 
@@ -121,17 +122,17 @@ cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* k
 
 cdef inline void add_products(const double* one, const double* ladder, Py_ssize_t start,
                               Py_ssize_t stop, vec* totals) noexcept nogil:
-    """totals[b] += the products of one row of entries with rung b's."""
-    cdef vec[RUNGS] sums
+    """totals[b] += the products of one row of entries with rung b's, for a few rungs."""
+    cdef vec[TOGETHER] sums
     cdef vec entry
     cdef Py_ssize_t b, j
-    for b in range(RUNGS):
+    for b in range(TOGETHER):
         sums[b] = splat(0)
     for j from start <= j < stop by LANES:
         entry = load(one + j)
-        for b in range(RUNGS):
+        for b in range(TOGETHER):
             sums[b] += entry * load(ladder + b * TILE + j)
-    for b in range(RUNGS):
+    for b in range(TOGETHER):
         totals[b] += sums[b]
 
 
@@ -148,7 +149,7 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
                    void* scratch) noexcept nogil:
     cdef Job* job = <Job*>data
     cdef Buffers* buffers = <Buffers*>scratch
-    cdef Py_ssize_t n = job.x.widest.n, columns = tile_rows(n, second), i, j, a
+    cdef Py_ssize_t n = job.x.widest.n, columns = tile_rows(n, second), i, j, a, b
     cdef Py_ssize_t start = 0, stop = round_up(columns, STEP)
     cdef vec[RUNGS] squares_x, squares_y
     cdef vec[RUNGS * RUNGS] products
@@ -166,8 +167,9 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
         add_row(&job.x, &buffers.x, buffers.keep, i, start, stop, first, &job.sums.x, squares_x)
         add_row(&job.y, &buffers.y, buffers.keep, i, start, stop, first, &job.sums.y, squares_y)
         for a in range(job.x.rungs):
-            add_products(buffers.x.entries + a * TILE, buffers.y.entries, start, stop,
-                         products + a * RUNGS)
+            for b from 0 <= b < job.y.rungs by TOGETHER:
+                add_products(buffers.x.entries + a * TILE, buffers.y.entries + b * TILE, start,
+                             stop, products + a * RUNGS + b)
     finish_tile(&job.x, &buffers.x, squares_x, first, second, &job.sums.x)
     finish_tile(&job.y, &buffers.y, squares_y, first, second, &job.sums.y)
     for j in range(RUNGS * RUNGS):
@@ -177,7 +179,7 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
 cdef Side side_of(list grams) except *:
     cdef Side side
     cdef Py_ssize_t a
-    assert len(grams) in (1, RUNGS)
+    assert 0 < len(grams) <= RUNGS
     side.widest, side.rungs = &(<Gram?>grams[0]).points, len(grams)
     for a in range(side.rungs):  # a single kernel's tiles come shifted
         side.shifts[a] = (<Gram?>grams[a]).points.shift if side.rungs > 1 else 0
@@ -198,9 +200,9 @@ cdef tuple gathered(const Side* side, const SideSums* sums):
 def ladder_sums(list x, list y):
     """Over i != j of the shifted matrices: each sum KL, and for each side sum KK and the row sums.
 
-    A side is the Grams of its five rungs, the widest first, or a single Gram of any kind.
+    A side is the Grams of its rungs, the widest first, or a single Gram of any kind.
     """
-    if len(y) == 1:
+    if len(y) < len(x):
         products, right, left = ladder_sums(y, x)
         return products.T, left, right
     cdef Job job = Job(side_of(x), side_of(y), NULL)
@@ -210,5 +212,5 @@ def ladder_sums(list x, list y):
     visit_tiles(add_tile, &job, n, 2 * (entry_ns(job.x.widest) + entry_ns(job.y.widest)),
                 Scratch(sizeof(Buffers), carve_buffers, NULL))
     products = np.asarray(<double[:tile_count(n), :RUNGS, :RUNGS]>job.sums.products)
-    return (2 * products.sum(axis=0)[:len(x)], gathered(&job.x, &job.sums.x),
+    return (2 * products.sum(axis=0)[:len(x), :len(y)], gathered(&job.x, &job.sums.x),
             gathered(&job.y, &job.sums.y))

@@ -13,7 +13,7 @@ from fasthsic._native.tiles.points cimport TILE_ROOM, Points, entry_ns
 from fasthsic._native.tiles.small_matrices cimport Removed, SmallMatrix
 
 cdef enum:
-    MOST_MATRICES = 10  # the rungs of two ladders
+    MOST_MATRICES = 18  # the rungs of two ladders
 
 
 cdef inline double matrix_ns(Py_ssize_t n, double each_entry_ns) noexcept:

@@ -1,4 +1,4 @@
-"""A Gram matrix of a few hundred rows at most, held whole: its centring, powers and spectrum.
+"""A Gram matrix of a thousand rows at most, held whole: its centring, powers and spectrum.
 
 Only the upper triangle is kept, with zeros just below it and beside it, so every loop runs over
 whole vectors. The diagonal is left out. A row may be a point that stands for several equal rows of
@@ -23,7 +23,8 @@ from fasthsic._native.tiles.points cimport TILE, Points, diagonal_entry, tile_co
 
 cdef enum:
     SURE_STEPS = 4
-    SPARE_MATRICES = 12  # the rungs of two ladders, and one more pair
+    SPARE_MATRICES = 12  # the usual rungs of two ladders, and one more pair
+    MOST_SPARE_ROWS = 512  # a larger matrix is not kept: its arithmetic costs more than its pages
 
 # Lanczos stops where the next direction's norm is under this share of the largest eigenvalue: in
 # the first SURE_STEPS only if it is rounding noise, and later as soon as it would change little.
@@ -73,7 +74,7 @@ cdef class SmallMatrix:
         self.buffers = (<Buffers*>self.memory.of(0))[0]
 
     def __dealloc__(self):
-        if self.memory is not None and spare_memory is not None:
+        if self.memory is not None and spare_memory is not None and self.n <= MOST_SPARE_ROWS:
             spare_memory.append(self.memory)
             del spare_memory[:max(len(spare_memory) - SPARE_MATRICES, 0)]
 
