@@ -1,34 +1,27 @@
 """Two samples of the same columns, read as one table."""
 
+from collections.abc import Hashable
+from typing import NamedTuple
+
 import numpy as np
 
 from fasthsic._input.arrays import in_memory, unwrap
-from fasthsic._input.columns import Cells
+from fasthsic._input.columns import Cells, Column, read_cells
 from fasthsic._input.frames import ArrayFrame, Frame, as_frame
-from fasthsic._input.paired import read_tables
-from fasthsic._input.tables import Table
+from fasthsic._input.options import check_choice
+from fasthsic._input.refusals import quoted, refuse_faults, refuse_gaps
+from fasthsic._input.tables import read_argument
+
+NAME = "A and B"
 
 
-class StackedFrame(Frame):
-    """One frame's rows and then another's, so that a label gets one code in both."""
-
-    def __init__(self, first: Frame, second: Frame, order: list[int]) -> None:
-        self.data, self.labels = None, first.labels
-        self.shape = first.shape[0] + second.shape[0], first.shape[1]
-        self.plain = np.zeros(first.shape[1], bool)
-        self._first, self._second, self._order = first, second, order
-
-    def numbers(self, columns: slice | np.ndarray) -> np.ndarray:
-        return np.empty((self.shape[0], 0))
-
-    def cells(self, column: int) -> Cells:
-        both = self._first.cells(column), self._second.cells(self._order[column])
-        values = [c.present if c.categories is None else c.categories[c.present] for c in both]
-        missing = [np.zeros(len(c.present), bool) if c.missing is None else c.missing for c in both]
-        # NumPy would turn numbers beside text into text.
-        is_mixed = len({part.dtype.kind in "biuf" for part in values}) > 1
-        present = np.concatenate(values, dtype=object if is_mixed else None)
-        return Cells(present, np.concatenate(missing), both[0].are_labels or both[1].are_labels)
+class Stacked(NamedTuple):
+    values: (
+        np.ndarray
+    )  # (rows, columns): A's rows and then B's. Numbers or class codes; NaN in gaps
+    is_classes: np.ndarray  # (columns,)
+    is_second: np.ndarray  # (rows,): whether each is B's
+    names: list[Hashable] | None
 
 
 def _frame_of(values: object, name: str) -> Frame:
@@ -60,14 +53,59 @@ def _matching_columns(first: Frame, second: Frame) -> list[int]:
     return [places[label] for label in ours]
 
 
-def read_stacked(A: object, B: object, nan_policy: str) -> tuple[Table, int]:
-    """The rows of A and then those of B, and how many are A's."""
+def _at_coarser_precision(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """Numbers, rounded to the narrowest float among their dtypes unless they overflow it."""
+    floats = [part.dtype for part in parts if part.dtype.kind == "f" and part.size]
+    if not floats or any(part.dtype.kind not in "iuf" for part in parts):
+        return parts
+    coarser = min(floats, key=lambda dtype: dtype.itemsize)
+    with np.errstate(over="ignore"):
+        rounded = [part.astype(coarser, copy=False) for part in parts]
+    return [np.where(np.isinf(new), old, new) for old, new in zip(parts, rounded, strict=True)]
+
+
+def _stacked_column(first: Cells, second: Cells, label: Hashable) -> Column:
+    """Read as one, so that a label gets one code in both."""
+    both = first, second
+    values = [c.present if c.categories is None else c.categories[c.present] for c in both]
+    if is_mixed := any(part.dtype.kind not in "biuf" for part in values):
+        alone = [read_cells(Cells(part), NAME, label) for part in values]
+        kinds = [
+            "text" if column.is_classes else "numbers"
+            for column in alone
+            if not np.isnan(column.values).all()
+        ]
+        if len(set(kinds)) > 1:
+            raise ValueError(
+                f"{NAME} must hold the same kind of value, but column {quoted(label)} has "
+                f"{kinds[0]} in A and {kinds[1]} in B. Convert one to the other's dtype"
+            )
+        is_mixed = values[0].dtype.kind != values[1].dtype.kind  # NumPy would turn NaN into text
+    present = np.concatenate(_at_coarser_precision(values), dtype=object if is_mixed else None)
+    missing = [np.zeros(len(c.present), bool) if c.missing is None else c.missing for c in both]
+    cells = Cells(present, np.concatenate(missing), first.are_labels or second.are_labels)
+    return read_cells(cells, NAME, label)
+
+
+def read_stacked(A: object, B: object, nan_policy: str) -> Stacked:
+    check_choice(nan_policy, "nan_policy", ("raise", "omit", "keep"))
     # Each alone first, so that a message names its argument and its row.
-    (a,), (b,) = (read_tables({name: v}, 2, nan_policy)[0] for name, v in (("A", A), ("B", B)))
+    readings = [read_argument(A, "A", 2), read_argument(B, "B", 2)]
+    refuse_faults([fault for reading in readings for fault in reading.faults])
+    if nan_policy == "raise" and (gaps := [reading.gaps for reading in readings if reading.gaps]):
+        refuse_gaps(gaps, can_omit=True)
     first, second = _frame_of(A, "A"), _frame_of(B, "B")
-    order = _matching_columns(first, second)
-    if not any(table.codes.shape[1] or table.offsets is not None for table in (a, b)):
-        numbers = np.concatenate([a.numbers, b.numbers[:, order]])
-        return Table.of("A and B", numbers), len(a)
-    (both,), _ = read_tables({"A and B": StackedFrame(first, second, order)}, 2, nan_policy)
-    return both, len(a)
+    order, count = _matching_columns(first, second), first.shape[1]
+    is_second = np.repeat([False, True], [first.shape[0], second.shape[0]])
+    labels = second.labels if first.labels is None else first.labels
+    names = None if labels is None else list(labels)
+    if all(type(f.data) is np.ndarray and f.data.dtype.kind == "f" for f in (first, second)):
+        parts = _at_coarser_precision([first.data, second.data.take(order, axis=1)])
+        return Stacked(np.concatenate(parts, dtype=float), np.zeros(count, bool), is_second, names)
+    columns = [
+        _stacked_column(first.cells(k), second.cells(order[k]), label)
+        for k, label in enumerate(names or range(count))
+    ]
+    refuse_faults([column.fault for column in columns if column.fault])
+    values = np.array([column.values for column in columns]).T
+    return Stacked(values, np.array([column.is_classes for column in columns]), is_second, names)

@@ -1,6 +1,7 @@
 """The test of conditional independence."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -24,6 +25,8 @@ from fasthsic._methods.independence.row_order import (
     LEVEL,
     Rows,
     follows_order,
+    rows_of,
+    warn_if_most_are_omitted,
     warn_if_order_decides,
 )
 from fasthsic._stored import stored
@@ -76,6 +79,7 @@ def conditional_hsic_test(
         For repeated measures, the subject of each row. Only different subjects must be independent.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which X, Y or Z has a missing cell: NaN, None, NA or a mask.
+        It warns if those are over half.
 
     Returns
     -------
@@ -111,14 +115,16 @@ def conditional_hsic_test(
     """
     arguments = {"X": X, "Y": Y, "Z": None if _is_empty(Z) else Z, "groups": groups}
     arguments = {name: v for name, v in arguments.items() if v is not None or name in "XY"}
-    read, _ = read_tables(
+    read, kept = read_tables(
         arguments, pairwise.LEAST_ROWS, nan_policy, labels=() if groups is None else ["groups"]
     )
+    if kept is not None:
+        warn_if_most_are_omitted(len(kept), rows_of(Y))
     tables = dict(zip(arguments, read, strict=True))
     pair, rows = (tables["X"], tables["Y"]), Rows.checked(serial, tables.get("groups"))
     if "Z" not in tables or (given := read_given(tables["Z"])) is None:
         return pairwise.pair_test(pair, rows)
-    return _test_given(pair, given, rows)
+    return replace(_test_given(pair, given, rows), n=len(pair[0]))
 
 
 def _test_given(tables: tuple[Table, Table], given: Given, rows: Rows) -> HSICTestResult:
@@ -182,6 +188,7 @@ class ColumnTests:
             tables = self._table((x,), gaps), self._table((y,), gaps)
             check_shape((len(tables[0]),), "data", pairwise.LEAST_ROWS)
             return pairwise.pair_test(tables, Rows())
-        return settled(
+        *_, result = settled(
             lambda nets: [self.residuals(k, columns, gaps, nets) for k in (x, y)], given
-        )[2]
+        )
+        return replace(result, n=given.conditions.n)

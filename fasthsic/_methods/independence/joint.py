@@ -14,6 +14,7 @@ from fasthsic._gram.terms import LEAST_UNBIASED_ROWS
 from fasthsic._input.options import Seed, check_choice
 from fasthsic._input.paired import read_tables
 from fasthsic._methods.independence.result import HSICTestResult
+from fasthsic._methods.independence.row_order import rows_of, warn_if_most_are_omitted
 from fasthsic._nulls.choice import within_reach
 from fasthsic._nulls.distributions import Cantelli, Distribution, Gamma
 from fasthsic._nulls.resampling import Resampling, least_extreme, resample
@@ -147,6 +148,7 @@ def joint_hsic_test(
         Seeds the permutations. Without it "auto" uses a fixed seed, and "permutation" a new one.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which a variable has a missing cell: NaN, None, NA or a mask.
+        It warns if those are over half.
 
     Returns
     -------
@@ -175,7 +177,9 @@ def joint_hsic_test(
             f"{len(variables)}. For the columns of X, call joint_hsic_test(*X.T)"
         )
     arguments = {f"variables[{k}]": variable for k, variable in enumerate(variables)}
-    tables, _ = read_tables(arguments, LEAST_UNBIASED_ROWS, nan_policy)
+    tables, kept = read_tables(arguments, LEAST_UNBIASED_ROWS, nan_policy)
+    if kept is not None:
+        warn_if_most_are_omitted(len(kept), rows_of(variables[0]))
     kernels = [make_kernel(table, fitting=True) for table in tables]
     sigmas = tuple(kernel.sigma for kernel in kernels)
     kernels = [kernel for kernel in kernels if not kernel.constant]
@@ -186,4 +190,4 @@ def joint_hsic_test(
         analytic = _analytic(terms, kernels, null, resampling.n_resamples)
         distribution, null = analytic or (_permuted(terms, resampling), "permutation")
         result = JointTestResult.under(distribution, terms.statistic, null, (sigmas[0], sigmas[1]))
-    return dataclasses.replace(result, sigmas=sigmas)
+    return dataclasses.replace(result, n=len(tables[0]), sigmas=sigmas)

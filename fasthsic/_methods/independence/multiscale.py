@@ -1,11 +1,12 @@
 """The default test: one for each pair of rungs of two ladders of bandwidths, joined."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fasthsic._gram.bandwidths import ALL_RUNGS, BASE, RUNGS
-from fasthsic._gram.centred_ladder import Variable, centre_ladders
+from fasthsic._gram.centred_ladder import CentredLadders, Variable, centre_ladders
 from fasthsic._gram.kernel import Kernel
 from fasthsic._methods.independence.one_scale import (
     MOST_ROWS_LISTED,
@@ -33,6 +34,10 @@ def rung_weights(x: list[int], y: list[int]) -> np.ndarray:
     return ladder.WEIGHTS.take(x, 0).take(y, 1)
 
 
+def usual_weights(ladders: CentredLadders) -> np.ndarray:
+    return rung_weights(ladders.x.rungs, ladders.y.rungs)
+
+
 def joined(
     strongest: HSICTestResult, rungs: tuple[int, int], log_pvalues: np.ndarray, weights: np.ndarray
 ) -> HSICTestResult:
@@ -42,7 +47,11 @@ def joined(
 
 
 def ladder_test(
-    x: Kernel, y: Kernel, resampling: Resampling, n_basis: int | None = None
+    x: Kernel,
+    y: Kernel,
+    resampling: Resampling,
+    n_basis: int | None = None,
+    weigh: Callable[[CentredLadders], np.ndarray] = usual_weights,
 ) -> HSICTestResult:
     """`hsic_test` at its default bandwidths, on checked options."""
     values = count_values(x), count_values(y)
@@ -65,5 +74,5 @@ def ladder_test(
         pair = ladders.pair(a, b)
         pair.n_basis = n_basis or pair.n_basis
         strongest = in_own_units(PairTest(pair).analytic(rough=False)[0], x, y)
-    weights = rung_weights(first.rungs, second.rungs) * (log_pvalues < math.inf)
+    weights = weigh(ladders) * (log_pvalues < math.inf)
     return joined(strongest, (first.rungs[a], second.rungs[b]), log_pvalues, weights)

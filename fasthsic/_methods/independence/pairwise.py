@@ -1,5 +1,7 @@
 """The test of independence between two variables."""
 
+from dataclasses import replace
+
 from numpy.typing import ArrayLike
 
 from fasthsic._gram.far_rows import for_u_statistic
@@ -16,6 +18,8 @@ from fasthsic._methods.independence.row_order import (
     LEVEL,
     Rows,
     follows_order,
+    rows_of,
+    warn_if_most_are_omitted,
     warn_if_order_decides,
 )
 from fasthsic._nulls.resampling import Resampling
@@ -70,16 +74,19 @@ def hsic_test(
     n_basis : int, optional
         Test with Nystrom kernels of this rank. By default kernels are exact up to 50,000 rows
         (fewer with many columns or with permutations), and past that of rank 100 unless they have
-        an exact form in linear time.
+        an exact form in linear time. For the ladder, a few columns are pooled into 1,024 points
+        past 8,000 rows.
     rng : int or numpy.random.Generator, optional
         Seeds the permutations. Without it "auto" uses a fixed seed, and "permutation" a new one.
     progress : bool
         Show a bar while permutations run. It needs tqdm.
     nan_policy : {"raise", "omit"}
         "omit" leaves out the rows in which X or Y has a missing cell: NaN, None, NA or a mask.
+        It warns if those are over half.
     multiscale : bool
-        Test at 3, 1, 1/3, 1/9 and 1/27 times the default bandwidths. With False, a given sigma or a
-        given `null`, there is one bandwidth on each side.
+        Test at 3, 1, 1/3, 1/9 and 1/27 times the default bandwidths, and further down in tight
+        clusters of several columns. With False, a given sigma or a given `null`, there is one
+        bandwidth on each side.
     serial : bool, optional
         True for rows in time order, and False for independent ones. By default they are taken to be
         independent, with a warning where their order says otherwise and that would matter.
@@ -89,9 +96,9 @@ def hsic_test(
     Returns
     -------
     HSICTestResult
-        With `statistic`, `pvalue`, `log_pvalue`, and the `null`, `sigma_x`, `sigma_y` and `n_basis`
-        that were used. Of a ladder, all but the p-value are those of the strongest `rung`. If
-        either variable is constant, the statistic is 0 and the p-value 1.
+        With `statistic`, `pvalue`, `log_pvalue`, and the `n`, `null`, `sigma_x`, `sigma_y` and
+        `n_basis` that were used. Of a ladder, all but the p-value are those of the strongest
+        `rung`. If either variable is constant, the statistic is 0 and the p-value 1.
 
     References
     ----------
@@ -120,7 +127,9 @@ def hsic_test(
     arguments, names = {"X": X, "Y": Y}, {"X": kernel_x, "Y": kernel_y}
     if groups is not None:
         arguments["groups"], names["groups"] = groups, "delta"
-    tables, _ = read_for_kernels(arguments, names, least_rows, nan_policy)
+    tables, kept = read_for_kernels(arguments, names, least_rows, nan_policy)
+    if kept is not None:
+        warn_if_most_are_omitted(len(kept), rows_of(Y))
     rows = Rows.checked(serial, None if groups is None else tables[2])
     if rows.are_dependent and null not in ("auto", "spectral"):
         raise ValueError(
@@ -148,7 +157,7 @@ def pair_test(
     else:
         result = kernel_pair_test(*pair, null, resampling, n_basis)
     if rows.are_dependent:
-        return dependent_rows_test(x, y, rows, result, multiscale, n_basis)
-    if rows.serial is None and result.pvalue <= LEVEL and follows_order(x) and follows_order(y):
+        result = dependent_rows_test(x, y, rows, result, multiscale, n_basis)
+    elif rows.serial is None and result.pvalue <= LEVEL and follows_order(x) and follows_order(y):
         warn_if_order_decides(result.pvalue, tables, lambda: serial_pvalue(x, y, result))
-    return result
+    return replace(result, n=x.n)

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._nulls.distributions import NO_EVIDENCE, Distribution, Resampled
+
+if TYPE_CHECKING:
+    from fasthsic._methods.selection.screen import HSICScreenResult
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,15 @@ class HSICTestResult:
         The bandwidths, or None for a kernel that has none. A default one is on the scale of
         standardised columns.
     n_basis : int or None
-        The rank of the Nystrom kernels, or None if the kernels were exact.
+        The rank of the Nystrom kernels, or the number of points that several columns were pooled
+        into; None if the kernels were exact.
     rung : (float, float) or None
         Where a ladder of bandwidths was tested, the strongest pair, in multiples of the defaults.
         The p-value is then the whole ladder's, and all the rest describes this pair.
+    n : int
+        The rows that were used. It is None in a result that version 0.2.0 or earlier pickled.
+    columns : HSICScreenResult or None
+        From `mmd_test`, the test of each column alone: which of them differ.
     """
 
     statistic: float
@@ -42,6 +50,8 @@ class HSICTestResult:
     n_basis: int | None
     distribution: Distribution = field(repr=False, compare=False)
     rung: tuple[float, float] | None = None
+    n: int | None = None
+    columns: "HSICScreenResult | None" = field(default=None, repr=False, compare=False)
 
     @classmethod
     def under(

@@ -1,4 +1,4 @@
-"""What a test may assume of its rows, and the warning where their order leaves that open."""
+"""What a test may assume of its rows, and the warnings where that is in doubt."""
 
 import math
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 
 from fasthsic._gram.kernel import Kernel
 from fasthsic._input.options import check_flag
-from fasthsic._input.tables import Table
+from fasthsic._input.tables import Table, read_argument
 from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
 from fasthsic._nulls.dependent_rows import centred_null
 from fasthsic._nulls.distributions import LOG_FAR, FarTail
@@ -75,6 +75,20 @@ def no_stronger_than(
     if least > result.log_pvalue:
         return with_log_pvalue(result, least)
     return result
+
+
+def warn_if_most_are_omitted(used: int, given: int) -> None:
+    if 2 * used < given:
+        warnings.warn(
+            f'nan_policy="omit" leaves {used:,} of {given:,} rows, since the others have a missing '
+            "cell. Leave out the columns with the most gaps, or fill those in",
+            stacklevel=4,  # past the public function and its decorator
+        )
+
+
+def rows_of(argument: object) -> int:
+    """Of one that was read before."""
+    return len(read_argument(argument, "an argument", 1).table)
 
 
 def is_sorted(table: Table) -> bool:

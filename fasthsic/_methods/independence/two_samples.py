@@ -1,36 +1,96 @@
 """The test that two samples come from one distribution."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._input.stacking import read_stacked
+from fasthsic._gram.centred_ladder import CentredLadders
+from fasthsic._gram.kernel import delta_kernel, make_kernel
+from fasthsic._input.stacking import Stacked, read_stacked
 from fasthsic._input.tables import Table
-from fasthsic._methods.independence.pairwise import pair_test
-from fasthsic._methods.independence.result import HSICTestResult
-from fasthsic._methods.independence.row_order import Rows
+from fasthsic._methods.independence.multiscale import ladder_test, usual_weights
+from fasthsic._methods.independence.pairwise import AUTOMATIC
+from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
+from fasthsic._methods.independence.row_order import warn_if_most_are_omitted
+from fasthsic._methods.selection.screen import hsic_screen
 from fasthsic._system.threads import serial_blas
+
+LEAST_ROWS = 2  # in each sample
+# Of the level. A column that moves alone stands out by orders of magnitude, so this is enough.
+COLUMNS_SHARE = 0.1
+WIDEST_WEIGHT = 0.3  # about that of the base rung on continuous data
+
+
+def _weights_by_scale(ladders: CentredLadders) -> np.ndarray:
+    """(1 - m / m')^2 for each rung, whose kernel has the mean entry m, and the one before m'.
+
+    The screen sees most smooth changes, so the rows' share of the level goes to the scales at which
+    they come apart, however narrow.
+    """
+    means = np.array(ladders.x.means)
+    return np.append(WIDEST_WEIGHT, np.square(1 - means[1:] / means[:-1]))[:, None]
+
+
+def _log_simes(log_pvalues: np.ndarray, weights: np.ndarray) -> float:
+    """Simes' rule with weights (Benjamini and Hochberg 1997): the least p over the share of weight
+    on the p-values up to it. Unlike the Cauchy rule, it loses nothing to many p-values of 1."""
+    order = np.argsort(log_pvalues, kind="stable")
+    cumulated = weights[order].cumsum()
+    return float(np.min(log_pvalues[order] - np.log(cumulated / cumulated[-1])))
+
+
+def _whole_rows(samples: Stacked, gaps: np.ndarray, keep: bool) -> tuple[Table, np.ndarray] | None:
+    """The rows to compare, and which are B's; None if a sample has too few."""
+    values, is_classes, is_second, _ = samples
+    marks = gaps[:, :0]
+    if keep:  # a gap among numbers is a label beside them, and the median in their place
+        is_marked = gaps.any(axis=0) & ~gaps.all(axis=0) & ~is_classes
+        fills = np.full(len(is_classes), -1.0)
+        fills[is_marked] = np.nanmedian(values[:, is_marked], axis=0)
+        values, marks = np.where(gaps, fills, values), gaps[:, is_marked]
+    elif gaps.any():  # a column that one sample lacks would leave no row complete
+        shared = ~(gaps[is_second].all(axis=0) | gaps[~is_second].all(axis=0))
+        complete = ~gaps[:, shared].any(axis=1) & shared.any()
+        values, is_classes = values[np.ix_(complete, shared)], is_classes[shared]
+        is_second, marks = is_second[complete], marks[complete]
+    if np.bincount(is_second, minlength=2).min() < LEAST_ROWS:
+        return None
+    numbers = values.compress(~is_classes, axis=1)
+    return Table.of("A and B", numbers, [*values.T[is_classes], *marks.T]), is_second
 
 
 @serial_blas
 def mmd_test(A: ArrayLike, B: ArrayLike, *, nan_policy: str = "raise") -> HSICTestResult:
-    """Test whether two samples come from the same distribution, as after a drift.
+    """Test whether two samples come from the same distribution, and say which columns differ.
 
-    This is `hsic_test` between the pooled rows and the sample that each came from. Its statistic is
-    then the maximum mean discrepancy, squared, up to a factor and a term that fades with n.
+    It joins two tests against the sample that each row came from. One is of the whole rows, at the
+    bandwidths of `hsic_test`: its statistic is the maximum mean discrepancy, squared, up to a
+    factor and a term that fades with n. The other is `hsic_screen`, of each column alone.
 
     Parameters
     ----------
     A, B : array_like of shape (rows,) or (rows, columns)
         Independent rows, at least two in each and not necessarily as many: numbers, class labels,
         or a data frame of both. Columns are matched by name if both have names, else by position.
-    nan_policy : {"raise", "omit"}
-        "omit" leaves out the rows that have a missing cell: NaN, None, NA or a mask.
+        Each is compared at the coarser of its two float dtypes.
+    nan_policy : {"raise", "omit", "keep"}
+        For missing cells: NaN, None, NA or a mask. With "omit" a gap costs only its own column that
+        row, and the test of whole rows takes the complete ones. With "keep" a gap is a value of its
+        own, so that a change in gaps is a difference.
 
     Returns
     -------
     HSICTestResult
-        `sigma_x` is the bandwidth at which the samples differ most clearly, on the scale of the
-        pooled, standardised columns.
+        `pvalue` is that of both tests together, and `columns` is the screen, in which a positive
+        `sign` says that B's values are larger. `n` counts the rows of both samples. The rest
+        describes the whole rows: `sigma_x` is the bandwidth at which they differ most clearly, on
+        the scale of the pooled, standardised columns.
+
+    Raises
+    ------
+    ValueError
+        If a column holds numbers in one sample and text in the other.
 
     References
     ----------
@@ -43,9 +103,31 @@ def mmd_test(A: ArrayLike, B: ArrayLike, *, nan_policy: str = "raise") -> HSICTe
     >>> before, after = rng.normal(size=(300, 3)), rng.normal(size=(200, 3))
     >>> fasthsic.mmd_test(before, after).pvalue > 0.05
     True
-    >>> fasthsic.mmd_test(before, after * [1, 1, 2]).pvalue < 1e-4
-    True
+    >>> result = fasthsic.mmd_test(before, after * [1, 1, 2])
+    >>> result.pvalue < 1e-4, int(result.columns.pvalue.argmin())
+    (True, 2)
     """
-    pooled, count = read_stacked(A, B, nan_policy)
-    codes = (np.arange(len(pooled)) >= count).astype(np.intp)[:, None]
-    return pair_test((pooled, Table("the sample", pooled.numbers[:, :0], codes)), Rows())
+    samples = values, is_classes, is_second, names = read_stacked(A, B, nan_policy)
+    gaps, keep = np.isnan(values), nan_policy == "keep"
+    used = keep | ~gaps.all(axis=1)
+    for name, count in zip("AB", np.bincount(is_second[used], minlength=2), strict=True):
+        if count < LEAST_ROWS:
+            raise ValueError(f"{name} needs at least {LEAST_ROWS} rows with a value; got {count}")
+    warn_if_most_are_omitted(n := int(used.sum()), len(used))
+    columns = hsic_screen(
+        values, is_second, task="classification", categorical=is_classes, nan_policy=nan_policy
+    )
+    varies = np.fmin.reduce(values) < np.fmax.reduce(values)
+    varies |= keep & gaps.any(axis=0) & ~gaps.all(axis=0)
+    count = np.count_nonzero(varies)
+    if (rows := _whole_rows(samples, gaps, keep)) is None:
+        result, share = HSICTestResult.without_evidence("auto", (None, None)), 1.0
+    else:
+        kernels = make_kernel(rows[0], fitting=True), delta_kernel(rows[1].astype(np.intp))
+        weigh = _weights_by_scale if count > 1 else usual_weights
+        result, share = ladder_test(*kernels, AUTOMATIC, weigh=weigh), COLUMNS_SHARE
+    if count > 1 or (count and (rows is None or len(rows[0]) < n)):  # else both tests are one
+        log_pvalues = np.append(columns.log_pvalue[varies], result.log_pvalue)
+        weights = np.append(np.full(count, share / count), 1 - share)
+        result = with_log_pvalue(result, _log_simes(log_pvalues, weights))
+    return replace(result, n=n, columns=replace(columns, names=names))
