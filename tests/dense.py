@@ -19,7 +19,10 @@ def median_sigma(X):
 
 def tame(x):
     """A mask of the values of a column that are not wild."""
-    values, rows = np.unique(x, return_counts=True)
+    values, places = np.unique(x, return_inverse=True)
+    is_new = np.r_[True, np.diff(values) > 1e-15 * np.abs(values[1:])]
+    values, places = values[is_new], np.cumsum(is_new)[places] - 1
+    x, rows = values[places], np.bincount(places)
     for below, above in ((low, wild - low) for wild in range(5, 0, -1) for low in range(wild + 1)):
         last = len(values) - 1 - above
         if below >= last:
@@ -32,6 +35,9 @@ def tame(x):
             > max(15 * (d @ d) / d.sum(), np.ptp(rest) * (5 if rows[out] == 1 else 1))
             for out, edge in cuts
         )
+        whole, span = np.rint(rest.min()), np.ptp(rest)
+        if span < 0.5 and rest.min() - span <= whole <= rest.max() + span:
+            apart &= not any(values[k] >= 0 and 0.5 < abs(values[k] - whole) < 8.5 for k, _ in cuts)
         if apart and len(rest) > max(len(x) / 2, 4) and lone <= max(2, len(x) / 50):
             return np.isin(x, rest)
     return np.ones(len(x), bool)

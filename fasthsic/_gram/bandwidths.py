@@ -12,6 +12,7 @@ FARTHEST = 1e60  # in typical gaps: as good as infinite, with squares that stay 
 # Takes the gap before a wild value from 20 deviations to one. With 2% of 50 genotype columns wild,
 # a test then keeps 90% of its log p-value, and not 6%.
 NEARER = 1 / 20
+ROUNDING_ULPS = 16  # values are rounded to a grid of so many, which errors of a few do not leave
 # The ladder, in multiples of the default bandwidth. The widest rung finds lines, and each next one
 # detail a third as large. At this ratio each Gaussian kernel is the ninth power of the one before.
 RUNGS = (3.0, 1.0, 1 / 3, 1 / 9, 1 / 27)
@@ -73,7 +74,12 @@ def scale_for_distances(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | N
         within = np.clip(scores, rest.min(axis=0), rest.max(axis=0))
         scores = within + (scores - within) * NEARER
     for k in squeezed_columns(numbers, scores):
-        gaps = numbers[:, k] / 2 - np.median(numbers[:, k] / 2)
+        gaps = numbers[:, k] / 2 - (median := np.median(numbers[:, k] / 2))
+        # What squeezes them may be rounding: at the median or, beside a count, at 1.
+        size = max(abs(median), min(np.abs(gaps).max(), 1))
+        step = ROUNDING_ULPS * math.ulp(size)
+        small = np.abs(gaps) < step * 2**53  # the others are multiples of it already
+        gaps[small] = np.rint(gaps[small] / step) * step
         typical = float(np.median(np.abs(gaps[gaps != 0])))
         gaps = np.clip(gaps, -FARTHEST * typical, FARTHEST * typical) / typical
         scores[:, k] = gaps / gaps.std()

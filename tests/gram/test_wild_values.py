@@ -84,6 +84,40 @@ def test_both_sides_of_each_limit(rest, others, is_wild, sign):
     assert wild_values(x) == (sorted({sign * value for value in others}) if is_wild else [])
 
 
+ERRORS = [0] * 190 + [0.001, 0.002] * 5
+
+
+@pytest.mark.parametrize(
+    ("rest", "others", "is_wild"),
+    [
+        (ERRORS, [1, 1], False),
+        ([2 - error for error in ERRORS], [0.98, 1], False),
+        ([1e-14 * error for error in ERRORS], [1, 1], False),
+        (ERRORS, [0.4, 0.4], True),
+        (ERRORS, [0.6, 0.6], False),
+        (ERRORS, [8, 8], False),
+        (ERRORS, [9, 9], True),
+        (ERRORS, [-1, -1], True),
+        ([0.0015 + error for error in ERRORS], [1, 1], False),
+        ([0.0025 + error for error in ERRORS], [1, 1], True),
+        ([0] * 200 + [0.49], [8, 8], False),
+        ([0] * 200 + [0.51], [8, 8], True),
+        ([0.3, 0.1 + 0.2] * 100, [99, 99], False),
+        ([0.3, 0.3 + 1e-15] * 100, [99, 99], True),
+        (BINARY, [99 + k * 2e-14 for k in range(4)] * 2 + [95, 96, 97] * 2, True),
+        (BINARY, [99 + k * 2e-13 for k in range(4)] * 2 + [95, 96, 97] * 2, False),
+    ],
+)
+def test_errors_are_no_scale(rest, others, is_wild):
+    x = np.array(rest + others, float)
+    assert wild_values(x) == (sorted(set(others)) if is_wild else [])
+    assert dense.tame(x).all() != is_wild
+
+
+def test_a_code_beside_dosages_is_wild_and_the_carriers_are_not():
+    assert wild_values([*ERRORS, 1, 1, -127, -127]) == [-127]
+
+
 @pytest.mark.parametrize("exponent", [-1070, -600, 0, 600, 1000])
 def test_any_magnitude_of_the_rest_beside_any_wild_value(exponent):
     x = np.ldexp(np.arange(100.0) % 7, exponent)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from samples import draw
 
-from fasthsic import hsic_test, joint_hsic_test
+from fasthsic import conditional_hsic_test, hsic_screen, hsic_test, joint_hsic_test
 
 CODES = [-9999, -127, 1e36]
 
@@ -64,3 +64,25 @@ def test_a_varied_far_minority_costs_the_rest_no_digits():
     X, y = related(400, 1)
     X[::20, 0] = 1e36 * (1 + np.arange(20))
     assert hsic_test(X, y).pvalue < 1e-10
+
+
+def test_dosages_are_nearly_hard_calls():
+    rng = np.random.default_rng(0)
+    cases, hard = np.arange(20_000) < 200, np.zeros(20_000)
+    hard[:8] = hard[200:208] = 1
+    unsure = (hard == 0) & (rng.random(20_000) < 0.05)
+    dosage, rounded = (
+        (hard + unsure * rng.exponential(0.01, 20_000)).round(3),
+        hard + unsure * 5e-17,
+    )
+    logs = hsic_screen(np.c_[hard, dosage, rounded], cases).log_pvalue
+    assert logs[1] < 0.5 * logs[0] and logs[2] < 0.95 * logs[0] < -20
+    for x in (rounded, hard + 1e-16 * rng.normal(size=20_000), 0.3 + hard / 2 + unsure * 5e-17):
+        assert hsic_test(x, cases, serial=False).log_pvalue == pytest.approx(logs[0])
+
+
+@pytest.mark.parametrize("shift", [100, -100, 1e9])
+def test_cases_that_are_shifted_further_are_found_no_less_surely(shift):
+    (x, z), cases = draw("normal", 500, 2).T, np.arange(500) < 5
+    near, far = (conditional_hsic_test(x + s * cases, cases, z, serial=False) for s in (10, shift))
+    assert far.pvalue <= 3 * near.pvalue < 0.05

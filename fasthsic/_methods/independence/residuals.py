@@ -25,6 +25,9 @@ LEAST_SPARE_ROWS = 4  # within the classes of a label: with fewer, no p-value co
 BANDWIDTH = 1.5  # per root of the number of coordinates: about their median distance
 REACH = 0.3  # of landmarks, in bandwidths: what they leave of a kernel is under a thousandth
 MOST_FEATURES = 12  # of a kernel: later ones are in too few of the products that are kept
+# In deviations, where `Coordinates` puts a value that is just not wild. Many wild rows are placed
+# nearer, so that they add no more than 1 to the variance and do not hide their other cells.
+FARTHEST = 7.5
 LEAST_FREEDOM = 1e-3  # what a free label leaves to a row that is alone in it
 
 
@@ -82,7 +85,7 @@ def _kernel_factor(rows: np.ndarray, most: int) -> np.ndarray:
 
 def residuals_of(table: Table, given: Given, with_nets: bool) -> Residuals:
     conditions, n = given.conditions, len(table)
-    tame, wild = split_wild(conditions.less_line(varying_rows(table)))
+    tame, wild = split_wild(raw := conditions.less_line(varying_rows(table)))
     variable, numeric = Coordinates.of(tame), len(tame)
     labels = [contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
     rows = np.concatenate([variable.regular(), *labels, *wild_indicators(wild)])
@@ -96,6 +99,9 @@ def residuals_of(table: Table, given: Given, with_nets: bool) -> Residuals:
     # and their bandwidth fits the noise, where the evidence lies.
     continuous = (variable.continuous & kept[:numeric]).nonzero()[0]
     rows[continuous] = left[continuous] / np.sqrt(freedom * squares[continuous, None])
+    if wild:  # in the kernel they stay as far out as the last values that are not wild
+        sides = (raw > tame) * 1.0 - (raw < tame)
+        rows[:numeric] += sides * min(sides.any(axis=0).mean() ** -0.5, FARTHEST)
     numbers, features = rows[:numeric][kept[:numeric]], left[numeric:][kept[numeric:]]
     if len(features):
         features = principal_components(features, MOST_CONTRASTS)

@@ -7,9 +7,13 @@ tail has no such gap, and a real group of rows has more values, so both keep the
 A gap is measured in the rest's range, and in its *spread* E[d^2] / E|d|, for the distances d from
 its mean. That is 1.25 deviations of a normal, but half the step between two values however rare one
 of them is, so the few large counts of a sparse column are not wild.
+
+Errors in the last digits are no scale. Values that differ only by rounding count as one. But no
+shape tells a code beside small values, 0 0 1 0 9999, from a rare count beside small errors,
+0 0 0.0001 0 1. Only the units do, so a rest about one whole number has no wild small counts.
 """
 
-from libc.math cimport INFINITY, NAN, fabs, floor, isinf, ldexp, sqrt
+from libc.math cimport INFINITY, NAN, fabs, floor, isinf, ldexp, rint, sqrt
 from libc.stdint cimport uint64_t
 
 from fasthsic._native.simd cimport (
@@ -24,6 +28,7 @@ cdef double LONE_GAP_IN_RANGES = 5
 # More rows with values of their own than this share, and than two, are a group, such as a marker's.
 cdef double MOST_LONE_SHARE = 0.02
 cdef double LEAST_REST = 5  # rows: fewer lie close together by chance
+cdef double LAST_DIGITS = 1e-15  # of a value: a few roundings
 
 cdef struct End:
     # The outermost distinct values at one end, outermost first, and their rows.
@@ -85,17 +90,23 @@ cdef Moments moments_within(const Sample* sample, double least, double greatest)
     return Moments(rows, mean, squares / rows, distances / rows)
 
 
+cdef inline bint exceeds(double a, double b) noexcept nogil:
+    """By more than rounding. Where both sides of the second test are flushed to 0, it holds."""
+    return a > b and a - b >= LAST_DIGITS * fabs(a)
+
+
 cdef inline void offer(End* end, double value, double rows) noexcept nogil:
     """Count a value if it is among the outermost so far. NaN is not."""
     cdef int k = MOST_WILD, j
     if not value >= end.values[k]:
         return
-    while k and end.values[k - 1] <= value:
+    while k and not exceeds(end.values[k - 1], value):
         k -= 1
-    if end.values[k] != value:
+    if exceeds(value, end.values[k]):
         for j in range(MOST_WILD, k, -1):
             end.values[j], end.rows[j] = end.values[j - 1], end.rows[j - 1]
         end.values[k], end.rows[k] = value, 0
+    end.values[k] = max(end.values[k], value)
     end.rows[k] += rows
 
 
@@ -130,13 +141,26 @@ cdef inline bint stands_apart(const End* end, int count, double rest) noexcept n
     return end.values[count - 1] * prescale - edge > ranges * (edge + rest * prescale)
 
 
+cdef inline bint is_small_count(double value, double least, double greatest) noexcept nogil:
+    """Whether a rest is one whole number but for errors, and `value` a count a few steps from it.
+
+    Whole numbers have a spread of at least 1/2, so without the errors it would not be wild.
+    """
+    cdef double span = greatest - least, whole = rint(least)
+    return (span < 0.5 and least - span <= whole <= greatest + span and value >= 0
+            and 1 <= rint(fabs(value - whole)) <= 1 + GAP_IN_SPREADS / 2)
+
+
 cdef bint are_wild(const Sample* sample, double rows, const End* low, int below, const End* high,
                    int above, Moments* rest) noexcept nogil:
     """The rule, for the `below` lowest and `above` highest values. If so, `rest` is filled."""
     cdef double least = -low.values[below], greatest = high.values[above], wild = 0, lone = 0, count
     cdef int k
-    if not (least < greatest and stands_apart(high, above, -least)
+    if not (exceeds(greatest, least) and stands_apart(high, above, -least)
             and stands_apart(low, below, greatest)):
+        return False
+    if ((below and is_small_count(-low.values[below - 1], least, greatest))
+            or (above and is_small_count(high.values[above - 1], least, greatest))):
         return False
     for k in range(below + above):
         count = low.rows[k] if k < below else high.rows[k - below]
