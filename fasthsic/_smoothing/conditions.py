@@ -20,6 +20,8 @@ from fasthsic._smoothing.ridge import Ridge
 # A numeric column also partitions the rows if this share of them repeat an earlier value.
 LEAST_REPEATS = 0.1
 SCREENED = 6  # of many inputs, so many are curved: about as many as a kernel can learn in
+# A line that is left out confounds. So all enter, unless they would leave fewer rows than this.
+LEAST_SPARE_ROWS = 5
 INDEX_STEPS = 4  # more would fit noise, with as many inputs as a third of the rows
 MOST_STEPS = 16  # a variable with no more values is a step function, and a line would only blur it
 EXACT_LINE = 1e-11  # a smaller residual, in deviations, is rounding error
@@ -102,8 +104,9 @@ class Conditions:
         inputs, (squares, variances), n = self.inputs, self.squares, self.n
         strengths = (inputs @ target) ** 2 / variances + (squares @ target / variances) ** 2 / 2
         ranking = np.argsort(-strengths)
-        linear = inputs if len(inputs) <= n // 3 else inputs[ranking[: n // 3]]
-        best = ranking[: min(SCREENED, n // 10)]
+        choices = (rows for rows in (inputs, self.versions[0]) if len(rows) <= n - LEAST_SPARE_ROWS)
+        linear = next(choices, inputs[ranking[: n // 3]])
+        best = ranking[: min(SCREENED, max((n - len(linear)) // 10, 1))]
         # The index is a few conjugate-gradient steps towards the least-squares line, through what
         # the best inputs' curvature leaves.
         curves = squares[best] - squares[best].mean(axis=1, keepdims=True)

@@ -67,18 +67,20 @@ def undersmoothed(conditions: Conditions, values: np.ndarray, with_nets: bool) -
         constant = [terms.lines(np.zeros((1, n)), 1.0)]
         return Undersmoothed(Fit(values, exact, constant, [1.0]), values[:0])
     search, scouts = _Search(conditions, values, FOR_A_TEST), values[:0]
-    if n >= LEAST_ROWS_TO_SEARCH:
+    if search.spare >= LEAST_ROWS_TO_SEARCH:
         search.tune_without_rough_terms(first_fit := search.run())
         if search.may_need_nets(first_fit):
             scouts = search.net_outputs(nets.SCOUT)
         del first_fit
     points = search.pilot.metric @ search.inputs
-    most = int(min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * n, MOST_LANDMARKS))
+    most = int(
+        min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * search.spare, MOST_LANDMARKS)
+    )
     landmarks = terms.cover(points, search.order, most, pilot.REACH)
     smooth = [
         search.line,
         terms.gaussians(points, landmarks, terms.kernel_matrix(landmarks)),
-        *pilot.curves(search.inputs[: search.numeric], n),
+        *pilot.curves(search.inputs[: search.numeric], search.spare),
     ]
     strength = search.pilot.strengths.min() / FOR_A_TEST.lightening
     strength /= max(strength * search.signal_to_noise() / GREATEST_STRENGTH, 1)
@@ -93,7 +95,7 @@ def undersmoothed(conditions: Conditions, values: np.ndarray, with_nets: bool) -
 def predictive(conditions: Conditions, values: np.ndarray) -> Fit:
     """The regression that predicts `values` (count, n) best."""
     search = _Search(conditions, values, FOR_PREDICTION)
-    if conditions.n >= LEAST_ROWS_TO_SEARCH:
+    if search.spare >= LEAST_ROWS_TO_SEARCH:
         search.tune_without_rough_terms(search.run())
     return search.fit(values, search.small_basis(), pilot.STRENGTHS.tolist())
 
@@ -112,9 +114,10 @@ class _Search:
         n, self._tuning = conditions.n, tuning
         self._targets = targets = _few(values - values.sum(axis=1, keepdims=True) / n)
         versions, self.numeric, linear = conditions.versions, conditions.numeric, conditions.inputs
+        self.spare = n  # the rows that the curved terms share
         if len(versions[0]) > min(MOST_CURVED, n // 3):
             linear, inputs = conditions.screen(targets[0])
-            versions, self.numeric = [inputs], len(inputs)
+            versions, self.numeric, self.spare = [inputs], len(inputs), n - len(linear)
         self.line = pilot.line(linear)
         self.order = sample_order(np.concatenate([versions[0], targets]))
         self._rows = evenly(self.order, pilot.rows_for(n))

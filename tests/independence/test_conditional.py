@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from samples import DRAWS, draw
 
 from fasthsic import conditional_hsic_test, hsic_test
+from fasthsic._input.tables import read_table
 from fasthsic._methods.independence.conditional import ColumnTests
 from fasthsic._methods.independence.residuals import NoEvidenceError
+from fasthsic._smoothing.conditions import Conditions
 from fasthsic.compat import dowhy_test
 
 
@@ -244,3 +246,24 @@ def test_labels_that_leave_no_evidence_are_refused():
     with pytest.raises(NoEvidenceError, match="297 different labels in 300 rows"):
         conditional_hsic_test(x, y, pd.Categorical(np.arange(300) % 297))
     assert conditional_hsic_test(x, x + y, pd.Categorical(np.arange(300) % 296)).pvalue > 0.01
+
+
+def test_forty_conditions_of_a_hundred_rows():
+    rng = np.random.default_rng(0)
+
+    def share(link, draws):
+        pvalues = []
+        for _ in range(draws):
+            Z, (a, b) = rng.normal(size=(100, 40)), rng.normal(size=(2, 100))
+            x, y = Z.sum(axis=1) + a, Z.sum(axis=1) + b + link * a
+            pvalues.append(conditional_hsic_test(x, y, Z, serial=False).pvalue)
+        return np.mean(np.less(pvalues, 0.05))
+
+    assert share(0, 40) <= 0.1 and share(1, 20) >= 0.25
+
+
+@pytest.mark.parametrize(("columns", "lines"), [(35, 35), (36, 13)])
+def test_every_line_is_kept_while_five_rows_are_left(columns, lines):
+    rng = np.random.default_rng(0)
+    conditions = Conditions(read_table(rng.normal(size=(40, columns)), "Z"))
+    assert len(conditions.screen(rng.normal(size=40))[0]) == lines
