@@ -17,6 +17,7 @@ NEAR_SHARE = 0.1
 # A longer series is cut into segments, all shifted alike. That leaves thousands of shifts, and
 # keeps the transforms in the cache.
 MOST_SEGMENT_ROWS = 1 << 13
+LEAST_PEERS = 12  # groups of the greatest weight, whose signs alone allow a p-value under 0.001
 
 
 class Spectra:
@@ -34,18 +35,47 @@ class Spectra:
         self.transforms = np.fft.rfft(padded.reshape(rank, segments, self.length))
 
 
-def shifted_parts(left: Spectra, right: Spectra, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """For the products of features i[k] and j[k], from far circular shifts of one series.
-
-    A shift keeps what each series has of its own past, and breaks their pairing.
-    """
-    length, segments = left.length, left.transforms.shape[1]
-    cross = np.zeros((len(i), length // 2 + 1), complex)
-    for segment in range(segments):
+def _shifted_sums(left: Spectra, right: Spectra, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """(products, shifts): of features i[k] and j[k], under each circular shift of one series."""
+    cross = np.zeros((len(i), left.length // 2 + 1), complex)
+    for segment in range(left.transforms.shape[1]):
         cross += left.transforms[i, segment] * right.transforms[:, segment].conj()[j]
-    near = max(round(NEAR_SHARE * length), 1)
-    sums = np.fft.irfft(cross, length)[:, near : length - near + 1]
+    return np.fft.irfft(cross, left.length)
+
+
+def shifted_parts(left: Spectra, right: Spectra, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """From the far shifts. A shift keeps what each series has of its own past, and breaks their
+    pairing."""
+    near = max(round(NEAR_SHARE * left.length), 1)
+    sums = _shifted_sums(left, right, i, j)[:, near : left.length - near + 1]
     return sums / math.sqrt(sums.shape[1])
+
+
+def inflation(x: np.ndarray, y: np.ndarray) -> float:
+    """The variance of x @ y over all shifts of two centred series, over that under shuffles.
+
+    This is Bartlett's sum, over all lags, of the products of their autocorrelations.
+    """
+    first = np.zeros(1, np.intp)
+    sums = _shifted_sums(Spectra(x[None]), Spectra(y[None]), first, first)
+    return float(np.square(sums).mean() * len(x) / ((x @ x) * (y @ y)))
+
+
+def deflated(log_pvalue: float, inflation: float) -> float:
+    """The log p-value whose normal score is this one's over the root of `inflation`."""
+    from scipy.special import log_ndtr, ndtri_exp
+
+    return float(log_ndtr(ndtri_exp(log_pvalue) / math.sqrt(max(inflation, 1e-100))))
+
+
+def capped_weights(counts: np.ndarray) -> np.ndarray:
+    """For the rows of groups of these sizes: 1, or what makes a larger group weigh as the cap.
+
+    The null flips the sign of each group's sum, so a few that outweighed the rest would leave it
+    a few outcomes. The cap is the size of the LEAST_PEERS-th largest group, or else the median.
+    """
+    cap = np.sort(counts)[-min(LEAST_PEERS, len(counts) // 2 + 1)]
+    return np.minimum(cap / counts, 1)
 
 
 def centred_null(sums: np.ndarray, parts: np.ndarray) -> tuple[float, Distribution] | None:

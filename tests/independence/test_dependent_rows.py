@@ -59,6 +59,40 @@ def test_serial_holds_the_level_where_shuffling_does_not():
     assert shuffled > 0.25 and 0.02 <= serial <= 0.08
 
 
+def test_inflation_is_the_sum_of_the_products_of_autocorrelations():
+    x, y = series(np.random.default_rng(0), 0.8, 60)
+    x, y = x - x.mean(), y - y.mean()
+    a, b = (np.array([v @ np.roll(v, lag) for lag in range(60)]) / (v @ v) for v in (x, y))
+    assert dependent_rows.inflation(x, y) == pytest.approx(a @ b)
+    assert dependent_rows.deflated(stats.norm.logsf(6), 4) == pytest.approx(stats.norm.logsf(3))
+
+
+def test_series_of_bursts_hold_small_levels():
+    rng = np.random.default_rng(0)
+    p = [hsic_test(*series(rng, 0.95, 500) > 1.25, serial=True).pvalue for _ in range(1000)]
+    assert np.mean(np.less(p, 0.001)) <= 0.003 and 0.03 < np.mean(np.less(p, 0.05)) < 0.065
+
+
+def test_one_large_group_hides_nothing_and_makes_nothing_up():
+    groups = np.maximum(np.arange(500) - 350, 0)
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    assert hsic_test(x, x + 0.1 * noise, groups=groups).pvalue < 1e-6
+
+    def test(rng):
+        x, y = 2 * rng.normal(size=(2, 150))[:, groups] + rng.normal(size=(2, 500))
+        return hsic_test(x, y, groups=groups, multiscale=False).pvalue
+
+    assert 0.015 <= rejections(test, 200) <= 0.08
+
+
+@pytest.mark.parametrize(
+    ("large", "small", "cap"), [(11, 50, 2), (12, 50, 8), (3, 3, 2), (3, 2, 8)]
+)
+def test_a_group_weighs_no_more_than_a_dozen_others_or_the_median(large, small, cap):
+    counts = np.repeat([8, 2], [large, small])
+    assert (dependent_rows.capped_weights(counts) * counts == np.minimum(counts, cap)).all()
+
+
 def test_groups_hold_the_level_where_shuffling_does_not():
     def test(rng):
         x, y = repeated(rng)

@@ -46,14 +46,18 @@ def features_test(x: Features, y: Features, rows: Rows, rank: int) -> HSICTestRe
     i, j = np.unravel_index(
         ranking[variances.flat[ranking] > 1e-4 * variances[0, 0]], variances.shape
     )
-    sums = (x.rows @ y.rows.T)[i, j]
     if rows.groups is None:
+        sums = (x.rows @ y.rows.T)[i, j]
         parts = dependent_rows.shifted_parts(x.spectra, y.spectra, i, j)
     else:
-        # Centring takes a group's share of the rows from the variance of each of its features, but
-        # only once from that of the sum of their products.
-        parts = rows.groups.sums(x.rows[a] * y.rows[b] for a, b in zip(i, j, strict=True))
-        parts /= np.sqrt(1 - rows.groups.counts / n)
+        weights = dependent_rows.capped_weights(rows.groups.counts)
+        shares = weights * rows.groups.counts / (weights @ rows.groups.counts)
+        by_row = (shares / rows.groups.counts)[rows.groups.codes]
+        left, right = (side.rows - (side.rows @ by_row)[:, None] for side in (x, y))
+        parts = rows.groups.sums(left[a] * right[b] for a, b in zip(i, j, strict=True)) * weights
+        # Centring takes a group's share of the weight from the variance of each of its features,
+        # but only once from that of the sum of their products.
+        sums, parts = parts.sum(axis=1), parts / np.sqrt(1 - shares)
     return result_of_parts(sums / (n - 1), parts / (n - 1), sigmas, rank)
 
 
@@ -83,7 +87,9 @@ def dependent_rows_test(
     if len(results) > 1:
         log_pvalues = np.array([each.log_pvalue for each in results.values()])
         result = joined(result, rungs, log_pvalues, rung_weights(list(left), list(right)))
-    return no_stronger_than(shuffled, result, rows)
+    return no_stronger_than(
+        shuffled, result, rows, (left[rungs[0]].rows[0], right[rungs[1]].rows[0])
+    )
 
 
 def serial_pvalue(x: Kernel, y: Kernel, shuffled: HSICTestResult) -> float:

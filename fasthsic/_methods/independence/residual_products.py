@@ -127,7 +127,7 @@ def compare(x: Residuals, y: Residuals, given: Given, rows: Rows) -> HSICTestRes
         if parts is None:
             return result
         dependent = result_of_parts(sums[kind], parts[kind], sigmas, max(ranks))
-        return no_stronger_than(result, dependent, rows)
+        return no_stronger_than(result, dependent, rows, (x.features[0], y.features[0]))
 
     results = [test(kind) for kind in (chosen.k == 0, chosen.k > 0) if kind.any()]
     if len(results) == 1:

@@ -11,7 +11,7 @@ from fasthsic._gram.kernel import Kernel
 from fasthsic._input.options import check_flag
 from fasthsic._input.tables import Table, read_argument
 from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
-from fasthsic._nulls.dependent_rows import centred_null
+from fasthsic._nulls.dependent_rows import centred_null, deflated, inflation
 from fasthsic._nulls.distributions import LOG_FAR, FarTail
 from fasthsic._smoothing.groups import Groups
 
@@ -61,17 +61,24 @@ def result_of_parts(
 
 
 def no_stronger_than(
-    independent: HSICTestResult, result: HSICTestResult, rows: Rows
+    independent: HSICTestResult,
+    result: HSICTestResult,
+    rows: Rows,
+    leading: tuple[np.ndarray, np.ndarray],
 ) -> HSICTestResult:
     """The result for dependent rows, held back by that for independent ones where that knows more.
 
     Sums are not normal where a few rows decide them, or far in the tail. The test of independent
-    rows allows for both, and dependent rows hold no more evidence there.
+    rows allows for both, and dependent rows hold no more evidence there. A series holds less
+    by the inflation of the variance of its `leading` features' product. That counts the near shifts
+    too: where a few bursts coincide by chance, the far ones alone make it seem all but impossible.
     """
     is_smooth = independent.null in ("pearson3", "spectral")
     least = min(independent.log_pvalue, LOG_FAR) if is_smooth else independent.log_pvalue
     if rows.groups is not None:  # one pattern of signs, and its negative, among them all
         least = max(least, (1 - len(rows.groups)) * math.log(2))
+    else:
+        least = max(least, deflated(independent.log_pvalue, inflation(*leading)))
     if least > result.log_pvalue:
         return with_log_pvalue(result, least)
     return result
