@@ -19,7 +19,7 @@ class Nulls:
 
 
 class ManyRows:
-    params = ([100_000, 1_000_000], [1, 10])
+    params = ([100_000, 1_000_000], [1, 2, 10])
     param_names = ("n", "columns")
 
     def setup(self, n, columns):
@@ -50,11 +50,11 @@ class Options:
 
 
 class TwoSamples:
-    params = ([200, 5_000], [1, 10])
-    param_names = ("n", "columns")
+    params = ([(200, 1), (200, 10), (5_000, 1), (5_000, 10), (100_000, 2), (10_000, 100)],)
+    param_names = ("shape",)
 
-    def setup(self, n, columns):
-        self.A, self.B = dependent_pair(n, columns)
+    def setup(self, shape):
+        self.A, self.B = dependent_pair(*shape)
 
-    def time_mmd_test(self, n, columns):
+    def time_mmd_test(self, shape):
         fasthsic.mmd_test(self.A, self.B)

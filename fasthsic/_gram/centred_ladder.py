@@ -2,12 +2,13 @@
 
 A long variable is pooled into a few points. The kernel of the pooled rows is a kernel like any
 other, with exact sums, so its test is as valid, and it costs little more than a table. In many
-columns the points are far from their rows; then the two wide rungs are factors.
+columns the points are far from their rows; then the widest rungs are factors.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ from fasthsic._native.tiles.small_matrices import SmallMatrix
 # A rung repeats the one before if the mean entry of its kernel has moved by under this share of
 # its distance from 0 or 1, as on data with a few values. On continuous data it falls to a third.
 LEAST_CHANGE = 0.05
+FACTORED_RUNGS = 3  # on these, in ten columns, a factor keeps far more of the evidence than points
 SAMPLE_ROWS = 128  # whose pairs tell how far down a ladder goes
 
 
@@ -65,7 +67,7 @@ class CentredLadder:
 
     kernel: Kernel  # at BASE
     rungs: list[int]  # indices into ALL_RUNGS. A variable that does not climb has only BASE.
-    means: list[float]  # of each one's kernel, between different rows
+    means: list[float]  # of each one's kernel between different rows, if the variable climbs
     matrices: list[SmallMatrix]
     powers: np.ndarray  # (rungs, 4)
     points: Pooled | None = None
@@ -142,28 +144,33 @@ class Variable(NamedTuple):
         self, places: list[int], means: list[float], centred: list[Centred]
     ) -> CentredLadder:
         matrices, powers = [c.matrix for c in centred], np.array([c.powers for c in centred])
-        rungs, means = places if self.climbs else [BASE], [means[k] for k in places]
+        rungs = places if self.climbs else [BASE]
         return CentredLadder(self.kernel, rungs, means, matrices, powers, None, centred)
+
+
+def _sample_means(kernel: Kernel) -> Iterator[float]:
+    """The mean entry of each of ALL_RUNGS in turn, between the different rows of a sample."""
+    sample = kernel.gram.take(kernel.scrambled_order()[:SAMPLE_ROWS])
+    count = len(sample.rows)
+    for multiple in ALL_RUNGS:
+        gram = sample.with_bandwidth(kernel.width * multiple)
+        yield ((gram.against(gram).mean() + gram.shift) * count - 1) / (count - 1)
 
 
 def _depth(kernel: Kernel) -> int:
     """How many rungs to work out. Of several long columns, those that a sample leaves in doubt."""
     if kernel.columns == 1 or kernel.n <= routes.TEST.most_rows_whole:
         return len(RUNGS)
-    sample, means = kernel.gram.take(kernel.scrambled_order()[:SAMPLE_ROWS]), []
-    for multiple in ALL_RUNGS:
-        gram = sample.with_bandwidth(kernel.width * multiple)
-        means.append(
-            ((gram.against(gram).mean() + gram.shift) * SAMPLE_ROWS - 1) / (SAMPLE_ROWS - 1)
-        )
-        if means[-1] < _least_mean(kernel.n) / 3:  # five close pairs, where 16 are needed
-            return max(len(means) - 1, BASE + 1)
-    return useful_rungs(means, kernel.n)[-1] + 1
+    least = _least_mean(kernel.n) / 3  # five close pairs in the sample, where 16 are needed
+    means = list(takewhile(lambda mean: mean >= least, _sample_means(kernel)))
+    if len(means) == len(ALL_RUNGS):  # of tied rows, whose narrowest rungs repeat
+        return useful_rungs(means, kernel.n)[-1] + 1
+    return max(len(means), BASE + 1)
 
 
 def centre_ladders(x: Variable, y: Variable, n_basis: int | None = None) -> CentredLadders:
     """For variables that are not constant, of which at least one climbs."""
-    pools = [None if n_basis else _pool(v.kernel) for v in (x, y)]
+    pools = [None if n_basis else _pool(v) for v in (x, y)]
     unpooled = [v.kernel for v, p in zip((x, y), pools, strict=True) if not (p and p.suffices)]
     if not unpooled:
         left, right = _held_whole([x, y], pools)
@@ -195,8 +202,9 @@ def useful_rungs(means: list[float], n: int) -> list[int]:
     return kept
 
 
-def _pool(kernel: Kernel) -> Pooled | None:
-    if not routes.can_be_pooled(kernel):
+def _pool(variable: Variable) -> Pooled | None:
+    kernel, has_narrow_rungs = variable.kernel, len(variable.multiples) > FACTORED_RUNGS
+    if not routes.can_be_pooled(kernel) or (kernel.columns > 1 and not has_narrow_rungs):
         return None
     rows, most = kernel.gram.rows, routes.most_points(kernel)
     if kernel.name == "delta":
@@ -256,8 +264,9 @@ def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
     products, *sums = ladder_sums(*([rung.gram for rung in side] for side in sides))
     summaries, kept, means = [], [], []
     for side, (squares, rows) in zip(sides, sums, strict=True):
-        means.append((rows.sum(axis=1) / (n * (n - 1)) + [k.gram.shift for k in side]).tolist())
-        kept.append(useful_rungs(means[-1], n))
+        each = rows.sum(axis=1) / (n * (n - 1)) + [kernel.gram.shift for kernel in side]
+        kept.append(useful_rungs(each.tolist(), n))
+        means.append(each[kept[-1]].tolist())
         for k in kept[-1]:
             norm = u_centre(squares[k], rows[k], rows[k], NOISE * squares[k])
             summaries.append(Summary(side[k], norm, centred_diagonal(side[k], rows[k])))
@@ -281,32 +290,29 @@ def _factored(
     pooled = _held_whole([variable], [points])[0] if points else None
     if pooled and points and points.suffices:
         return pooled, []
-    rungs = [kernel]
+    places, means, rungs = [BASE], [math.nan], [kernel]
+    if pooled:
+        places = [place for place in pooled.rungs if place < FACTORED_RUNGS]
+    elif variable.climbs:
+        means = list(islice(_sample_means(kernel), len(variable.multiples)))
+        places = useful_rungs(means, kernel.n)
+        means = [means[place] for place in places]
     if variable.climbs:
-        multiples = variable.multiples[: BASE + 1] if pooled else variable.multiples
-        rungs = [routes.factor_rung(kernel, multiple, n_basis) for multiple in multiples]
+        rungs = [routes.factor_rung(kernel, ALL_RUNGS[place], n_basis) for place in places]
     factored = [
         _Factored(k.factor, factor_diagonal(k.factor)) for k in rungs if k.factor is not None
     ]
-    # A kernel with ones on its diagonal has a centred one of 1 less its mean entry, on average.
-    means = [1 - f.diagonal.mean() / (1 - k.lost) for k, f in zip(rungs, factored, strict=True)]
-    places = useful_rungs(means, kernel.n)
-    factored = [factored[k] for k in places]
     centred = held_by_samples(
         [
-            Summary(rungs[k], _product(f, f), f.diagonal, f.factor)
-            for k, f in zip(places, factored, strict=True)
+            Summary(rung, _product(f, f), f.diagonal, f.factor)
+            for rung, f in zip(rungs, factored, strict=True)
         ]
     )
     ladder = variable.sampled(places, means, centred)
     if pooled is None:
         return ladder, factored
-    wide = slice(len(centred))
-    pooled.sampled, pooled.matrices[wide], pooled.powers[wide] = (
-        centred,
-        ladder.matrices,
-        ladder.powers,
-    )
+    pooled.sampled, wide = centred, slice(len(centred))
+    pooled.matrices[wide], pooled.powers[wide] = ladder.matrices, ladder.powers
     return pooled, factored
 
 

@@ -72,8 +72,7 @@ class Kernel:
         kernel would leave that range.
     factor, failed_rank : what `routes` has found so far: a factor of the centred kernel, and a rank
         that is too small for one.
-    n_basis, lost : where that factor is a Nystrom kernel's, its rank and the share of the trace
-        that it leaves out.
+    n_basis : where that factor is a Nystrom kernel's, its rank.
     numbers : the data of a linear kernel, as it came.
     needs_tiles : whether any other route would lose its digits; see `far_rows`.
     """
@@ -81,7 +80,7 @@ class Kernel:
     sigma: float | None = None
     unit, width, exponent = 1.0, 1.0, 0
     factor: AnyFactor | None = None
-    failed_rank, lost = 0, 0.0
+    failed_rank = 0
     n_basis: int | None = None
     ordered: np.ndarray | None = None  # a single column, sorted
     numbers: np.ndarray | None = None
@@ -135,7 +134,7 @@ class Kernel:
         if multiple == 1 or self.sigma is None:
             return self
         other = Kernel.__new__(Kernel)
-        vars(other).update(vars(self), factor=None, failed_rank=0, lost=0.0, n_basis=None)
+        vars(other).update(vars(self), factor=None, failed_rank=0, n_basis=None)
         other.sigma, other.width = self.sigma * multiple, self.width * multiple
         other.gram = self.gram.with_bandwidth(other.width)
         return other

@@ -304,7 +304,7 @@ def approximate(kernel: Kernel, n_basis: int, job: Job) -> AnyFactor:
 
 def _stand_in(kernel: Kernel, rank: int, job: Job) -> np.ndarray:
     factor = factorize(kernel, rank, job.tolerance)
-    kernel.factor, kernel.lost = factor.matrix, factor.lost
+    kernel.factor = factor.matrix
     kernel.n_basis = rank if factor.lost > min(job.tolerance, ROUNDING_LOSS) else None
     return factor.matrix
 

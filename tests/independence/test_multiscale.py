@@ -94,7 +94,7 @@ def test_on_factors_a_narrow_rung_says_its_points(columns_y, monkeypatch):
     monkeypatch.setattr(routes, "LEAVES", 200)
     X, Y = wavy(700, 2, 4)
     with routes.forced(routes.Route.FACTORS):
-        fine = hsic_test(X, np.sin(4 * X[:, :columns_y]) + Y[:, :columns_y])
+        fine = hsic_test(X, np.sin(9 * X[:, :columns_y]) + Y[:, :columns_y] / 2)
         smooth = hsic_test(X, 0.2 * X[:, :columns_y] + Y[::-1, :columns_y])
     assert fine.rung[0] < 1 and fine.n_basis == 200 and fine.pvalue < 1e-9
     assert smooth.rung[0] >= 1 and smooth.n_basis is None and smooth.pvalue < 1e-3
@@ -123,6 +123,12 @@ def test_points_hold_the_wide_rungs_only_while_they_are_near_their_rows(columns,
     result = hsic_test(X, y)
     exact = hsic(X, y, result.sigma_x, unbiased=True)
     assert result.n_basis == n_basis and result.statistic == pytest.approx(exact, rel=0.05)
+
+
+def test_many_columns_keep_a_narrow_rung_past_the_size_for_tiles():
+    X = draw("normal", 50_001, 10)
+    result = hsic_test(X, X[:, 0] ** 2 + 10 * draw("normal", len(X), seed=1)[:, 0] > 1)
+    assert result.pvalue < 1e-6 and (result.rung[0], result.n_basis) == (1 / 3, routes.NYSTROM_RANK)
 
 
 @pytest.mark.parametrize("route", [routes.Route.TILES, routes.Route.TABLE])
