@@ -129,6 +129,7 @@ EFFECTS = {
     "ripple-in-3": (3, 8, lambda V: (V, 2 * np.sin(2 * V[:, :2]).prod(axis=1))),
     "wave-in-5": (5, 12, lambda V: (V, 1.4 * np.sin(3 * V[:, 0]))),
     "bowl-in-10": (10, 9, lambda V: (V, 0.7 * (V[:, 0] ** 2 - 1))),
+    "bowl-in-30": (30, 20, lambda V: (V, 0.7 * (V[:, 0] ** 2 - 1))),
     "line-in-50": (50, 5, lambda V: (V, V[:, 0])),
 }
 
