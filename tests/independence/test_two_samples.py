@@ -147,3 +147,16 @@ def test_level_and_power_on_a_fine_difference():
     assert 0.03 < np.mean(np.less(null, 0.05)) < 0.075
     a, b = rng.normal(size=(2, 400))
     assert mmd_test(a, (4 * b).round() / 4).pvalue < 1e-4
+
+
+@pytest.mark.parametrize("column", ["x", "site"])
+def test_a_change_in_gaps_is_drift_only_when_they_are_kept(column):
+    rng = np.random.default_rng(0)
+    before, after = (
+        pd.DataFrame({"x": rng.normal(size=400), "site": rng.choice(list("ab"), 400), "k": 1.0})
+        for _ in range(2)
+    )
+    before.loc[:7, column] = after.loc[:99, column] = None
+    kept, omitted = (mmd_test(before, after, nan_policy=policy) for policy in ("keep", "omit"))
+    assert kept.pvalue < 1e-8 and kept.columns.to_frame().pvalue.idxmin() == column
+    assert kept.null_tail(kept.statistic) < 1e-4 and omitted.pvalue > 0.05
