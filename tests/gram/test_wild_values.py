@@ -110,7 +110,7 @@ ERRORS = [0] * 190 + [0.001, 0.002] * 5
 )
 def test_errors_are_no_scale(rest, others, is_wild):
     x = np.array(rest + others, float)
-    assert wild_values(x) == (sorted(set(others)) if is_wild else [])
+    assert wild_values(x) == wild_values(x[::-1]) == (sorted(set(others)) if is_wild else [])
     assert dense.tame(x).all() != is_wild
 
 

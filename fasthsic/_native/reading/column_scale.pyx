@@ -100,13 +100,17 @@ cdef inline void offer(End* end, double value, double rows) noexcept nogil:
     cdef int k = MOST_WILD, j
     if not value >= end.values[k]:
         return
-    while k and not exceeds(end.values[k - 1], value):
+    while k and end.values[k - 1] <= value:
         k -= 1
-    if exceeds(value, end.values[k]):
-        for j in range(MOST_WILD, k, -1):
-            end.values[j], end.rows[j] = end.values[j - 1], end.rows[j - 1]
-        end.values[k], end.rows[k] = value, 0
-    end.values[k] = max(end.values[k], value)
+    if end.values[k] != value:
+        if k and not exceeds(end.values[k - 1], value):
+            k -= 1
+        elif not exceeds(value, end.values[k]):
+            end.values[k] = value  # the outermost stands for those that count as one
+        else:
+            for j in range(MOST_WILD, k, -1):
+                end.values[j], end.rows[j] = end.values[j - 1], end.rows[j - 1]
+            end.values[k], end.rows[k] = value, 0
     end.rows[k] += rows
 
 
