@@ -85,10 +85,9 @@ class CentredLadder:
         result.leading = None if self.leading is None else self.leading[place].tolist()
         return result
 
-    def merged_points(self, place: int) -> int:
-        """How many points hold this rung, if they only approximate its rows; else 0."""
-        is_merged = self.points and self.points.merged and place >= len(self.sampled)
-        return len(self.points.counts) if self.points and is_merged else 0
+    def points_of(self, place: int) -> Pooled | None:
+        """Those that hold this rung, if any do."""
+        return self.points if place >= len(self.sampled) else None
 
 
 class CentredLadders(NamedTuple):
@@ -110,21 +109,25 @@ class CentredLadders(NamedTuple):
         """That of one entry of `products`. It cannot be permuted.
 
         For one column pooling gives only the shape of a matrix: its norm and the product are worked
-        out anew. For several that would take a pass over all pairs, so the points stand in.
+        out anew. For several, with more points than a factor has features, that would take a pass
+        over all pairs. Then the points stand in.
         """
         x, y = self.x.centred(a), self.y.centred(b)
-        merged = self.x.merged_points(a), self.y.merged_points(b)
-        leaves = max(
-            count * (side.kernel.columns > 1) for count, side in zip(merged, (x, y), strict=True)
-        )
-        product = self.products.item(a, b)
-        if any(merged) and not leaves:
+        pools = self.x.points_of(a), self.y.points_of(b)
+        merged = [len(points.counts) if points and points.merged else 0 for points in pools]
+        product, standing_in = self.products.item(a, b), 0
+        leaves = [
+            len(points.counts) for points in pools if points and points.gram.rows.shape[1] > 1
+        ]
+        if max(leaves, default=0) > routes.NYSTROM_RANK:
+            standing_in = max(merged)
+        elif any(merged):
             plan = routes.choose((x.kernel, y.kernel), routes.SUMS_OF_TEST)
             terms = terms_of(x.kernel, y.kernel, plan)
             product = terms.u_centred(FIRST, SECOND)
             x = x.with_squares(terms.u_centred(FIRST, FIRST)) if merged[0] else x
             y = y.with_squares(terms.u_centred(SECOND, SECOND)) if merged[1] else y
-        n_basis = max(x.kernel.n_basis or 0, y.kernel.n_basis or 0, leaves) or None
+        n_basis = max(x.kernel.n_basis or 0, y.kernel.n_basis or 0, standing_in) or None
         return CentredPair(product, x, y, n_basis)
 
 
@@ -139,6 +142,11 @@ class Variable(NamedTuple):
     @property
     def climbs(self) -> bool:
         return len(self.multiples) > 1
+
+    @property
+    def needs_leaves(self) -> bool:
+        """Whether it has several columns, and rungs too narrow for a factor."""
+        return self.kernel.columns > 1 and len(self.multiples) > FACTORED_RUNGS
 
     def sampled(
         self, places: list[int], means: list[float], centred: list[Centred]
@@ -175,7 +183,8 @@ def centre_ladders(x: Variable, y: Variable, n_basis: int | None = None) -> Cent
     if not unpooled:
         left, right = _held_whole([x, y], pools)
         return CentredLadders(_through_table(left, right), left, right)
-    route = routes.choose(unpooled, routes.LADDER, n_basis).route
+    job = routes.NARROW_LADDER if x.needs_leaves or y.needs_leaves else routes.TEST
+    route = routes.choose(unpooled, job, n_basis).route
     if route is routes.Route.TILES:
         return _from_tiles(x, y)
     if route is routes.Route.WHOLE:
@@ -203,8 +212,8 @@ def useful_rungs(means: list[float], n: int) -> list[int]:
 
 
 def _pool(variable: Variable) -> Pooled | None:
-    kernel, has_narrow_rungs = variable.kernel, len(variable.multiples) > FACTORED_RUNGS
-    if not routes.can_be_pooled(kernel) or (kernel.columns > 1 and not has_narrow_rungs):
+    kernel = variable.kernel
+    if not (routes.can_be_pooled(kernel) and (kernel.columns == 1 or variable.needs_leaves)):
         return None
     rows, most = kernel.gram.rows, routes.most_points(kernel)
     if kernel.name == "delta":

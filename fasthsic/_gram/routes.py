@@ -67,7 +67,7 @@ TEST = Job(most_rows_whole=256, most_rows_on_tiles=50_000)
 RESAMPLED_TEST = TEST._replace(most_rows_on_tiles=20_000)  # which makes many passes
 # Up to here a ladder of several columns costs less on tiles than on points.
 MOST_ROWS_OF_UNPOOLED_COLUMNS = 8000
-LADDER = TEST._replace(least_rows_for_pivoting=MOST_ROWS_OF_UNPOOLED_COLUMNS + 1)
+NARROW_LADDER = TEST._replace(least_rows_for_pivoting=MOST_ROWS_OF_UNPOOLED_COLUMNS + 1)
 # A rung that is not exact anyway may lose a little more, at no cost in power.
 LOOSE_RUNG = TEST._replace(tolerance=1e-3)
 SUMS_OF_TEST = TEST._replace(most_rows_whole=0)  # where no matrix is wanted
@@ -216,8 +216,11 @@ def can_be_pooled(kernel: Kernel) -> bool:
         is_possible = kernel.name in ("gaussian", "laplacian")
     if route:
         return is_possible and route in (Route.TABLE, Route.FACTORS)
-    most = MOST_ROWS_UNPOOLED if kernel.columns == 1 else MOST_ROWS_OF_UNPOOLED_COLUMNS
-    return is_possible and n > most
+    if not is_possible or kernel.columns == 1:
+        return is_possible and n > MOST_ROWS_UNPOOLED
+    return n > MOST_ROWS_OF_UNPOOLED_COLUMNS or (
+        n > TEST.most_rows_whole and distinct_rows(kernel, NYSTROM_RANK) is not None
+    )
 
 
 def most_points(kernel: Kernel) -> int:

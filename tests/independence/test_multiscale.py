@@ -141,6 +141,16 @@ def test_the_ladder_goes_on_into_tight_clusters(route, monkeypatch):
     assert result.pvalue < 1e-6 and result.rung[0] < RUNGS[-1] / 3
 
 
+@pytest.mark.parametrize("n", [3000, 60_000])
+@pytest.mark.parametrize("distinct", [routes.NYSTROM_RANK, routes.NYSTROM_RANK + 1])
+def test_a_lattice_beside_a_pooled_column_is_exact_while_a_factor_can_be(n, distinct):
+    rng = np.random.default_rng(0)
+    X = np.column_stack(np.divmod(rng.integers(distinct, size=n), 10))
+    result = hsic_test(X, X.sum(axis=1) % 2 + n**0.5 / 30 * rng.normal(size=n))
+    stands_in = distinct > routes.NYSTROM_RANK and n > routes.MOST_ROWS_OF_UNPOOLED_COLUMNS
+    assert result.pvalue < 1e-4 and (result.n_basis is not None) == stands_in
+
+
 def test_labels_are_pooled_with_the_numbers(monkeypatch):
     monkeypatch.setattr(routes, "LEAVES", 200)
     X, Y = wavy(600)

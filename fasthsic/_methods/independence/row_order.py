@@ -69,9 +69,9 @@ def no_stronger_than(
     """The result for dependent rows, held back by that for independent ones where that knows more.
 
     Sums are not normal where a few rows decide them, or far in the tail. The test of independent
-    rows allows for both, and dependent rows hold no more evidence there. A series holds less
-    by the inflation of the variance of its `leading` features' product. That counts the near shifts
-    too: where a few bursts coincide by chance, the far ones alone make it seem all but impossible.
+    rows allows for both, and dependent rows hold no more evidence there. A series holds less,
+    by the `inflation` of its `leading` features' product. That counts the near shifts too: where a
+    few bursts coincide by chance, the far ones alone make it seem all but impossible.
     """
     is_smooth = independent.null in ("pearson3", "spectral")
     least = min(independent.log_pvalue, LOG_FAR) if is_smooth else independent.log_pvalue
