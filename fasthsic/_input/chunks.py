@@ -48,18 +48,23 @@ class ReadOptions(NamedTuple):
         )
 
 
+def is_code(cells: Cells, code: float) -> np.ndarray:
+    """A mask of the cells that are present."""
+    items = cells.present if cells.categories is None else cells.categories
+    if items.dtype == object:
+        coded = np.array([isinstance(item, Real) and item == code for item in items], bool)
+    else:
+        coded = items == code if items.dtype.kind in "biuf" else np.zeros(len(items), bool)
+    return coded if cells.categories is None else coded[cells.present]
+
+
 def read_recoded(
     cells: Cells, name: str, label: Hashable, as_labels: bool, missing_value: float | None
 ) -> Column:
     """As `read_cells`, for a column that may get new numbers before the core sees the code."""
     if missing_value is None:
         return read_cells(cells, name, label, as_labels)
-    items = cells.present if cells.categories is None else cells.categories
-    if items.dtype == object:
-        coded = np.array([isinstance(item, Real) and item == missing_value for item in items], bool)
-    else:
-        coded = items == missing_value if items.dtype.kind in "biuf" else np.zeros(len(items), bool)
-    coded = coded if cells.categories is None else coded[cells.present]
+    coded = is_code(cells, missing_value)
     missing = np.zeros(len(coded), bool) if cells.missing is None else cells.missing.copy()
     missing[~missing] = coded
     cells = cells._replace(present=cells.present[~coded], missing=missing)

@@ -24,7 +24,7 @@ class Stacked(NamedTuple):
     names: list[Hashable] | None
 
 
-def _frame_of(values: object, name: str) -> Frame:
+def frame_of(values: object, name: str) -> Frame:
     values, labels, _ = unwrap(values, name)
     if (frame := as_frame(values, name)) is None:
         array = in_memory(values, name)
@@ -94,7 +94,7 @@ def read_stacked(A: object, B: object, nan_policy: str) -> Stacked:
     refuse_faults([fault for reading in readings for fault in reading.faults])
     if nan_policy == "raise" and (gaps := [reading.gaps for reading in readings if reading.gaps]):
         refuse_gaps(gaps, can_omit=True)
-    first, second = _frame_of(A, "A"), _frame_of(B, "B")
+    first, second = frame_of(A, "A"), frame_of(B, "B")
     order, count = _matching_columns(first, second), first.shape[1]
     is_second = np.repeat([False, True], [first.shape[0], second.shape[0]])
     labels = second.labels if first.labels is None else first.labels

@@ -7,13 +7,15 @@ from numpy.typing import ArrayLike
 
 from fasthsic._gram.centred_ladder import CentredLadders
 from fasthsic._gram.kernel import delta_kernel, make_kernel
+from fasthsic._input.paired import WITH_KEEP
 from fasthsic._input.stacking import Stacked, read_stacked
 from fasthsic._input.tables import Table
 from fasthsic._methods.independence.multiscale import ladder_test, usual_weights
 from fasthsic._methods.independence.pairwise import AUTOMATIC
 from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
 from fasthsic._methods.independence.row_order import warn_if_most_are_omitted
-from fasthsic._methods.selection.screen import hsic_screen
+from fasthsic._methods.selection.arguments import Options
+from fasthsic._methods.selection.screen import screen_of
 from fasthsic._system.threads import serial_blas
 
 LEAST_ROWS = 2  # in each sample
@@ -114,9 +116,8 @@ def mmd_test(A: ArrayLike, B: ArrayLike, *, nan_policy: str = "raise") -> HSICTe
         if count < LEAST_ROWS:
             raise ValueError(f"{name} needs at least {LEAST_ROWS} rows with a value; got {count}")
     warn_if_most_are_omitted(n := int(used.sum()), len(used))
-    columns = hsic_screen(
-        values, is_second, task="classification", categorical=is_classes, nan_policy=nan_policy
-    )
+    options = Options("classification", is_classes, nan_policy, None, policies=WITH_KEEP)
+    columns = screen_of(values, is_second, None, options)
     varies = np.fmin.reduce(values) < np.fmax.reduce(values)
     varies |= keep & gaps.any(axis=0) & ~gaps.all(axis=0)
     count = np.count_nonzero(varies)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fasthsic._columns.targets import TASKS, Target, make_target
+from fasthsic._input.codes import warn_of_code
 from fasthsic._input.opening import Categorical, unchecked_source
 from fasthsic._input.options import check_choice
 from fasthsic._input.paired import NAN_POLICIES, read_tables
@@ -38,6 +39,7 @@ def read_problem(
     tables, _ = read_tables(
         arguments, least_rows, nan_policy, labels=labels, sources=[source], policies=policies
     )
+    warn_of_code(missing_value, arguments)
     return Problem(
         source, *make_target(tables[0], task, sigma_y), None if covariates is None else tables[1]
     )

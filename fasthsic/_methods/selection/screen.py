@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,8 +20,10 @@ from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.null_model import Determined, fit_target
 from fasthsic._methods.selection.separately import Lot, Separately, naming_target
 from fasthsic._methods.selection.significance import Screen
+from fasthsic._methods.selection.wild_codes import run_examining
 from fasthsic._nulls.choice import names_of
 from fasthsic._smoothing.covariates import Covariates
+from fasthsic._system.callers import outside_level
 from fasthsic._system.extras import require
 from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
@@ -132,7 +135,7 @@ def _report_determined(labels: list[Hashable], tested: list[int]) -> None:
         raise Determined
     names = ", ".join(quoted(labels[k]) for k in sorted(set(range(len(labels))) - set(tested)))
     message = f"the covariates determine the target {names}, so its p-values are 1 and its n is 0"
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, stacklevel=outside_level())
 
 
 @serial_blas
@@ -174,7 +177,8 @@ def hsic_screen(
         "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
         only its own column that row; with "keep" it is a value of its own, unlike every other.
     missing_value : number, optional
-        A code, such as -127, that counts as NaN in X.
+        A code, such as -127, that counts as NaN in X. There is a warning if y or a covariate has
+        it too, and if a code that was not declared decides the strongest hits.
     multiscale : bool
         Whether to join the tests at a ladder of bandwidths, which finds weak lines and fine
         patterns. Otherwise each side has just the bandwidth of the statistic.
@@ -219,8 +223,24 @@ def hsic_screen(
         None if sigma_y is None else check_positive(sigma_y, "sigma_y"),
         WITH_KEEP,
     )
+    separately = check_flag(separately, "separately")
+    return screen_of(X, y, covariates, options, rank, multiscale, separately, progress, True)
+
+
+def screen_of(
+    X: object,
+    y: object,
+    covariates: object,
+    options: Options,
+    rank: int = 0,
+    multiscale: bool = True,
+    separately: bool = False,
+    progress: bool = False,
+    examine_hits: bool = False,
+) -> HSICScreenResult:
+    """`hsic_screen` with checked options. `examine_hits` looks for undeclared codes in them."""
     lots: Iterable[Lot]
-    if check_flag(separately, "separately"):
+    if separately:
         several = Separately(X, y, covariates, LEAST_ROWS, options)
         source, labels, lots = several.source, several.names, several.lots()
     else:
@@ -237,8 +257,13 @@ def hsic_screen(
                 models[number] = fit_target(target, adjustment, rank, multiscale)
         if models:
             shared = adjustment.model if adjustment else None
-            tests = Screen(source, list(models.values()), shared, multiscale)
-            parts.append(tests.run(source, progress))
+            tests = partial(
+                Screen, targets=list(models.values()), covariates=shared, multiscale=multiscale
+            )
+            if examine_hits:
+                parts.append(run_examining(tests, source, progress))
+            else:
+                parts.append(tests(source).run(source, progress))
         numbers += models
         tasks.update(lot.tasks)
     if labels and len(numbers) < count:

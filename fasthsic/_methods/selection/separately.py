@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._columns.targets import TASKS, Target, make_target
+from fasthsic._input.codes import warn_of_code
 from fasthsic._input.opening import unchecked_source
 from fasthsic._input.options import check_choice
 from fasthsic._input.paired import read_tables, take_rows
@@ -81,6 +82,7 @@ class Separately:
         for k, column in enumerate(self._columns):
             if np.isinf(column).any() or (np.isnan(column).any() and not traits.allows_missing):
                 traits.refuse(k)
+        warn_of_code(missing_value, {"y": y} | arguments)
         self._are_labels = traits.categorical.tolist()
         self.names = [traits.label(k) for k in range(traits.d)]
         if traits.d == 1 and (whole := self._target(0)[0]).kernel == "delta":
