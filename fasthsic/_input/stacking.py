@@ -64,12 +64,12 @@ def _at_coarser_precision(parts: list[np.ndarray]) -> list[np.ndarray]:
     return [np.where(np.isinf(new), old, new) for old, new in zip(parts, rounded, strict=True)]
 
 
-def _stacked_column(first: Cells, second: Cells, label: Hashable) -> Column:
+def _stacked_column(first: Cells, second: Cells, label: Hashable, name: str = NAME) -> Column:
     """Read as one, so that a label gets one code in both."""
     both = first, second
     values = [c.present if c.categories is None else c.categories[c.present] for c in both]
     if is_mixed := any(part.dtype.kind not in "biuf" for part in values):
-        alone = [read_cells(Cells(part), NAME, label) for part in values]
+        alone = [read_cells(Cells(part), name, label) for part in values]
         kinds = [
             "text" if column.is_classes else "numbers"
             for column in alone
@@ -77,14 +77,14 @@ def _stacked_column(first: Cells, second: Cells, label: Hashable) -> Column:
         ]
         if len(set(kinds)) > 1:
             raise ValueError(
-                f"{NAME} must hold the same kind of value, but column {quoted(label)} has "
+                f"{name} must hold the same kind of value, but column {quoted(label)} has "
                 f"{kinds[0]} in A and {kinds[1]} in B. Convert one to the other's dtype"
             )
         is_mixed = values[0].dtype.kind != values[1].dtype.kind  # NumPy would turn NaN into text
     present = np.concatenate(_at_coarser_precision(values), dtype=object if is_mixed else None)
     missing = [np.zeros(len(c.present), bool) if c.missing is None else c.missing for c in both]
     cells = Cells(present, np.concatenate(missing), first.are_labels or second.are_labels)
-    return read_cells(cells, NAME, label)
+    return read_cells(cells, name, label)
 
 
 def read_stacked(A: object, B: object, nan_policy: str) -> Stacked:
@@ -109,3 +109,21 @@ def read_stacked(A: object, B: object, nan_policy: str) -> Stacked:
     refuse_faults([column.fault for column in columns if column.fault])
     values = np.array([column.values for column in columns]).T
     return Stacked(values, np.array([column.is_classes for column in columns]), is_second, names)
+
+
+def read_stacked_groups(groups: object, is_second: np.ndarray, nan_policy: str) -> np.ndarray:
+    """A code for each row's label, which is the same in both samples; NaN where it is missing."""
+    if not (isinstance(groups, tuple | list) and len(groups) == 2):
+        raise TypeError("groups must be a pair: the labels of A's rows, and those of B's")
+    cells = []
+    for k, (values, rows) in enumerate(zip(groups, np.bincount(is_second), strict=True)):
+        reading = read_argument(values, name := f"groups[{k}]", 1, as_labels=True)
+        if (shape := reading.table.codes.shape) != (rows, 1):
+            raise ValueError(
+                f"{name} must have one label for each of the {rows:,} rows of {'AB'[k]}; got the "
+                f"shape {shape}"
+            )
+        if reading.gaps and nan_policy == "raise":
+            refuse_gaps([reading.gaps], can_omit=True)
+        cells.append(frame_of(values, name).cells(0)._replace(are_labels=True))
+    return _stacked_column(cells[0], cells[1], 0, "the groups of A and B").values

@@ -1,4 +1,4 @@
-"""The arguments that selection and screening share: X, y and covariates."""
+"""The arguments that selection and screening share: X, y, covariates and groups."""
 
 from typing import NamedTuple
 
@@ -29,17 +29,31 @@ class Problem(NamedTuple):
     covariates: Table | None
 
 
+def given(**arguments: object) -> dict[str, object]:
+    return {name: values for name, values in arguments.items() if values is not None}
+
+
+def read_grouped_problem(
+    X: object, y: object, covariates: object, groups: object, least_rows: int, options: Options
+) -> tuple[Problem, Table | None]:
+    """And the groups' labels, on the same rows."""
+    task, categorical, nan_policy, missing_value, sigma_y, policies = options
+    labels = (
+        ["y", "groups"] if check_choice(task, "task", TASKS) == "classification" else ["groups"]
+    )
+    source = unchecked_source(X, "X", categorical, least_rows, missing_value)
+    values = {"y": y} | given(covariates=covariates)
+    arguments = values | given(groups=groups)
+    read, _ = read_tables(
+        arguments, least_rows, nan_policy, labels=labels, sources=[source], policies=policies
+    )
+    warn_of_code(missing_value, values)
+    tables = dict(zip(arguments, read, strict=True))
+    problem = Problem(source, *make_target(tables["y"], task, sigma_y), tables.get("covariates"))
+    return problem, tables.get("groups")
+
+
 def read_problem(
     X: object, y: object, covariates: object, least_rows: int, options: Options
 ) -> Problem:
-    task, categorical, nan_policy, missing_value, sigma_y, policies = options
-    labels = ["y"] if check_choice(task, "task", TASKS) == "classification" else []
-    source = unchecked_source(X, "X", categorical, least_rows, missing_value)
-    arguments = {"y": y} if covariates is None else {"y": y, "covariates": covariates}
-    tables, _ = read_tables(
-        arguments, least_rows, nan_policy, labels=labels, sources=[source], policies=policies
-    )
-    warn_of_code(missing_value, arguments)
-    return Problem(
-        source, *make_target(tables[0], task, sigma_y), None if covariates is None else tables[1]
-    )
+    return read_grouped_problem(X, y, covariates, None, least_rows, options)[0]

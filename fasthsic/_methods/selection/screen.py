@@ -1,22 +1,25 @@
 """Testing every column against a target."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._columns.targets import Target
 from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag, check_positive
 from fasthsic._input.paired import WITH_KEEP
 from fasthsic._input.refusals import quoted
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.printing import column_name, formatted, table
-from fasthsic._methods.selection.arguments import Options, read_problem
+from fasthsic._methods.selection.arguments import Options, read_grouped_problem
+from fasthsic._methods.selection.group_model import GroupedRows, determined
+from fasthsic._methods.selection.group_screen import screen_by_group
 from fasthsic._methods.selection.null_model import Determined, fit_target
 from fasthsic._methods.selection.separately import Lot, Separately, naming_target
 from fasthsic._methods.selection.significance import Screen
@@ -31,6 +34,7 @@ from fasthsic._system.threads import serial_blas
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Model = TypeVar("Model")
 SHOWN = 10
 BYTES_A_TEST = 128  # of a result's arrays, and of the copies that they are joined from
 
@@ -42,14 +46,14 @@ class HSICScreenResult:
     Attributes
     ----------
     statistic : ndarray
-        NHSIC between the binned column and the target.
+        NHSIC between the binned column and the target; with `groups`, between their features.
     pvalue : ndarray
         Not corrected for the number of columns.
     log_pvalue : ndarray
         Its natural logarithm, which stays finite where `pvalue` underflows to 0.
     null : ndarray
         Where each p-value, or that of its strongest rung, came from: "pearson3", "spectral",
-        "exact" or "permutation".
+        "exact" or "permutation"; with `groups`, "student".
     task : {"regression", "classification", "mixed"}
         The last is for separate targets of both kinds.
     names : list of length d, or None
@@ -57,7 +61,7 @@ class HSICScreenResult:
     sigma : ndarray
         Each column's base bandwidth, in its own units: 0 for a constant, and NaN for categories.
     sign : ndarray
-        That of `correlation` where the linear trend is significant at 0.05, and else 0.
+        That of the linear trend where it is significant at 0.05, and else 0.
     targets : list, or None
         With `separately`, the labels of y's columns or of its classes.
     n : ndarray
@@ -130,9 +134,18 @@ class HSICScreenResult:
         return table(title, shown, {"name", "null"})
 
 
+def _fitted(
+    lot: Lot, fit: Callable[[Target], Model], labels: list[Hashable] | None
+) -> dict[int, Model]:
+    """By each target's number. Those that the covariates determine are left out."""
+    models = {}
+    for number, target in zip(lot.numbers, lot.targets, strict=True):
+        with naming_target(labels, number), suppress(Determined):
+            models[number] = fit(target)
+    return models
+
+
 def _report_determined(labels: list[Hashable], tested: list[int]) -> None:
-    if not tested:
-        raise Determined
     names = ", ".join(quoted(labels[k]) for k in sorted(set(range(len(labels))) - set(tested)))
     message = f"the covariates determine the target {names}, so its p-values are 1 and its n is 0"
     warnings.warn(message, stacklevel=outside_level())
@@ -146,6 +159,7 @@ def hsic_screen(
     task: str = "auto",
     categorical: Categorical = None,
     covariates: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     nan_policy: str = "raise",
     missing_value: float | None = None,
     multiscale: bool = True,
@@ -173,9 +187,14 @@ def hsic_screen(
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y and on each column is removed first.
+    groups : array_like of shape (n,), optional
+        The donor or subject of each row, where only different ones are independent. The evidence
+        then comes from the groups' means, and from each group's own slope on y, of three features
+        of a column, with variances that are shrunk across columns. It needs four groups, or three
+        within which y varies. There is no ladder, so `sigma_y` and `n_basis` cannot go with it.
     nan_policy : {"raise", "omit", "keep"}
-        "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
-        only its own column that row; with "keep" it is a value of its own, unlike every other.
+        "omit" leaves out the rows in which y, a covariate or the group is missing. A missing cell
+        of X costs only its own column that row; with "keep" it is a value of its own.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X. There is a warning if y or a covariate has
         it too, and if a code that was not declared decides the strongest hits.
@@ -224,13 +243,20 @@ def hsic_screen(
         WITH_KEEP,
     )
     separately = check_flag(separately, "separately")
-    return screen_of(X, y, covariates, options, rank, multiscale, separately, progress, True)
+    if groups is not None and (sigma_y is not None or rank):
+        raise ValueError(
+            "sigma_y and n_basis cannot go with groups, which take a few features of y"
+        )
+    return screen_of(
+        X, y, covariates, groups, options, rank, multiscale, separately, progress, True
+    )
 
 
 def screen_of(
     X: object,
     y: object,
     covariates: object,
+    groups: object,
     options: Options,
     rank: int = 0,
     multiscale: bool = True,
@@ -241,31 +267,38 @@ def screen_of(
     """`hsic_screen` with checked options. `examine_hits` looks for undeclared codes in them."""
     lots: Iterable[Lot]
     if separately:
-        several = Separately(X, y, covariates, LEAST_ROWS, options)
+        several = Separately(X, y, covariates, groups, LEAST_ROWS, options)
         source, labels, lots = several.source, several.names, several.lots()
     else:
-        source, target, task, given = read_problem(X, y, covariates, LEAST_ROWS, options)
-        labels, lots = None, [Lot([0], [target], [task], given)]
+        problem, members = read_grouped_problem(X, y, covariates, groups, LEAST_ROWS, options)
+        source, target, task, given = problem
+        labels, lots = None, [Lot([0], [target], [task], given, members)]
     count = len(labels or [None])
     require_memory(BYTES_A_TEST * source.d * count, f"a result of {source.d:,} x {count:,}")
     numbers: list[int] = []
     tasks, parts = set(), []
     for lot in lots:
-        adjustment, models = Covariates.of(lot.covariates), {}
-        for number, target in zip(lot.numbers, lot.targets, strict=True):
-            with naming_target(labels, number), suppress(*[Determined] * (count > 1)):
-                models[number] = fit_target(target, adjustment, rank, multiscale)
-        if models:
-            shared = adjustment.model if adjustment else None
+        if lot.groups is None:
+            adjustment = Covariates.of(lot.covariates)
+            fit = partial(fit_target, covariates=adjustment, n_basis=rank, multiscale=multiscale)
+            models, shared = _fitted(lot, fit, labels), adjustment.model if adjustment else None
             tests = partial(
-                Screen, targets=list(models.values()), covariates=shared, multiscale=multiscale
+                Screen, targets=[*models.values()], covariates=shared, multiscale=multiscale
             )
-            if examine_hits:
+            if models and examine_hits:
                 parts.append(run_examining(tests, source, progress))
-            else:
+            elif models:
                 parts.append(tests(source).run(source, progress))
-        numbers += models
+            numbers += models
+        else:
+            rows = GroupedRows(lot.groups, lot.covariates)
+            if targets := _fitted(lot, rows.fit_target, labels):
+                parts.append(screen_by_group(source, rows, [*targets.values()], progress))
+            numbers += targets
         tasks.update(lot.tasks)
+    if not numbers:
+        with naming_target(labels if count == 1 else None, 0):
+            raise determined(lot.targets[0], lot.covariates)
     if labels and len(numbers) < count:
         _report_determined(labels, numbers)
 
@@ -276,11 +309,12 @@ def screen_of(
         whole[numbers] = found
         return whole.T if separately else whole[0]
 
+    nulls = names_of(joined("null"))
     return HSICScreenResult(
         statistic=joined("statistic"),
         pvalue=np.exp(log_pvalue := joined("log_pvalue")),
         log_pvalue=log_pvalue,
-        null=names_of(joined("null")),
+        null=nulls if groups is None else np.full_like(nulls, "student"),
         task="mixed" if len(tasks) > 1 else tasks.pop(),
         names=None if source.labels is None else list(source.labels),
         sigma=joined("sigma"),

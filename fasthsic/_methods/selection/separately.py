@@ -15,7 +15,7 @@ from fasthsic._input.paired import read_tables, take_rows
 from fasthsic._input.refusals import quoted
 from fasthsic._input.sources import FrameSource, Source
 from fasthsic._input.tables import Table
-from fasthsic._methods.selection.arguments import Options
+from fasthsic._methods.selection.arguments import Options, given
 from fasthsic._system.memory import require_memory
 
 # Targets are held so many at a time, and X is read once for each such lot.
@@ -30,6 +30,7 @@ class Lot(NamedTuple):
     targets: list[Target]
     tasks: list[str]
     covariates: Table | None
+    groups: Table | None
 
 
 @contextmanager
@@ -63,17 +64,28 @@ class Separately:
     """
 
     def __init__(
-        self, X: object, y: object, covariates: object, least_rows: int, options: Options
+        self,
+        X: object,
+        y: object,
+        covariates: object,
+        groups: object,
+        least_rows: int,
+        options: Options,
     ) -> None:
         task, categorical, nan_policy, missing_value, sigma_y, policies = options
         self.source = unchecked_source(X, "X", categorical, least_rows, missing_value)
         check_choice(task, "task", TASKS)
         traits = unchecked_source(y, "y", task == "classification", least_rows)
-        arguments = {} if covariates is None else {"covariates": covariates}
+        arguments = given(covariates=covariates, groups=groups)
         tables, kept = read_tables(
-            arguments, least_rows, nan_policy, sources=[self.source, traits], policies=policies
+            arguments,
+            least_rows,
+            nan_policy,
+            labels=["groups"],
+            sources=[self.source, traits],
+            policies=policies,
         )
-        self._covariates = tables[0] if tables else None
+        self._tables = dict(zip(arguments, tables, strict=True))
         self._rows = np.arange(traits.n) if kept is None else kept
         self._task, self._sigma, self._least_rows = task, sigma_y, least_rows
         require_memory(8.0 * traits.n * traits.d, "y")
@@ -82,7 +94,7 @@ class Separately:
         for k, column in enumerate(self._columns):
             if np.isinf(column).any() or (np.isnan(column).any() and not traits.allows_missing):
                 traits.refuse(k)
-        warn_of_code(missing_value, {"y": y} | arguments)
+        warn_of_code(missing_value, given(y=y, covariates=covariates))
         self._are_labels = traits.categorical.tolist()
         self.names = [traits.label(k) for k in range(traits.d)]
         if traits.d == 1 and (whole := self._target(0)[0]).kernel == "delta":
@@ -115,9 +127,11 @@ class Separately:
             seen = np.flatnonzero(~np.isnan(self._columns[numbers[0]]))
             rows = None if len(seen) == self.source.shape[0] else self._rows[seen]
             self.source.set_options(self.source.options._replace(rows=rows))
-            covariates = self._covariates and take_rows(self._covariates, seen)
+            tables = {name: take_rows(table, seen) for name, table in self._tables.items()}
             most = max(1, TARGETS_BYTES // (BYTES_A_ROW * max(len(seen), 1)))
             for start in range(0, len(numbers), most):
                 some = numbers[start : start + most]
                 targets, tasks = zip(*map(self._target, some), strict=True)
-                yield Lot(some, list(targets), list(tasks), covariates)
+                yield Lot(
+                    some, list(targets), list(tasks), tables.get("covariates"), tables.get("groups")
+                )

@@ -1,0 +1,201 @@
+"""A screen's null model where only groups of rows are independent. One variable to a row.
+
+Covariates that vary within groups get their slopes from there, as in the fixed-effects estimator.
+Those that do not, enter the regression between groups. So do the groups' means of the former
+(Mundlak 1978), where there are groups to spare or they hold most of its variance.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from fasthsic._columns.by_group import GroupDesign
+from fasthsic._columns.null_model import NullModel
+from fasthsic._columns.rungs import base_features
+from fasthsic._columns.targets import Target
+from fasthsic._input.paired import take_rows
+from fasthsic._input.tables import Table, class_codes
+from fasthsic._methods.selection.null_model import LEAST_SHARE_LEFT, Determined
+from fasthsic._smoothing.conditions import Conditions
+from fasthsic._smoothing.coordinates import unit_variance
+from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing.groups import Groups, contrasts
+from fasthsic._smoothing.polynomials import midranks
+from fasthsic._smoothing.projection import Projection
+from fasthsic._smoothing.ridge import eigenpairs
+from fasthsic._system.memory import require_memory
+
+LEAST_FREEDOM = 2  # of a comparison of groups, as in the core
+GROUPS_PER_MEAN = 20  # of a covariate that varies within groups
+MOSTLY_BETWEEN = 0.8  # of such a covariate's variance
+GROUPS_PER_FEATURE = 4  # of a quantity, in the regression between groups
+MOST_FEATURES = 12  # of several quantities
+# Of a number's line, and of the square and cube of its rank: about the shares of a Gaussian
+# kernel's first three eigenvalues, on a normal variable.
+FEATURE_WEIGHTS = np.array([0.7, 0.2, 0.1])
+ROUNDING = 1e-9  # of a variance
+
+
+class GroupTarget(NamedTuple):
+    weights: np.ndarray  # (features,), which sum to 1
+    has_trend: bool  # whether the first feature is one
+    means: np.ndarray  # (features, groups)
+    between_count: int
+    within: np.ndarray  # (features, n)
+
+
+def _standardised(rows: np.ndarray) -> np.ndarray:
+    return unit_variance(rows - rows.mean(axis=1, keepdims=True))
+
+
+def _features(target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Of unit variance, and their weights."""
+    trend = target.trend()
+    if target.kernel == "delta":
+        rows = contrasts(Groups(target.values))
+        return _standardised(rows), np.ones(len(rows))
+    if trend is None:
+        rows = base_features(target.values)[:MOST_FEATURES]
+        return _standardised(rows), rows.var(axis=1)
+    ranks, model = midranks(target.values[:, 0]), Projection.of_groups(Groups.single(len(trend)))
+    for row in trend, ranks * ranks, ranks * ranks * ranks:
+        model = model.including(row[None])
+    rows = _standardised(model.basis)
+    return rows * np.sign(rows[0] @ trend), FEATURE_WEIGHTS[: len(rows)]
+
+
+def determined(target: Target, covariates: Table | None) -> Determined:
+    """The error, with its remedy if a label among the covariates has one value of y in each class.
+
+    Without it a user would drop the donor, and take each cell for a replicate.
+    """
+    error, values = Determined(), target.values.reshape(len(target.values), -1)
+    whole = [c for c in covariates.numbers.T if (c == np.round(c)).all()] if covariates else []
+    for codes in [*covariates.codes.T, *map(class_codes, whole)] if covariates else []:
+        own = np.empty((codes.max() + 1, values.shape[1]))
+        own[codes] = values
+        if len(np.unique(own, axis=0)) < len(own) < len(codes) and (own[codes] == values).all():
+            error.args = (
+                f"{error}. One of them is a label that nests within y: if it is the donor or the "
+                "subject, pass it as groups= and not as a covariate",
+            )
+            break
+    return error
+
+
+class GroupedRows:
+    """The groups, and the covariates' models within and between them.
+
+    Attributes
+    ----------
+    within : the groups' means, and the basis Q.
+    shifts : (rank, groups), each group's mean of the functions that Q is the centred form of.
+    between : with a row for each group.
+    """
+
+    def __init__(self, labels: Table, covariates: Table | None) -> None:
+        self.groups = groups = Groups(labels.joint_classes())
+        if len(groups) <= LEAST_FREEDOM:
+            raise ValueError(
+                f"groups must have at least {LEAST_FREEDOM + 1} different labels; got {len(groups)}"
+            )
+        self.within, self.shifts = Projection.of_groups(groups), np.empty((0, len(groups)))
+        self.between = Projection.of_groups(Groups.single(len(groups)))
+        if covariates is not None:
+            self._model_covariates(covariates)
+
+    def _means(self, rows: np.ndarray) -> np.ndarray:
+        return self.groups.sums(rows) / self.groups.counts
+
+    def _model_covariates(self, table: Table) -> None:
+        groups, firsts = self.groups, np.empty(len(self.groups), np.intp)
+        firsts[groups.codes] = np.arange(len(table))
+        own = take_rows(table, firsts)
+        numbers = (table.numbers != table.numbers[firsts][groups.codes]).any(axis=0)
+        labels = (table.codes != table.codes[firsts][groups.codes]).any(axis=0)
+        columns, constant = [own.numbers[:, ~numbers]], self.shifts
+        if (numbers.any() or labels.any()) and (
+            varying := Covariates.of(
+                Table(table.name, table.numbers.compress(numbers, axis=1), table.codes[:, labels])
+            )
+        ):
+            constant = self._model_within(varying.model)
+            inputs = _standardised(varying.conditions.versions[-1])
+            means = self._means(inputs)
+            is_added = np.square(means) @ groups.counts > MOSTLY_BETWEEN * len(table)
+            columns.append(means[is_added | (GROUPS_PER_MEAN * len(means) <= len(groups))].T)
+        # Means that differ by rounding alone would be scaled up to a covariate.
+        columns[1:] = [np.round(means, 9) for means in columns[1:]]
+        between = Table(table.name, np.hstack(columns), own.codes[:, ~labels])
+        if (between.numbers != between.numbers[0]).any() or between.codes.any():
+            self.between = Projection.of_groups(Groups(np.arange(len(groups))))
+            with suppress(ValueError):  # if they leave too few groups, none are compared
+                self.between = Covariates(Conditions(between)).model
+        self.between = self.between.including(constant)
+
+    def _model_within(self, model: Projection) -> np.ndarray:
+        """Return, by group, the functions of that model which are constant within groups."""
+        parts = model.groups
+        require_memory(32.0 * len(parts) * len(parts.codes), "the covariates' labels, with groups")
+        indicators = (parts.codes == np.arange(1, len(parts))[:, None]) / np.sqrt(
+            parts.counts[1:, None]
+        )
+        rows = np.concatenate([indicators, model.basis])
+        means = self._means(rows)
+        rows -= means.take(self.groups.codes, axis=1)
+        squares, vectors = eigenpairs(rows @ rows.T)
+        varies = squares > ROUNDING
+        turn = vectors[varies] / np.sqrt(squares[varies, None])
+        self.within, self.shifts = Projection(self.groups, turn @ rows), turn @ means
+        return vectors[~varies] @ means
+
+    def fit_target(self, target: Target) -> GroupTarget:
+        """Raises `Determined` if the covariates leave nothing of it."""
+        (rows, weights), groups, basis = _features(target), self.groups, self.within.basis
+        means, centred = self._means(rows), groups.centre(rows)
+        varies = groups.sums(centred * centred) > ROUNDING * groups.counts
+        slopes = centred @ basis.T
+        means, within = means - slopes @ self.shifts, centred - slopes @ basis
+        within *= varies.take(groups.codes, axis=1)
+        is_left = within.var(axis=1) > LEAST_SHARE_LEFT
+        within[~is_left | (varies.sum(axis=1) <= LEAST_FREEDOM)] = 0
+        spare, count = self.between.spare_rows, len(rows)
+        if target.kernel != "delta":
+            count = min(count, max(spare // GROUPS_PER_FEATURE, 1))
+        left = self.between.residuals(means[:count])
+        rank = np.count_nonzero(eigenpairs(left @ left.T)[0] > LEAST_SHARE_LEFT * len(groups))
+        if not rank and not is_left.any() and spare:
+            raise Determined
+        if not rank or spare - rank < LEAST_FREEDOM:
+            count = 0
+        if not count and not within.any():
+            raise ValueError(
+                f"there are too few groups to test: y varies within {varies.any(axis=0).sum()} of "
+                f"the {len(groups)}, where {LEAST_FREEDOM + 1} would do; and between them, y and "
+                f"any covariates leave {max(spare - rank, 0)} degrees of freedom, where "
+                f"{LEAST_FREEDOM} would do"
+            )
+        return GroupTarget(
+            weights / weights.sum(), target.trend() is not None, means, count, within
+        )
+
+    def design(self, targets: Sequence[GroupTarget], nan_policy: str | None) -> GroupDesign:
+        from scipy.sparse import csr_array
+
+        groups, basis = self.groups, self.within.basis
+        within = np.concatenate([target.within for target in targets])
+        within = within if within.any() else within[:0]
+        places, shape = (groups.codes, np.arange(within.shape[1])), (len(groups), within.shape[1])
+        return GroupDesign(
+            NullModel(groups, basis, [], nan_policy),
+            self.between,
+            self.shifts,
+            np.cumsum([0, *(len(target.means) for target in targets)]),
+            np.array([target.between_count for target in targets]),
+            np.concatenate([target.means for target in targets]),
+            within,
+            groups.sums(within * within),
+            np.array([csr_array((row, places), shape=shape) @ basis.T for row in within]),
+        )
