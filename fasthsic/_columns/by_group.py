@@ -23,7 +23,9 @@ class Subspace(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class GroupDesign:
-    """Attributes
+    """Some targets and their covariates, ready for chunks of columns wherever they lie.
+
+    Attributes
     ----------
     within_groups : the groups, and the covariates' basis Q, centred in each. It has no targets.
     between_groups : the covariates' model with a row for each group.

@@ -16,6 +16,9 @@ CALLS = {
     "hsic of one column": lambda X, y: fasthsic.hsic(X[:, 0], y),
     "hsic_loss": lambda X, y: fasthsic.hsic_loss(X, y),
     "hsic_screen": lambda X, y: fasthsic.hsic_screen(X, y),
+    "hsic_screen of groups": lambda X, y: fasthsic.hsic_screen(
+        np.tile(X[:, :5], 20), y, covariates=X[:, 5], groups=np.arange(len(y)) % 10
+    ),
     "hsic_lasso": lambda X, y: fasthsic.hsic_lasso(X, y, 2),
     "hsic_lasso of classes": lambda X, y: fasthsic.hsic_lasso(X, y > 0, 1, n_basis=10),
     "hsic_interactions": lambda X, y: fasthsic.hsic_interactions(X, y),

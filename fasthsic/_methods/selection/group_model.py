@@ -66,22 +66,28 @@ def _features(target: Target) -> tuple[np.ndarray, np.ndarray]:
     return rows * np.sign(rows[0] @ trend), FEATURE_WEIGHTS[: len(rows)]
 
 
-def determined(target: Target, covariates: Table | None) -> Determined:
-    """The error, with its remedy if a label among the covariates has one value of y in each class.
-
-    Without it a user would drop the donor, and take each cell for a replicate.
-    """
-    error, values = Determined(), target.values.reshape(len(target.values), -1)
-    whole = [c for c in covariates.numbers.T if (c == np.round(c)).all()] if covariates else []
-    for codes in [*covariates.codes.T, *map(class_codes, whole)] if covariates else []:
+def _has_nested_label(covariates: Table | None, target: Target) -> bool:
+    """Whether a label or a whole number has more classes than y has values, and one in each."""
+    if covariates is None:
+        return False
+    values = target.values.reshape(len(target.values), -1)
+    whole = (column for column in covariates.numbers.T if (column == np.round(column)).all())
+    for codes in [*covariates.codes.T, *map(class_codes, whole)]:
         own = np.empty((codes.max() + 1, values.shape[1]))
         own[codes] = values
-        if len(np.unique(own, axis=0)) < len(own) < len(codes) and (own[codes] == values).all():
-            error.args = (
-                f"{error}. One of them is a label that nests within y: if it is the donor or the "
-                "subject, pass it as groups= and not as a covariate",
-            )
-            break
+        if (own[codes] == values).all() and len(np.unique(own, axis=0)) < len(own) < len(codes):
+            return True
+    return False
+
+
+def determined(target: Target, covariates: Table | None) -> Determined:
+    """The error, with the remedy: a user who drops the donor takes each cell for a replicate."""
+    error = Determined()
+    if _has_nested_label(covariates, target):
+        error.args = (
+            f"{error}. One of them is a label that nests within y: if it is the donor or the "
+            "subject, pass it as groups= and not as a covariate",
+        )
     return error
 
 
@@ -103,6 +109,7 @@ class GroupedRows:
             )
         self.within, self.shifts = Projection.of_groups(groups), np.empty((0, len(groups)))
         self.between = Projection.of_groups(Groups.single(len(groups)))
+        self._covariates = covariates
         if covariates is not None:
             self._model_covariates(covariates)
 
@@ -166,7 +173,8 @@ class GroupedRows:
             count = min(count, max(spare // GROUPS_PER_FEATURE, 1))
         left = self.between.residuals(means[:count])
         rank = np.count_nonzero(eigenpairs(left @ left.T)[0] > LEAST_SHARE_LEFT * len(groups))
-        if not rank and not is_left.any() and spare:
+        # Where the covariates leave no group to spare, they fit any y at all.
+        if not (rank or is_left.any()) and (spare or _has_nested_label(self._covariates, target)):
             raise Determined
         if not rank or spare - rank < LEAST_FREEDOM:
             count = 0

@@ -19,6 +19,7 @@ from fasthsic._system.memory import require_memory
 
 BYTES_A_FEATURE = 600  # of a target, for each column: six slopes, and the copy that joins them
 LEAST_NOISE = 1e-3  # of a feature's variance: with less within groups, it is the group's own
+COLUMNS_PER_TERM = 100  # of the trend in their variances
 OUTLIER_ODDS = 0.002  # of a column whose variance the others say nothing of, at the prior's mode
 
 
@@ -28,42 +29,55 @@ def _trigamma(x: np.ndarray) -> np.ndarray:
     return 1 / (x * x) + r * (1 + r * (1 / 2 + r * (1 / 6 - r * r / 30)))
 
 
-def moderated(variances: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moderated(
+    variances: np.ndarray, freedom: np.ndarray, ties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Positive variances shrunk to a scaled inverse chi-square prior, and their degrees of freedom.
 
-    The prior has the mean of their logarithms, and what their variance has beyond chance, plus its
-    standard error: so a few columns lend each other little. One that lies far above the rest
-    keeps its own variance (Phipson et al. 2016).
+    The prior's logarithm follows a trend in the columns' `ties`, as limma's does in a gene's mean.
+    Its variance is what the columns' has beyond chance, plus a standard error, so that a few
+    columns lend each other little. One that lies far above the rest keeps its own variance.
     """
     from scipy.special import digamma, expit
 
     if (count := len(variances)) < 3:
         return variances, freedom
     logs = np.log(variances * freedom / 2) - digamma(freedom / 2)
-    chance, spread = _trigamma(freedom / 2), logs.var(ddof=1)
+    terms = min(1 + count // COLUMNS_PER_TERM, 3)
+    curves = np.vander(np.log(ties / (1 - ties)).clip(-3, 6), terms)
+    trend = curves @ np.linalg.lstsq(curves.T @ curves, logs @ curves, rcond=1e-9)[0]
+    chance, spread = _trigamma(freedom / 2), (logs - trend).var(ddof=terms)
     excess = max(spread - chance.mean(), 0) + max(spread, chance.mean()) * math.sqrt(3 / count)
     half = np.geomspace(0.01, 1e4, 200)
     half = np.interp(-excess, -_trigamma(half), half)
-    prior = math.exp(logs.mean() + digamma(half)) / half
-    above = np.maximum(logs - logs.mean(), 0)
+    prior = np.exp(trend + digamma(half)) / half
+    above = np.maximum(logs - trend, 0)
     doubt = expit(above * above / (2 * (excess + chance)) + math.log(OUTLIER_ODDS))
     lent = (1 - doubt) / (1 / (2 * half) + doubt)
     return (freedom * variances + lent * prior) / (freedom + lent), freedom + lent
 
 
-def _scores(slopes: np.ndarray, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _scores(
+    slopes: np.ndarray, noise: np.ndarray, ties: np.ndarray, is_between: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """For one slope of every column: its normal score, and its precision under the null.
 
-    A feature that `is_own` to the groups may have a few values that y matches by chance, and leave
-    no residual. It is given the variance that it has under the null.
+    Variances are shrunk in units of the `noise`, which a difference between groups leaves alone.
+    A feature without any may have a few values that y matches by chance, and leave no residual. It
+    is given the variance that it has under the null.
     """
     scores, precisions = np.zeros((2, len(slopes)))
     is_tested = slopes["information"] > 0
     found = {name: slopes[name][is_tested].astype(float) for name in slopes.dtype.names or ()}
-    variance, freedom, is_own = found["variance"], found["freedom"], is_own[is_tested]
-    shares = ~is_own & (variance > 1e-6 * found["null_variance"])
-    variance[shares], freedom[shares] = moderated(variance[shares], freedom[shares])
-    variance = np.where(is_own, np.maximum(variance, found["null_variance"]), variance)
+    variance, freedom, noise = found["variance"], found["freedom"], noise[is_tested]
+    is_noisy = noise > LEAST_NOISE
+    some = is_noisy & (variance > 1e-6 * found["null_variance"])
+    ratios, freedom[some] = moderated(
+        variance[some] / noise[some], freedom[some], ties[is_tested][some]
+    )
+    variance[some] = ratios * noise[some]
+    if is_between:
+        variance = np.where(is_noisy, variance, np.maximum(variance, found["null_variance"]))
 
     def of_slope(typical: np.ndarray) -> np.ndarray:
         return np.maximum(typical, found["least"]) / found["information"] + found["shared"] + 1e-30
@@ -82,9 +96,10 @@ def _significance(target: GroupTarget, facts: np.ndarray, slopes: np.ndarray) ->
 
     scores, is_tested = np.zeros(slopes[:, 0].shape), np.zeros(slopes[:, 0].shape, bool)
     for k, j in np.ndindex(scores.shape[1:]):
-        is_own = facts["noise"][:, j] < LEAST_NOISE
-        between, first = _scores(slopes[:, 0, k, j], is_own)
-        within, second = _scores(slopes[:, 1, k, j], np.zeros_like(is_own))
+        (between, first), (within, second) = (
+            _scores(slopes[:, part, k, j], facts["noise"][:, j], facts["ties"], part == 0)
+            for part in range(2)
+        )
         is_tested[:, k, j] = first + second > 0
         share = first / (first + second + 1e-100)
         scores[:, k, j] = np.sqrt(share) * between + np.sqrt(1 - share) * within

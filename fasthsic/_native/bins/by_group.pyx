@@ -32,6 +32,7 @@ cdef double UNIT = 1
 
 cdef struct Facts:
     double sigma
+    double ties  # the chance that two rows share a bin
     Py_ssize_t observed, is_invalid, is_categorical
     float[FEATURES] noise  # each feature's variance within groups, as a share of its whole one
     float[FEATURES] within_squares
@@ -259,6 +260,8 @@ cdef void visit(void* data, Py_ssize_t index, Entries* entries, void* scratch) n
     facts.is_invalid, facts.is_categorical = own.bins.form == INVALID, entries.categorical
     if own.bins.form == INVALID or own.bins.form == CONSTANT:
         return
+    for k in range(own.bins.count):
+        facts.ties += (own.bins.sizes[k] / own.bins.observed) ** 2
     choose_features(&own.bins, own.features)
     orthonormalise(&own.bins, own.features)
     sum_by_group(job, own)
