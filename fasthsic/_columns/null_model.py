@@ -6,7 +6,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from fasthsic._native.bins.kernels import side_of_classes as side_of_classes
 from fasthsic._native.bins.screen import screen_columns
 from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.reading.chunks import Chunk
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 LEAST_SQUARES = 1e-9  # where one row lies far from all others, |B|^2 is lost in rounding below this
 SAMPLE_ROWS = 128  # whose pairs give a kernel's cubes and fourths
@@ -33,6 +36,13 @@ class Partition(Protocol):
     def counts(self) -> np.ndarray: ...
 
 
+class ClassKernel(NamedTuple):
+    """YMY', for the indicators Y of some classes."""
+
+    between: "csr_array"  # M
+    side: Side  # up to a factor
+
+
 class TargetKernel(NamedTuple):
     rank: int
     trace: float
@@ -41,6 +51,7 @@ class TargetKernel(NamedTuple):
     weight_alone: float
     diagonal_excess: np.ndarray | None = None
     pair_squares: np.ndarray | None = None
+    between: "csr_array | None" = None
 
 
 class TargetModel(NamedTuple):
@@ -55,7 +66,6 @@ class TargetModel(NamedTuple):
     trend: np.ndarray | None = None
     strata: int = 0
     classes: Partition | None = None
-    heights: np.ndarray | None = None
     class_sums: np.ndarray | None = None
 
 

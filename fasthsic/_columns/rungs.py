@@ -5,20 +5,28 @@ statistic is reported, needs to be accurate.
 """
 
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._columns.null_model import POWERS, ClassKernel
 from fasthsic._columns.prepared import principal
-from fasthsic._gram.bandwidths import RUNGS
-from fasthsic._gram.centred_ladder import useful_rungs
+from fasthsic._gram.bandwidths import ALL_RUNGS, RUNGS
+from fasthsic._gram.centred_ladder import FACTORED_RUNGS, useful_rungs
 from fasthsic._gram.kernel import distance_kernel
 from fasthsic._gram.nystrom import factorize
-from fasthsic._gram.routes import TARGET_RANK
+from fasthsic._gram.pooling import pool_rows
+from fasthsic._gram.routes import LEAVES, TARGET_RANK
 from fasthsic._gram.sampling import evenly, row_keys
+from fasthsic._gram.terms import NOISE
+from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.reading.inspection import distinct_rows
+from fasthsic._native.tiles import small_batches
 from fasthsic._native.tiles.pooling import pool_column
 
 TARGET_RUNGS = np.array(RUNGS[:4])  # the next would have twice the features of these together
+LEAF_RUNGS = ALL_RUNGS[FACTORED_RUNGS:6]  # on a plane, the last is a leaf's own width
+REACH = 3.0  # in bandwidths: the entries past it, of 0.01 and less, are left out
 POINTS = 47  # of one column: under the narrowest bandwidth apart, where most rows lie
 MOST_FEATURES = 128  # of one rung: a pattern of ten by ten patches on a plane
 # A factor may lose this share of its trace, and then the features with this share of its norm,
@@ -56,14 +64,18 @@ def _of_one_column(
         yield place, (axes[:, :rank] * np.sqrt(spectrum[:rank]) / roots[:, None]).T.take(points, 1)
 
 
-def _of_several(
-    rows: np.ndarray, wanted: Collection[int], most: int
-) -> Iterator[tuple[int, np.ndarray]]:
+def _useful_for_rows(rows: np.ndarray) -> list[int]:
     sample = distance_kernel("gaussian", rows[evenly(row_keys(rows).argsort(), SAMPLE_ROWS)], 1.0)
     with np.errstate(divide="ignore"):
         squares = -2 * np.log((sample.gram.against(sample.gram) + sample.gram.shift).clip(0))
-    for place in _useful(squares, np.ones(sample.n), len(rows))[0]:
-        if place in wanted:
+    return _useful(squares, np.ones(sample.n), len(rows))[0]
+
+
+def _of_several(
+    rows: np.ndarray, wanted: Collection[int], most: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    for place in _useful_for_rows(rows):
+        if place in wanted and place < FACTORED_RUNGS:
             factor = factorize(distance_kernel("gaussian", rows, RUNGS[place]), most, LOST_TRACE)
             yield place, principal(factor.matrix, DROPPED_NORM).T
 
@@ -81,3 +93,35 @@ def rung_features(
     if values.shape[1] == 1:
         return dict(_of_one_column(values[:, 0], wanted, most))
     return dict(_of_several(values, wanted, most))
+
+
+class OnLeaves(NamedTuple):
+    leaves: np.ndarray  # each row's
+    kernels: dict[int, ClassKernel]  # at each place
+
+
+def leaf_kernels(values: np.ndarray, n_basis: int = 0) -> OnLeaves | None:
+    """The useful rungs of several columns that are too narrow for features, if there are any.
+
+    They are kernels between the centres of a k-d tree's leaves, where each has few neighbours.
+    """
+    rows = np.ascontiguousarray(values)
+    if rows.shape[1] == 1 or FACTORED_RUNGS not in _useful_for_rows(rows):
+        return None
+    from scipy.sparse import csr_array
+    from scipy.spatial.distance import cdist
+
+    leaves, counts, centres = pool_rows(rows, n_basis or LEAVES)
+    grams = [distance_kernel("gaussian", centres, width).gram for width in LEAF_RUNGS]
+    matrices, powers, means = small_batches.u_centred_matrices(grams, NOISE, [counts] * len(grams))
+    places = useful_rungs([1.0] * FACTORED_RUNGS + means, len(rows), is_sampled=False)
+    kept = [place - FACTORED_RUNGS for place in places if place >= FACTORED_RUNGS]
+    spectra = small_batches.leading_eigenvalues([matrices[k] for k in kept], LEADING)
+    squares, kernels = cdist(centres, centres, "sqeuclidean"), {}
+    for k, leading in zip(kept, spectra, strict=True):
+        near = np.nonzero(squares <= (REACH * LEAF_RUNGS[k]) ** 2)
+        between = csr_array((np.exp(squares[near] / (-2 * LEAF_RUNGS[k] ** 2)), near))
+        sums = dict(zip(POWERS, powers[k].tolist(), strict=True))
+        side = {"sums": sums, "leading": leading.tolist(), "values": len(counts)}
+        kernels[FACTORED_RUNGS + k] = ClassKernel(between, side)
+    return OnLeaves(leaves, kernels)

@@ -197,13 +197,13 @@ def _least_mean(n: int) -> float:
     return 1 / min(n, MOST_SAMPLE_ROWS)
 
 
-def useful_rungs(means: list[float], n: int) -> list[int]:
+def useful_rungs(means: list[float], n: int, is_sampled: bool = True) -> list[int]:
     """The places of the kernels worth testing, given their mean entries between different rows.
 
     A narrow one is left out if it repeats the one before, or if a row has on average no other near
     it among those that the null is shaped by: then a few pairs would decide the test.
     """
-    kept, least = list(range(min(len(means), BASE + 1))), _least_mean(n)
+    kept, least = list(range(min(len(means), BASE + 1))), _least_mean(n) if is_sampled else 1 / n
     for place in range(BASE + 1, len(means)):
         before, mean = means[kept[-1]], means[place]
         if mean >= least and before - mean > LEAST_CHANGE * min(before, 1 - before):

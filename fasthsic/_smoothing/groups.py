@@ -51,6 +51,11 @@ class Groups:
         """(rows of `values`, groups)."""
         return np.array([np.bincount(self.codes, row) for row in values]).reshape(-1, len(self))
 
+    def table(self, other: "Groups") -> np.ndarray:
+        """(groups, the other's): the rows that each two share."""
+        keys = self.codes * len(other) + other.codes
+        return np.bincount(keys, minlength=len(self) * len(other)).reshape(len(self), len(other))
+
     def centre(self, values: np.ndarray) -> np.ndarray:
         """Each row of `values` less its fitted mean in each group."""
         if len(self) == 1:

@@ -74,7 +74,7 @@ def outcomes(X, y, task, covariates=None, categorical=CATEGORICAL, multiscale=Fa
 
 def features_of(model, number=0):
     if not model.kernels[0].rank:
-        return np.eye(len(model.heights))[model.classes.codes] * model.heights
+        return np.sqrt(model.kernels[0].between.toarray())[model.classes.codes]
     start = sum(kernel.rank + 1 for kernel in model.kernels[:number])
     return model.columns[start : start + model.kernels[number].rank].T.astype(float)
 
@@ -220,3 +220,26 @@ def test_both_sides_of_a_slice_of_categories_and_of_a_table_of_classes(count):
     A, B = (dense.u_centre(oracle.normalised(v, True)) for v in (labels, other))
     assert found["score"] == pytest.approx((A * B).sum() / shuffled_moments(A, B)[0], rel=1e-4)
     assert (model.kernels[0].rank == 0) == (count > 64)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+@pytest.mark.parametrize("n_basis", [0, 100])
+def test_kernels_on_leaves_have_the_permutation_null_of_the_observed_rows(gaps, n_basis):
+    rng = np.random.default_rng(0)
+    y, n = rng.random((400, 2)), 400
+    x = rng.poisson(np.exp(0.3 * np.sin(20 * y[:, 0]))).astype(float)
+    x[rng.random(n) < 2 * gaps * y[:, 1]] = np.nan
+    source, target, _, _ = read_problem(x, y, None, 4, Options("auto", None, "omit", None))
+    whole, seen = fit_target(target, None, n_basis), x == x
+    first = [kernel.rank for kernel in whole.kernels].index(0)
+    row = sum(kernel.rank + 1 for kernel in whole.kernels[:first])
+    model = whole._replace(columns=whole.columns[[row]], kernels=[whole.kernels[first]])
+    tests = Screen(source, [model], None, multiscale=False)
+    _, ((found,),) = tests._models[0].screen(source.read(slice(0, 1)), np.arange(1), tests._options)
+    leaves = model.classes.codes[seen]
+    L = model.kernels[0].between.toarray()[np.ix_(leaves, leaves)]
+    A, B = dense.u_centre(dense.normalise(kernel_of(x, False))), dense.u_centre(L)
+    deviation, skewness = shuffled_moments(A, B)
+    assert found["deviation"] == pytest.approx(deviation, rel=1e-4)
+    assert found["score"] == pytest.approx((A * B).sum() / deviation, rel=1e-3, abs=1e-3)
+    assert found["skewness"] == pytest.approx(skewness, rel=0.2)

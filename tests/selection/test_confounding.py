@@ -136,3 +136,20 @@ def test_a_slice_of_the_crossed_study(monkeypatch):
         assert 0.035 < np.mean([o.rate for o in outcomes]) < (0.075 if given else 0.06)
         assert np.mean([o.far_rate for o in outcomes]) < 0.0025
         assert np.mean([o.power for o in outcomes]) > 0.15
+
+
+@pytest.mark.parametrize(("frequency", "least"), [(30, 0.9), (45, 0.7)])
+def test_fine_checkerboards_are_found(frequency, least):
+    rng = np.random.default_rng(0)
+    position = rng.random((3000, 2))
+    rates = 0.3 * np.exp(1.2 * np.sin(frequency * position).prod(axis=1))
+    screen = hsic_screen(rng.poisson(rates[:, None], (3000, 50)), position)
+    assert np.mean(screen.pvalue < 0.001) >= least
+
+
+@pytest.mark.parametrize("n_basis", [1, 2, 3])
+def test_positions_may_be_pooled_into_very_few_leaves(n_basis):
+    position = np.random.default_rng(0).random((600, 2))
+    X = np.c_[position[:, 0] > 0.9, position[:, 1] > 0.98, position[::-1, 0] > 0.99]
+    screen = hsic_screen(X, position, n_basis=n_basis)
+    assert screen.pvalue[:2].min() < 1e-3 < screen.pvalue[2]

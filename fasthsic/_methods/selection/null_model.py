@@ -6,11 +6,13 @@ a Gaussian kernel at each of a ladder of bandwidths. With covariates the wide on
 residual. The narrow ones stay its own, since taking a fit from y blurs its detail.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fasthsic._columns.null_model import (
+    ClassKernel,
     TargetKernel,
     TargetModel,
     side_of_classes,
@@ -19,10 +21,16 @@ from fasthsic._columns.null_model import (
     with_squares,
 )
 from fasthsic._columns.prepared import class_factor
-from fasthsic._columns.rungs import TARGET_RUNGS, base_features, rung_features
+from fasthsic._columns.rungs import TARGET_RUNGS, base_features, leaf_kernels, rung_features
 from fasthsic._columns.targets import Target, scale_quantity
 from fasthsic._gram.bandwidths import BASE, WIDE
-from fasthsic._methods.selection.strata import find_strata, in_strata, indicators_of
+from fasthsic._methods.selection.strata import (
+    find_strata,
+    in_strata,
+    indicators_of,
+    squares_of_classes,
+    squares_of_features,
+)
 from fasthsic._nulls import ladder
 from fasthsic._smoothing.coordinates import Coordinates, unit_variance
 from fasthsic._smoothing.covariates import Covariates
@@ -38,6 +46,11 @@ LEADING_FEATURES = 4  # of a kernel: about its variable's location, spread, skew
 LEAST_SHARE_LEFT = 1e-6  # of a sum of squares: less is the error of the fit
 LOG_GAIN = 0.9  # a skewed y is taken on a logarithmic scale where that leaves this share of as much
 MANY_VALUES = 1000
+# As `_weights` gives them, for a kernel on leaves. A fine pattern mostly moves a column's mean,
+# which its wide rung sees best.
+LEAF_WEIGHTS = np.array([2.0, 10.0, 1.0]), 4.0
+
+Part = tuple[TargetKernel, list[np.ndarray]]  # with its rows of `TargetModel.columns`
 
 
 class Determined(ValueError):
@@ -120,6 +133,77 @@ def residual_features(
     return Residuals(features, model, leading)
 
 
+def _of_features(
+    features: dict[int, np.ndarray], model: Projection, strata: Groups | None, values: int
+) -> Iterator[Part]:
+    for place, rows in features.items():
+        rows = rows / (np.sqrt(np.linalg.norm(rows @ rows.T)) or 1)
+        diagonal = np.einsum("ij,ij->j", rows, rows)
+        side = side_of_features(rows, diagonal, values, model.spare_rows)
+        within = in_strata(strata, diagonal, squares_of_features(strata, rows)) if strata else ()
+        weights = _weights(place, list(features))
+        kernel = TargetKernel(len(rows), float(diagonal.sum()), side, *weights, *within)
+        yield kernel, [rows, diagonal[None] - diagonal.mean()]
+
+
+def _class_sums(classes: Groups, model: Projection) -> np.ndarray:
+    require_memory(32.0 * len(model.groups) * len(classes), f"regressing {len(classes):,} classes")
+    return np.concatenate([model.groups.table(classes), classes.sums(model.basis)])
+
+
+def _of_classes(
+    kernels: dict[int, ClassKernel], classes: Groups, model: Projection, strata: Groups | None
+) -> Iterator[Part]:
+    """With no features formed: the sums by bin of the classes' indicators Y are counts.
+
+    For an orthonormal basis W of the model and X = W'Y, what it leaves of Y has the sums of
+    products D - X'X, where D has the classes' sizes.
+    """
+    sizes, scales = classes.counts, np.append(model.groups.counts, np.ones(len(model.basis)))
+    known = _class_sums(classes, model) / np.sqrt(scales)[:, None]
+    if len(known) > len(classes):
+        known = np.linalg.qr(known, mode="r")
+    for place, (between, side) in kernels.items():
+        spread, means = between @ known.T, between @ sizes / sizes.sum()
+        whole = between.diagonal() * sizes
+        left = whole - (known.T * spread).sum(axis=1)  # the trace, class by class
+        if left.sum() <= LEAST_SHARE_LEFT * whole.sum():
+            continue
+        squares = sizes @ between.power(2) @ sizes - 2 * sizes @ np.square(spread).sum(axis=1)
+        norm = np.sqrt(squares + np.square(known @ spread).sum())
+        diagonal = (left / sizes - means + np.average(means, weights=sizes))[classes.codes] / norm
+        between, side = between / norm, with_squares(side, u_squares(diagonal, model.spare_rows))
+        weights = _weights(BASE, [BASE]) if place == BASE else LEAF_WEIGHTS
+        within: tuple[np.ndarray, ...] = ()
+        if strata:
+            within = in_strata(strata, diagonal, squares_of_classes(strata, classes, between))
+        kernel = TargetKernel(0, float(diagonal.sum()), side, *weights, *within, between=between)
+        yield kernel, [diagonal[None] - diagonal.mean()]
+
+
+def _assembled(
+    parts: Sequence[Part],
+    model: Projection,
+    shared: int,
+    strata: Groups | None,
+    classes: Groups | None = None,
+) -> TargetModel:
+    columns = [rows for _, own in parts for rows in own] + indicators_of(strata)
+    return TargetModel(
+        np.concatenate(columns, dtype=np.float32),
+        model.basis[shared:].astype(np.float32),
+        [kernel for kernel, _ in parts],
+        model.spare_rows,
+        strata=len(strata or ()),
+        classes=classes,
+        class_sums=_class_sums(classes, model) if classes else None,
+    )
+
+
+def _mean_alone(n: int) -> Projection:
+    return Projection.of_groups(Groups.single(n))
+
+
 def model_of_features(
     features: dict[int, np.ndarray],
     model: Projection | None = None,
@@ -131,55 +215,23 @@ def model_of_features(
 
     It is orthogonal to the `model`, whose first so many functions are `shared` with other targets.
     """
-    columns, kernels = [], []
-    model = model or Projection.of_groups(Groups.single(features[BASE].shape[1]))
-    for place, rows in features.items():
-        rows = rows / (np.sqrt(np.linalg.norm(rows @ rows.T)) or 1)
-        diagonal = np.einsum("ij,ij->j", rows, rows)
-        side = side_of_features(rows, diagonal, values, model.spare_rows)
-        within = in_strata(strata, diagonal, rows) if strata else ()
-        weights = _weights(place, list(features))
-        kernels.append(TargetKernel(len(rows), float(diagonal.sum()), side, *weights, *within))
-        columns += [rows, diagonal[None] - diagonal.mean()]
-    return TargetModel(
-        np.concatenate(columns + indicators_of(strata), dtype=np.float32),
-        model.basis[shared:].astype(np.float32),
-        kernels,
-        model.spare_rows,
-        strata=len(strata or ()),
-    )
+    model = model or _mean_alone(features[BASE].shape[1])
+    return _assembled(list(_of_features(features, model, strata, values)), model, shared, strata)
 
 
 def model_of_classes(classes: Groups, shared: Projection | None = None) -> TargetModel:
-    """With R never formed: it is what the model leaves of Y, whose sums by bin are counts.
+    """For more classes than are worth features."""
+    from scipy.sparse import csr_array
 
-    For an orthonormal basis W of the model and X = W'Y, R'R = Y'Y - X'X, and Y'Y = I.
-    """
-    n, count = len(classes.codes), len(classes)
-    model = shared or Projection.of_groups(Groups.single(n))
-    groups, heights = model.groups, classes.counts**-0.5
-    require_memory(32.0 * len(groups) * count, f"regressing {count:,} classes")
-    table = np.bincount(groups.codes * count + classes.codes, minlength=len(groups) * count)
-    sums = np.concatenate([table.reshape(-1, count), classes.sums(model.basis)]) * heights
-    known = sums / np.sqrt(np.append(groups.counts, np.ones(len(model.basis))))[:, None]
-    left, inner = 1 - np.square(known).sum(axis=0), min(known, known.T, key=len)
-    check_left(np.sqrt(left.clip(0)), count - 1)
-    norm = np.sqrt(2 * left.sum() - count + np.square(inner @ inner.T).sum())
-    diagonal = (left / classes.counts / norm)[classes.codes]  # its mean in each class
-    side = with_squares(side_of_classes(classes.counts), u_squares(diagonal, model.spare_rows))
-    strata = find_strata(shared, _centred(contrasts(classes))) if shared else None
-    within = in_strata(strata, diagonal, classes) if strata else ()
-    kernel = TargetKernel(0, float(diagonal.sum()), side, *_weights(BASE, [BASE]), *within)
-    return TargetModel(
-        np.concatenate([diagonal[None] - diagonal.mean(), *indicators_of(strata)]),
-        model.basis[:0],
-        [kernel],
-        model.spare_rows,
-        strata=len(strata or ()),
-        classes=classes,
-        heights=heights / norm**0.5,
-        class_sums=sums / norm**0.5,
+    own = np.arange(len(classes))
+    kernel = ClassKernel(
+        csr_array((1 / classes.counts, (own, own))), side_of_classes(classes.counts)
     )
+    model = shared or _mean_alone(len(classes.codes))
+    strata = find_strata(shared, _centred(contrasts(classes))) if shared else None
+    if not (parts := list(_of_classes({BASE: kernel}, classes, model, strata))):
+        raise Determined
+    return _assembled(parts, model, len(model.basis), strata, classes)
 
 
 def fit_target(
@@ -193,7 +245,12 @@ def fit_target(
     columns = np.reshape(target.values, (len(target.values), -1)).T[:LEADING_FEATURES]
     values = min(max(len(np.unique(column)) for column in columns), MANY_VALUES)
     strata = find_strata(model, leading) if model else None
-    found = model_of_features(features, model, len(shared.basis) if shared else 0, strata, values)
+    whole, leaves = model or _mean_alone(len(target.values)), None
+    parts = list(_of_features(features, whole, strata, values))
+    if multiscale and not is_classes and (narrow := leaf_kernels(target.values, n_basis)):
+        leaves = Groups(narrow.leaves)
+        parts += _of_classes(narrow.kernels, leaves, whole, strata)
+    found = _assembled(parts, whole, len(shared.basis) if shared else 0, strata, leaves)
     if is_classes and not shared:  # exact, where that of features is from a sample of the rows
         classes, (kernel,) = Groups(target.values), found.kernels
         side = with_squares(side_of_classes(classes.counts), kernel.side["sums"]["squares"])
@@ -212,4 +269,4 @@ def for_shuffling(target: TargetModel) -> TargetModel:
         return model_of_classes(Groups(target.classes.codes))
     features = _centred(target.columns[: base.rank].astype(np.float64))
     plain = model_of_features({BASE: features}, values=base.side["values"])
-    return plain._replace(classes=target.classes)
+    return plain._replace(classes=None if target.class_sums is not None else target.classes)

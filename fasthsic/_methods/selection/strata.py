@@ -4,12 +4,17 @@ The means of a kernel's features fix a distribution, so rows whose fitted featur
 other form a stratum. `_native/bins/strata.pyx` has the null within strata.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fasthsic._input.tables import class_codes
 from fasthsic._smoothing.covariates import HARMFUL_SHARE, predicted
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 HALVINGS = 3  # which give the eight strata that the core has room for
 ROWS_PER_STRATUM = 4  # on average, so that each has a covariance of its own
@@ -34,20 +39,25 @@ def indicators_of(strata: Groups | None) -> list[np.ndarray]:
     return [strata.codes == np.arange(len(strata))[:, None]] if strata else []
 
 
+def squares_of_features(strata: Groups, features: np.ndarray) -> np.ndarray:
+    """(strata, strata): the sums of L_ij^2 between each two, over i != j, for L = RR'."""
+    parts = (features.compress(strata.codes == k, axis=1) for k in range(len(strata)))
+    products = np.array([(part @ part.T).ravel() for part in parts])
+    own = np.einsum("ij,ij->j", features, features)
+    return products @ products.T - np.diag(strata.sums([own * own])[0])
+
+
+def squares_of_classes(strata: Groups, classes: Groups, between: "csr_array") -> np.ndarray:
+    """The same for L = YMY'."""
+    counts, squares = strata.table(classes), between.power(2)
+    return counts @ (squares @ counts.T) - np.diag(counts @ squares.diagonal())
+
+
 def in_strata(
-    strata: Groups, diagonal: np.ndarray, features: np.ndarray | Groups
+    strata: Groups, diagonal: np.ndarray, squares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `diagonal_excess` and `pair_squares` of a kernel of some features, or of classes."""
-    sizes, members = strata.counts, (strata.codes == k for k in range(len(strata)))
-    if isinstance(features, Groups):
-        counts = [np.bincount(features.codes[rows], minlength=len(features)) for rows in members]
-        products, own = counts / features.counts, 1 / features.counts[features.codes]
-    else:
-        products = np.array(
-            [((part := features.compress(rows, axis=1)) @ part.T).ravel() for rows in members]
-        )
-        own = diagonal
-    squares = np.maximum(products @ products.T - np.diag(strata.sums([own * own])[0]), 0)
+    """A kernel's `diagonal_excess` and `pair_squares`."""
+    sizes, squares = strata.counts, np.maximum(squares, 0)
     pairs = np.outer(sizes, sizes) - np.diag(sizes)
     excess = strata.sums([diagonal])[0] / sizes - diagonal.mean()
     squares *= pairs.sum() / np.maximum(pairs, 1) / (squares.sum() or 1)

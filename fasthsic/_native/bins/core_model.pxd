@@ -1,4 +1,4 @@
-from fasthsic._native.bins.null_model cimport NullModel, Partition, Target
+from fasthsic._native.bins.null_model cimport NullModel, Partition, Symmetric, Target
 from fasthsic._native.reading.chunks cimport Chunk
 
 
@@ -9,5 +9,6 @@ cdef class CoreModel:
     cdef void* keep(self, array, dtype) except? NULL
     cdef const double* doubles(self, array) except? NULL
     cdef Partition partition(self, groups) except *
+    cdef Symmetric symmetric(self, matrix) except *
     cdef int fill_target(self, target, array, Py_ssize_t start, Target* out) except -1
     cdef int check(self, Chunk chunk) except -1

@@ -9,7 +9,7 @@ from fasthsic._native.bins.column cimport Bins
 from fasthsic._native.bins.gaps cimport Observed, carve_observed, moments_without
 from fasthsic._native.bins.matrices cimport padded
 from fasthsic._native.bins.null_model cimport (
-    LINE, NullModel, Partition, Span, Target, TargetKernel,
+    LINE, NullModel, Partition, Span, Symmetric, Target, TargetKernel,
 )
 from fasthsic._native.reading.chunks cimport Chunk
 from fasthsic._native.runtime cimport Workspace, allocate
@@ -72,6 +72,15 @@ cdef class CoreModel:
         return Partition(len(groups.counts), <const int32_t*>self.keep(groups.codes, np.int32),
                          self.doubles(groups.counts))
 
+    cdef Symmetric symmetric(self, matrix) except *:
+        from scipy.sparse import triu
+
+        upper = triu(matrix, 1, "csr")
+        return Symmetric(self.doubles(matrix.diagonal()),
+                         <const int32_t*>self.keep(upper.indptr, np.int32),
+                         <const int32_t*>self.keep(upper.indices, np.int32),
+                         self.doubles(upper.data))
+
     cdef int fill_target(self, target, array, Py_ssize_t start, Target* out) except -1:
         cdef TargetKernel* kernels = <TargetKernel*>self.keep(
             np.zeros(len(target.kernels) * sizeof(TargetKernel)), np.uint8)
@@ -79,7 +88,6 @@ cdef class CoreModel:
         out.start, out.stop = start, start + len(target.columns)
         out.kernels, out.count = kernels, len(target.kernels)
         out.classes, out.trend = self.partition(target.classes), self.doubles(target.trend)
-        out.heights = self.doubles(target.heights)
         if target.class_sums is not None:
             out.class_sums = self.doubles(with_padding(target.class_sums))
         for k, kernel in enumerate(target.kernels):
@@ -88,7 +96,9 @@ cdef class CoreModel:
             kernels[k].weight_alone = kernel.weight_alone
             kernels[k].diagonal_excess = self.doubles(kernel.diagonal_excess)
             kernels[k].pair_squares = self.doubles(kernel.pair_squares)
-            if self.for_gaps:
+            if not kernel.rank:
+                kernels[k].between = self.symmetric(kernel.between)
+            elif self.for_gaps:
                 columns = array[:, start : start + kernel.rank + 1].astype(np.float64)
                 kernels[k].gram = self.doubles(with_padding(columns.T @ columns))
             start += kernel.rank + 1

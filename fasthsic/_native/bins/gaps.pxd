@@ -11,9 +11,10 @@ cdef struct Observed:
     double trace
     Side side
     bint has_leading  # until `find_observed_leading`, its eigenvalues may be those on all rows
-    double* means  # (rank,) or (classes,): of R, or of Y less those on all rows
+    double* means  # (rank,) or (classes,): of R, or of YM less those on all rows
     # Scratch.
     double* gram  # (rank + 1, rank + 1), and then R's centred sums of products
+    double* by_class  # (2, classes)
     double* square
     double* rows
 

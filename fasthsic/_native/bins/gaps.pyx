@@ -14,7 +14,7 @@ from fasthsic._native.bins.matrices cimport (
     Strided, add_product, leading_eigenvalues, padded, set_product,
 )
 from fasthsic._native.bins.null_model cimport (
-    Moments, NullModel, Span, Target, TargetKernel, row_of, widen_row,
+    Moments, NullModel, Partition, Span, Symmetric, Target, TargetKernel, row_of, widen_row,
 )
 from fasthsic._native.nulls.shapes cimport Sums, cubed_norm, u_squares
 from fasthsic._native.nulls.tails cimport LEADING
@@ -27,6 +27,7 @@ cdef void carve_observed(Arena* arena, Py_ssize_t rank, Py_ssize_t classes,
                          Observed* observed) noexcept nogil:
     cdef Py_ssize_t width = padded(rank + 1)
     observed.means = take_doubles(arena, max(width, padded(classes)))
+    observed.by_class = take_doubles(arena, 2 * classes)
     observed.gram = take_doubles(arena, width * width)
     observed.square = take_doubles(arena, width * width)
     observed.rows = take_doubles(arena, ROWS_AT_ONCE * width)
@@ -80,25 +81,41 @@ cdef Moments of_features(const Bins* bins, const NullModel* model, const TargetK
                         dot(observed.square, gram, rank * width))
 
 
-cdef Moments of_classes(const Bins* bins, const Target* target, Observed* observed) noexcept nogil:
-    # The features are a class's indicator times its height h, less their mean m.
-    cdef Py_ssize_t count = target.classes.count, c, i
-    cdef double rows = bins.observed, centre = 0, trace = 0, norm_squared = 0, scatter = 0
-    cdef double size, own, d
-    cdef double* sizes = observed.means
-    memcpy(sizes, target.classes.sizes, count * sizeof(double))
+cdef void multiply(Symmetric matrix, Py_ssize_t count, const double* vector,
+                   double* out) noexcept nogil:
+    cdef Py_ssize_t c, i
+    for c in range(count):
+        out[c] = matrix.diagonal[c] * vector[c]
+    for c in range(count):
+        for i in range(matrix.starts[c], matrix.starts[c + 1]):
+            out[c] += matrix.entries[i] * vector[matrix.columns[i]]
+            out[matrix.columns[i]] += matrix.entries[i] * vector[c]
+
+
+cdef Moments of_classes(const Bins* bins, const Partition* classes, Symmetric between,
+                        Observed* observed) noexcept nogil:
+    # With m the mean of each row of L = YMY', the centred entries are L_ij - m_i - m_j + mean(m).
+    cdef Py_ssize_t count = classes.count, c, i
+    cdef double rows = bins.observed, centre = 0, trace = 0, norm_squared = 0, scatter = 0, mean
+    cdef double* sizes = observed.by_class
+    cdef double* totals = observed.by_class + count
+    memcpy(sizes, classes.sizes, count * sizeof(double))
+    multiply(between, count, sizes, observed.means)
     for i in range(bins.n - bins.observed):
-        sizes[target.classes.codes[bins.gaps[i]]] -= 1
+        sizes[classes.codes[bins.gaps[i]]] -= 1
+    multiply(between, count, sizes, totals)
     for c in range(count):
-        centre += (sizes[c] * target.heights[c] / rows) ** 2  # |m|^2
-    for c in range(count):
-        size, own = sizes[c], target.heights[c] ** 2
-        d = own * (1 - 2 * size / rows) + centre
-        trace, scatter = trace + size * d, scatter + size * d * d
-        norm_squared += (size * own) ** 2 * (1 - 2 * size / rows)
-        observed.means[c] = target.heights[c] * (size / rows - target.classes.sizes[c] / bins.n)
+        mean = totals[c] / rows
+        observed.means[c] = mean - observed.means[c] / bins.n
+        centre += sizes[c] * mean / rows
+        trace += sizes[c] * (between.diagonal[c] - 2 * mean)
+        scatter += sizes[c] * (between.diagonal[c] - 2 * mean) ** 2
+        norm_squared += sizes[c] * (sizes[c] * between.diagonal[c] ** 2 - 2 * rows * mean * mean)
+        for i in range(between.starts[c], between.starts[c + 1]):
+            norm_squared += 2 * sizes[c] * sizes[between.columns[i]] * between.entries[i] ** 2
     norm_squared += (rows * centre) ** 2
-    return standardised(rows, trace, norm_squared, scatter - trace * trace / rows, 0, norm_squared)
+    return standardised(rows, trace + rows * centre, norm_squared, scatter - trace * trace / rows,
+                        0, norm_squared)
 
 
 cdef Moments moments_without(const Bins* bins, const NullModel* model, const Target* target,
@@ -107,7 +124,7 @@ cdef Moments moments_without(const Bins* bins, const NullModel* model, const Tar
     """On the rows that are not gaps. `gap_sums` are the array's, or NULL if there are none."""
     if kernel.rank:
         return of_features(bins, model, kernel, gap_sums, observed)
-    return of_classes(bins, target, observed)
+    return of_classes(bins, &target.classes, kernel.between, observed)
 
 
 cdef void observe(const Bins* bins, const NullModel* model, const Target* target,

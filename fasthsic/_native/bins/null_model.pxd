@@ -23,6 +23,12 @@ cdef struct Span:
     # Some columns of the array: the first `shared` ones, and then the rest from `start` on.
     Py_ssize_t count, shared, start
 
+cdef struct Symmetric:  # a sparse matrix, by the compressed rows above its diagonal
+    const double* diagonal
+    const int32_t* starts
+    const int32_t* columns
+    const double* entries
+
 cdef struct Moments:
     # Of a kernel's features r, centred on some rows, with d = |r|^2.
     double trace  # the sum of d
@@ -31,7 +37,9 @@ cdef struct Moments:
     double triangles  # tr((E rr')^3) / |E rr'|^3
 
 cdef struct TargetKernel:
-    # L = RR' of norm 1, with R orthogonal to the covariates' model.
+    # L = RR' of norm 1, with R orthogonal to the covariates' model. With a rank of 0 it is what
+    # the model leaves of YMY', for the indicators Y of the target's classes.
+    Symmetric between  # M
     Py_ssize_t start, rank  # R's columns in the array. The next is L's diagonal less its mean
     double trace
     Side side
@@ -52,11 +60,10 @@ cdef struct Target:
     # The columns that follow the kernels' mark so many strata, in each of which it has about one
     # distribution. There are none if it has that in all rows.
     Py_ssize_t strata, strata_start
-    # If a kernel's rank is 0, R is what the model leaves of Y: these classes' indicators, times
-    # `heights`. Two classes without covariates have them too, for the exact tail.
+    # Its own, or the leaves of a tree over its rows. They serve the kernels whose rank is 0, which
+    # come last, and the exact tail.
     Partition classes
-    const double* heights  # (classes,)
-    const double* class_sums  # (groups + rank, classes): of Y in each group, and then Q'Y
+    const double* class_sums  # (groups + rank, classes): of Y in each group, and then Q'Y; or NULL
     const double* trend  # (n,): t, for the linear trend; or NULL. The last columns are t and t^2
 
 cdef struct NullModel:

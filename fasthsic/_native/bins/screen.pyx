@@ -221,7 +221,7 @@ cdef void add_facts(const NullModel* model, const Target* target, const Column* 
     cdef const double* sizes = target.classes.sizes
     cdef Trend trend
     out.tables = INFINITY
-    if target.classes.count == 2 and bins.slices == 1:
+    if target.classes.count == 2 and not target.class_sums and bins.slices == 1:
         out.tables = table_count(bins, <Py_ssize_t>min(sizes[0], sizes[1], bins.observed / 2.0))
     if target.trend and bins.form == NUMERIC:
         trend = find_trend(bins, model, target, column.sums, column.residual_sums,

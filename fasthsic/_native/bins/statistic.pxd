@@ -18,11 +18,12 @@ cdef struct Column:
     double* sums  # (bins + 1, width): of the model's array
     double* residual_sums  # the same, of the bins' residuals, for the target in hand
     double* quadratic  # (RUNGS, width): s'Ks for each column s of those
-    double* table  # (bins, classes): the sums of Y, for the target in hand
+    double* table  # (bins, classes): T, the sums of Y, for the target in hand
     Observed observed  # the target's kernel in hand
     # Scratch.
     double* filled_sums
-    double* class_forms
+    double* by_class  # (2, classes, bins): the table's transpose T', and UT'
+    double* class_products  # (bins, bins): TUT', for the target's kernel in hand
     Expansion expansion
 
 cdef struct PairSums:

@@ -15,15 +15,17 @@ from fasthsic._native.bins.column cimport Bins, carve_bins, most_bins
 from fasthsic._native.bins.fit cimport Fit, carve_fit, fill_gaps, fit_bins, fitted_at
 from fasthsic._native.bins.gaps cimport carve_observed, find_observed_leading, observe
 from fasthsic._native.bins.kernels cimport ColumnKernel, carve_kernel, describe_kernel, find_leading
-from fasthsic._native.bins.matrices cimport Strided, add_product, padded, quadratic_forms
+from fasthsic._native.bins.matrices cimport (
+    Strided, add_product, padded, quadratic_forms, set_product,
+)
 from fasthsic._native.bins.null_model cimport (
-    RUNGS, NullModel, Span, Target, TargetKernel, has_covariates,
+    RUNGS, NullModel, Span, Symmetric, Target, TargetKernel, has_covariates,
 )
 from fasthsic._native.bins.sums cimport count_by_bin, sum_by_bin
 from fasthsic._native.bins.unbinned cimport carve_expansion, lost_to_bins
 from fasthsic._native.nulls.shapes cimport Limits, Pair, Side, Tails, pair_tails, rescale
 from fasthsic._native.reading.chunks cimport ColumnLimits
-from fasthsic._native.simd cimport dot
+from fasthsic._native.simd cimport LANES, dot, load, splat, store, vec
 
 # With covariates, a column with gaps is tested only on so many degrees of freedom. On 5, a level of
 # 0.002 was exceeded twentyfold.
@@ -47,7 +49,8 @@ cdef void carve_column(Arena* arena, const NullModel* model, ColumnLimits limits
     column.filled_sums = take_doubles(arena, bins * model.width)
     column.quadratic = take_doubles(arena, RUNGS * model.width)
     column.table = take_doubles(arena, bins * classes)
-    column.class_forms = take_doubles(arena, classes)
+    column.by_class = take_doubles(arena, 2 * classes * padded(bins))
+    column.class_products = take_doubles(arena, bins * padded(bins))
 
 
 cdef void find_sums(const NullModel* model, Column* column) noexcept nogil:
@@ -75,6 +78,8 @@ cdef void take_target(const NullModel* model, const Target* target, Column* colu
     for rung in range(column.rungs):
         quadratic_forms(column.kernels[rung].matrix, bins.count, column.residual_sums, target.start,
                         target.stop, model.width, column.quadratic + rung * model.width)
+    if target.class_sums:
+        find_table(model, target, column)
 
 
 cdef void find_table(const NullModel* model, const Target* target, Column* column) noexcept nogil:
@@ -88,12 +93,29 @@ cdef void find_table(const NullModel* model, const Target* target, Column* colum
         fitted = fitted_at(column.bins.gaps[i], &column.bins, model, &column.fit)
         for b in range(count):
             column.table[b * width + target.classes.codes[column.bins.gaps[i]]] += fitted[b]
-    for b in range(count):
-        for c in range(target.classes.count):
-            column.table[b * width + c] *= target.heights[c]
     if has_covariates(model):
         add_product(column.table, count, model.groups.count + target.basis.count, width, -1,
                     Strided(column.fit.coefficients, 1, padded(count)), target.class_sums)
+    for c in range(target.classes.count):
+        for b in range(padded(count)):
+            column.by_class[c * padded(count) + b] = column.table[b * width + c] if b < count else 0
+
+
+cdef void find_class_products(Py_ssize_t classes, Symmetric between, Column* column) noexcept nogil:
+    """TUT', where U has M's diagonal and twice what is above it: tr(KTUT') is tr(KTMT')."""
+    cdef Py_ssize_t count = column.bins.count, width = padded(count), b, c, i
+    cdef const double* by_class = column.by_class
+    cdef double* spread = column.by_class + classes * width
+    cdef vec even, odd  # two chains, so that no addition waits
+    for b from 0 <= b < width by LANES:
+        for c in range(classes):
+            even, odd = load(by_class + c * width + b) * (between.diagonal[c] / 2), splat(0)
+            for i in range(between.starts[c], between.starts[c + 1]):
+                even, odd = odd, even + (
+                    load(by_class + between.columns[i] * width + b) * between.entries[i])
+            store(spread + c * width + b, (even + odd) * 2.0)
+    set_product(column.class_products, count, classes, width,
+                Strided(column.table, padded(classes), 1), spread)
 
 
 cdef void observe_kernel(const NullModel* model, const Target* target, const TargetKernel* kernel,
@@ -107,7 +129,7 @@ cdef void observe_kernel(const NullModel* model, const Target* target, const Tar
     column.observed.trace *= scale
     rescale(&column.observed.side, scale)
     if not kernel.rank:
-        find_table(model, target, column)
+        find_class_products(target.classes.count, kernel.between, column)
 
 
 cdef PairSums pair_sums(const NullModel* model, const Target* target, const TargetKernel* kernel,
@@ -120,12 +142,11 @@ cdef PairSums pair_sums(const NullModel* model, const Target* target, const Targ
     cdef double n = column.bins.observed, statistic = 0, diagonals = 0
     for k in range(count):
         diagonals += own.diagonal[k] * sums[k * width + rank]
-    if not rank:
-        sums, forms, rank = column.table, column.class_forms, target.classes.count
-        width = padded(rank)
-        quadratic_forms(own.matrix, count, sums, 0, width, width, column.class_forms)
     for k in range(rank):
         statistic += forms[k]
+    if not rank:
+        statistic = dot(own.matrix, column.class_products, count * padded(count))
+        sums, rank, width = column.table, target.classes.count, padded(target.classes.count)
     for k in range(count if n < model.n else 0):  # about R's mean m there, L_ii loses 2 R_i . m
         diagonals -= 2 * own.diagonal[k] * dot(sums + k * width, column.observed.means, rank)
     return PairSums(statistic, own.trace * column.observed.trace / column.fit.freedom

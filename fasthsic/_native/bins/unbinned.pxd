@@ -44,8 +44,7 @@ cdef inline void sum_offsets(const Bins* bins, const NullModel* model, const Tar
         stop = bins.starts[b + 1]
         if not target.kernels.rank:
             for i in range(bins.starts[b], stop):
-                k = target.classes.codes[rows[i]]
-                out[b * width + k] += target.heights[k] * offsets[i]
+                out[b * width + target.classes.codes[rows[i]]] += offsets[i]
             continue
         for k from 0 <= k < width by FLOATS:
             features = model.array + target.kernels.start + k
@@ -86,7 +85,7 @@ cdef inline double lost_to_bins(const Bins* bins, const NullModel* model, const 
                                 const double* sums, Py_ssize_t step, Py_ssize_t rank,
                                 const Expansion* scratch) noexcept nogil:
     """For the base kernels, given the target's `sums` by bin, whose rows are `step` apart."""
-    cdef Py_ssize_t count = bins.count, width = round_up(rank, FLOATS), size = count * width, g
+    cdef Py_ssize_t count = bins.count, width = round_up(rank, FLOATS), size = count * width, g, c
     cdef double* centred = scratch.sums
     cdef double* weighted = scratch.sums + size
     cdef double* totals = scratch.products
@@ -103,4 +102,7 @@ cdef inline double lost_to_bins(const Bins* bins, const NullModel* model, const 
     expand_kernel(bins, scratch)
     set_product(scratch.products, 2 * count, count, width, Strided(scratch.terms, padded(count), 1),
                 centred)
+    for g in range(0 if target.kernels.rank else 2 * count):
+        for c in range(rank):  # the base kernel of classes has a diagonal M
+            scratch.products[g * width + c] *= target.kernels.between.diagonal[c]
     return dot(scratch.products, scratch.sums, 2 * size)
