@@ -1,14 +1,18 @@
 """Every column against a target, beside a loop over lingam's test and beside other screens."""
 
+import subprocess
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from benchmarks.compat import selection_problem
+from benchmarks.screening import STUDIES, traits_with_covariates, with_covariates
 from harness import Job, Peer
 
 import fasthsic
 
-from .selection import LINEAR_SCREEN, relevance_flops
+from .selection import LINEAR_SCREEN
 
 
 def normal_columns(n, d):
@@ -56,16 +60,65 @@ def one_by_one(module, X, traits):
     return [module.hsic_screen(X, y, multiscale=False) for y in traits.T]
 
 
+def screen_given(X, y, covariates, *_):
+    return fasthsic.hsic_screen(X, y, covariates=covariates, separately=True)
+
+
+def partial_correlations(_, X, y, covariates, *rest):
+    basis = np.linalg.qr(np.c_[np.ones(len(y)), covariates])[0].astype(np.float32)
+    X, y = X.astype(np.float32), np.reshape(y, (len(y), -1)).astype(np.float32)
+    y -= basis @ (basis.T @ y)
+    squares = np.einsum("ij,ij->j", X, X) - np.square(basis.T @ X).sum(axis=0)
+    return (y / np.linalg.norm(y, axis=0)).T @ X / np.sqrt(squares)
+
+
+def with_plink_files():
+    """`traits_with_covariates`, and a folder that holds the same for PLINK."""
+    calls, traits, covariates = traits_with_covariates()
+    folder, (n, d) = tempfile.TemporaryDirectory(), calls.shape
+    pairs = np.array([3, 2, 0], np.uint8)[calls.T].reshape(d, -1, 4) << np.uint8([0, 2, 4, 6])
+    Path(folder.name, "x.bed").write_bytes(b"l\x1b\x01" + pairs.sum(2, np.uint8).tobytes())
+    Path(folder.name, "x.bim").write_text("".join(f"1 v{k} 0 {k + 1} A C\n" for k in range(d)))
+    Path(folder.name, "x.fam").write_text("".join(f"{k} {k} 0 0 0 -9\n" for k in range(n)))
+    for name, table in ("traits", traits), ("covariates", covariates):
+        np.savetxt(Path(folder.name, name), np.c_[range(n), range(n), table], "%g")
+    return calls, traits, covariates, folder
+
+
+def with_plink(_, calls, traits, covariates, folder):
+    command = "plink2 --bfile x --pheno traits --covar covariates --glm hide-covar"
+    subprocess.run(command.split(), cwd=folder.name, check=True, capture_output=True)
+
+
+LEAST_SQUARES = Peer("least squares in NumPy (linear only)", "numpy", partial_correlations)
+PLINK = Peer("plink2 --glm (linear only)", "subprocess", with_plink)
+NUMBERS, TRAITS, *OTHERS = STUDIES
+
 JOBS = [
     job(500),
     job(10_000, group="screening"),  # this loop takes minutes
+    Job(f"hsic_screen, {NUMBERS}", with_covariates, screen_given, [LEAST_SQUARES]),
+    Job(f"hsic_screen, {TRAITS}", with_plink_files, screen_given, [LEAST_SQUARES, PLINK]),
+    *(Job(f"hsic_screen, {name}", STUDIES[name], screen_given) for name in OTHERS),
+    Job(
+        f"hsic_lasso, 20 features, {NUMBERS}",
+        data=with_covariates,
+        ours=lambda X, y, covariates: fasthsic.hsic_lasso(X, y, 20, covariates=covariates),
+        peers=[LEAST_SQUARES],
+    ),
+    Job(
+        "hsic_screen, n = 1,000, 10,000 columns, beside a linear screen",
+        data=partial(selection_problem, 1_000, 10_000),
+        ours=fasthsic.hsic_screen,
+        peers=[LINEAR_SCREEN],
+        target=0.25,
+    ),
     Job(
         "hsic_screen, n = 1,000, 10,000 columns, one scale, beside a linear screen",
         data=partial(selection_problem, 1_000, 10_000),
         ours=partial(fasthsic.hsic_screen, multiscale=False),
         peers=[LINEAR_SCREEN],
-        target=0.4,
-        flops=relevance_flops(1_000, 10_000),
+        target=0.3,
     ),
     Job(
         "hsic_screen, n = 1,000, 1,000 columns, beside other nonlinear scores",
