@@ -181,20 +181,22 @@ def seconds(*arguments, **options):
 
 
 def time():
+    """Groups have unequal sizes, which cost the most."""
     print_head("screen", "without groups", "with them")
     rng = np.random.default_rng(SEED)
     rows = [np.flatnonzero(rng.random(100_000) < 0.05) for _ in range(100)] * 50
     starts, rows = np.cumsum([0, *map(len, rows)]), np.concatenate(rows, dtype=np.int32)
     cells = sparse.csc_array((rng.geometric(0.6, len(rows)).astype(np.float32), rows, starts))
     donor, depth = rng.integers(24, size=100_000), rng.normal(size=100_000)
-    normal, subject = rng.standard_normal((2000, 10_000), np.float32).T, np.arange(10_000)
-    ill, dose, own = subject < 5000, rng.normal(size=10_000), rng.normal(size=(5000, 5))
+    normal = rng.standard_normal((2000, 10_000), np.float32).T
+    dose, own = rng.normal(size=10_000), rng.normal(size=(5000, 5))
     jobs = {
         "100,000 cells, 5,000 sparse genes, 24 donors, depth": (cells, donor < 12, donor, depth)
     }
     for count in 50, 1000, 5000:
-        groups, name = subject * count // 10_000, f"10,000 x 2,000 in {count:,} groups"
-        jobs[f"{name}, two conditions"] = normal, ill, groups, None
+        groups = np.sort(np.append(np.arange(count), rng.integers(count, size=10_000 - count)))
+        name = f"10,000 x 2,000 in {count:,} groups"
+        jobs[f"{name}, two conditions"] = normal, groups % 2, groups, None
         jobs[f"{name}, a quantity that varies within them"] = normal, dose, groups, None
     jobs["the last, given five numbers of each group"] = normal, dose, groups, own[groups]
     for name, (X, y, groups, covariates) in jobs.items():

@@ -235,7 +235,7 @@ def test_targets_of_every_kind_and_columns_of_every_kind():
         assert (found.pvalue < 1e-4).tolist() == [True, True, False, True, True, True, False]
         assert (found.pvalue[-1], found.statistic[-1], found.sign[3]) == (1, 0, 0)
     assert hsic_screen(X, y, groups=subject, nan_policy="omit").pvalue[5] > 0.01
-    with pytest.raises(ValueError, match="X has NaN .* column 'gaps'"):
+    with pytest.raises(ValueError, match=r"X has NaN .* column 'gaps'"):
         hsic_screen(X, y, groups=subject)
 
 
@@ -290,7 +290,7 @@ def test_errors_name_the_cause():
 def test_two_samples_of_donors():
     rng, donor = np.random.default_rng(0), np.repeat(np.arange(6), 40)
     A, B = rng.normal(size=(2, 6, 4))[:, donor] / 2 + rng.normal(size=(2, 240, 4))
-    apart, shifted = (donor, donor + 6), B + [0, 0, 3, 0]
+    apart, shifted = (donor, donor + 6), B + 3 * np.eye(4)[2]
     assert mmd_test(A, B).pvalue < 0.001 and mmd_test(A, B, groups=apart).pvalue > 0.05
     found = mmd_test(A, shifted, groups=apart)
     assert found.pvalue < 0.001 and found.columns.sign[2] == 1
@@ -302,7 +302,7 @@ def test_two_samples_of_donors():
 def test_two_samples_match_labels_and_check_them():
     rng, donor = np.random.default_rng(0), np.repeat(np.arange(6), 100)
     A, B = 2 * rng.normal(size=(6, 2))[donor] + rng.normal(size=(2, 600, 2))
-    B, names = B + [0.7, 0], np.array([*"abcdef"])[donor]
+    B, names = B + 0.7 * np.eye(2)[0], np.array([*"abcdef"])[donor]
     assert mmd_test(A, B, groups=(donor, donor + 6)).pvalue > 0.05
     paired = mmd_test(A, B[::-1], groups=[pd.Series(names, dtype="category"), names[::-1]])
     assert paired.pvalue < 0.01

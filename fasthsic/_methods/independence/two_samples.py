@@ -154,7 +154,7 @@ def mmd_test(
     columns = screen_of(values, is_second, None, labels, options)
     varies = np.fmin.reduce(values) < np.fmax.reduce(values)
     varies |= keep & gaps.any(axis=0) & ~gaps.all(axis=0)
-    count = np.count_nonzero(varies)
+    count = int(varies.sum())
     result, share = None, COLUMNS_SHARE if labels is None else COLUMNS_SHARE_WITH_GROUPS
     if rows := _whole_rows(samples, gaps, keep):
         table, complete = rows

@@ -198,5 +198,6 @@ cdef void regress(const Regression* regression, Work* work, Slope* out) noexcept
     for j in range(FEATURES):
         if regression.noise[j] > 0:
             typical = set_weights(regression, between[j], regression.noise[j], present, work)
-            freedom = max(<double>(present - fit(regression, work)), 1.0)
+            if squares * present > rows * rows * (1 + 1e-12):  # equal sizes have equal weights
+                freedom = max(<double>(present - fit(regression, work)), 1.0)
             describe(regression, j, present, freedom, between[j] / typical, typical, work, out)
