@@ -1,8 +1,9 @@
-"""Pairs of columns against targets: the search for the strongest, with X read in pieces."""
+"""Pairs and triples of columns against targets: the search for the strongest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,13 +11,18 @@ from fasthsic._input.sources import CHUNK_BYTES, Advance, Source
 from fasthsic._native.pairs.levels import MOST_LEVELS, find_levels
 from fasthsic._native.pairs.products import deepest_pairs, pair_tables
 from fasthsic._native.reading.chunks import Chunk
+from fasthsic._native.terms.design import Design as Design
 from fasthsic._system.memory import require_memory
+
+Result = TypeVar("Result")
 
 ROWS_PER_BIN = 12  # a pair's separate effects then use up at most a sixth of the rows
 LEAST_BINS = 4  # an even number, so that a change of sign at the median is seen whole
 TABLE_BYTES = 512  # of a column's counts and features, with their working copies
 COLUMNS_A_STEP = 2048  # a step of a progress bar is this many against as many
 LEAST_VARIANCE = 1e-12  # of a feature before it is scaled: less is the rounding of none
+ENTRIES_AT_ONCE = 1 << 18  # of features on their rows, which then stay in the cache
+LAST = MOST_LEVELS - 1  # the level of gaps that are kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +50,19 @@ class Levels:
         columns, codes, features = map(np.concatenate, fields)
         return cls(columns, codes, features, np.cumsum(sizes))
 
+    def part(self, first: int, stop: int) -> "Levels":
+        span, starts = slice(first, stop), self.starts[first : stop + 1]
+        features = self.features[starts[0] : starts[-1]]
+        return Levels(self.columns[span], self.codes[span], features, starts - starts[0])
+
     def steps(self) -> list["Levels"]:
-        parts = []
-        for first in range(0, len(self.columns), COLUMNS_A_STEP):
-            span = slice(first, first + COLUMNS_A_STEP)
-            starts = self.starts[first : span.stop + 1]
-            features = self.features[starts[0] : starts[-1]]
-            parts.append(Levels(self.columns[span], self.codes[span], features, starts - starts[0]))
-        return parts
+        firsts = range(0, len(self.columns), COLUMNS_A_STEP)
+        return [self.part(first, first + COLUMNS_A_STEP) for first in firsts]
+
+    def on_rows(self, rows: slice = slice(None)) -> np.ndarray:
+        """All the features, as (features, rows)."""
+        codes = self.codes[:, rows].repeat(np.diff(self.starts), axis=0)
+        return self.features.take(codes + (MOST_LEVELS + 1) * np.arange(len(codes))[:, None])
 
     def tables(self, places: np.ndarray, target: np.ndarray) -> np.ndarray:
         """For pairs (count, 2) of these columns: the rows in each cell of their tables of levels,
@@ -88,71 +99,159 @@ def _contrasts(shares: np.ndarray) -> np.ndarray:
     return _unit(contrasts / np.maximum(commoner, LEAST_VARIANCE), shares[:, None])
 
 
-def levels_of(degree: int, chunk: Chunk, places: np.ndarray, columns: np.ndarray) -> Levels:
-    """For some valid columns of a chunk, which are these `columns` of X. Numbers get polynomials
-    in their ranks up to a `degree`, and categories all their contrasts.
+class _Coded(NamedTuple):
+    """Some `columns` of X, with the `codes` and the `counts` of `find_levels`."""
+
+    columns: np.ndarray
+    codes: np.ndarray
+    counts: np.ndarray
+    categorical: np.ndarray
+
+    @classmethod
+    def of(cls, chunk: Chunk, places: np.ndarray, columns: np.ndarray) -> "_Coded":
+        bins = int(np.clip(chunk.n // (2 * ROWS_PER_BIN) * 2, LEAST_BINS, MOST_LEVELS))
+        return cls(columns, *find_levels(chunk, places, bins), chunk.categorical[places])
+
+    def take(self, places: np.ndarray) -> "_Coded":
+        return _Coded(*(field[places] for field in self))
+
+    def levels(self, degree: int, keep_gaps: bool) -> Levels:
+        """Numbers get polynomials in their ranks up to a `degree`, and categories all their
+        contrasts. Gaps that are kept get the last level, and a contrast with all the others.
+        """
+        codes, shares = self.codes, self.counts[:, :MOST_LEVELS] / self.codes.shape[1]
+        gaps = keep_gaps * self.counts[:, MOST_LEVELS] / codes.shape[1]
+        has_gaps = gaps > 0
+        if has_gaps.any():
+            codes = codes - ((codes >= LAST) & has_gaps[:, None])
+            shares[has_gaps, LAST - 1] += shares[has_gaps, LAST]
+            shares[has_gaps, LAST] = gaps[has_gaps]
+        numeric, is_gap = ~self.categorical, has_gaps[:, None] & (np.arange(MOST_LEVELS) == LAST)
+        of_ranks = _rank_features((shares * ~is_gap)[numeric], degree) * ~is_gap[numeric, None]
+        of_gaps = _unit(1.0 * is_gap, shares)[numeric, None]
+        found, owners = [], []
+        for kind, features in (
+            (numeric, np.concatenate([of_ranks, of_gaps], axis=1)),
+            (self.categorical, _contrasts(shares[self.categorical])),
+        ):
+            exists = features.any(axis=2)
+            found.append(features[exists].astype(np.float32))
+            owners.append(np.flatnonzero(kind)[np.nonzero(exists)[0]])
+        owner = np.concatenate(owners)
+        features = np.pad(np.concatenate(found)[owner.argsort(kind="stable")], ((0, 0), (0, 1)))
+        varying, sizes = np.unique(owner, return_counts=True)
+        codes = codes if len(varying) == len(codes) else codes[varying]
+        return Levels(self.columns[varying], codes, features, np.cumsum([0, *sizes.tolist()]))
+
+
+def _in_pieces(
+    function: Callable[[_Coded], Result], chunk: Chunk, places: np.ndarray, columns: np.ndarray
+) -> list[Result]:
+    width = _columns_held(chunk.n)
+    pieces = (slice(start, start + width) for start in range(0, len(places), width))
+    return [function(_Coded.of(chunk, places[piece], columns[piece])) for piece in pieces]
+
+
+def _with_levels(
+    function: Callable[[Levels], Result], degree: int, keep_gaps: bool, coded: _Coded
+) -> Result:
+    return function(coded.levels(degree, keep_gaps))
+
+
+def _itself(value: Result) -> Result:
+    return value
+
+
+class LevelSource:
+    """The valid columns of a `source` as levels. They are held if they fit, and else read anew."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @cached_property
+    def _held(self) -> _Coded:
+        every = np.arange(self.source.d)
+        parts = self.source.map(_Coded.of, every, every)
+        return _Coded(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def map(
+        self,
+        function: Callable[[Levels], Result],
+        columns: np.ndarray,
+        degree: int,
+        advance: Advance = lambda count: None,
+    ) -> list[Result]:
+        """Apply a function to the sorted `columns`, some at a time."""
+        source = self.source
+        on_codes = partial(_with_levels, function, degree, source.options.nan_policy == "keep")
+        if source.d > _columns_held(source.n):
+            parts = source.map(partial(_in_pieces, on_codes), columns, columns, advance=advance)
+            return [result for part in parts for result in part]
+        results = [on_codes(self._held.take(columns))] if len(columns) else []
+        advance(len(columns))
+        return results
+
+    def read(self, columns: np.ndarray, degree: int) -> Levels:
+        """Of some sorted columns, of which there must be at least one."""
+        size = 2.0 * len(columns) * (self.source.n + TABLE_BYTES)
+        require_memory(size, f"holding the ranks of {len(columns):,} columns")
+        return Levels.joined(self.map(_itself, columns, degree))
+
+
+def alike_pairs(least: float, left: Levels, right: Levels) -> np.ndarray:
+    """Rows of (likeness, left column, right column), for the pairs with more than the `least`.
+
+    A likeness is the mean squared canonical correlation of two columns' features, over the larger
+    of their numbers. For one feature each, that is Spearman's r^2.
     """
-    bins = int(np.clip(chunk.n // (2 * ROWS_PER_BIN) * 2, LEAST_BINS, MOST_LEVELS))
-    codes, counts = find_levels(chunk, places, bins)
-    shares, categorical = counts[:, :MOST_LEVELS] / chunk.n, chunk.categorical[places]
-    found, owners = [], []
-    for kind in (~categorical, categorical):
-        own = shares[kind]
-        features = _contrasts(own) if kind is categorical else _rank_features(own, degree)
-        exists = features.any(axis=2)
-        found.append(features[exists].astype(np.float32))
-        owners.append(np.flatnonzero(kind)[np.nonzero(exists)[0]])
-    owner = np.concatenate(owners)
-    features = np.pad(np.concatenate(found)[owner.argsort(kind="stable")], ((0, 0), (0, 1)))
-    varying, sizes = np.unique(owner, return_counts=True)
-    codes = codes if len(varying) == len(codes) else codes[varying]
-    return Levels(columns[varying], codes, features, np.cumsum([0, *sizes.tolist()]))
-
-
-def read_levels(source: Source, columns: np.ndarray, degree: int) -> Levels:
-    """Of some sorted columns, of which there must be at least one."""
-    size = 2.0 * len(columns) * (source.n + TABLE_BYTES)
-    require_memory(size, f"holding the ranks of {len(columns):,} columns")
-    return Levels.joined(source.map(partial(levels_of, degree), columns, columns))
+    if not (len(left.columns) and len(right.columns)):
+        return np.empty((0, 3))
+    n, found = left.codes.shape[1], []
+    for some in right.steps():
+        height = max(ENTRIES_AT_ONCE // (len(left.features) + len(some.features)), 1)
+        strips = (slice(top, top + height) for top in range(0, n, height))
+        squares = np.square(sum(left.on_rows(rows) @ some.on_rows(rows).T for rows in strips) / n)
+        likeness = np.add.reduceat(np.add.reduceat(squares, left.starts[:-1]), some.starts[:-1], 1)
+        likeness /= np.maximum.outer(np.diff(left.starts), np.diff(some.starts))
+        a, b = np.nonzero(likeness > least)
+        found.append(np.column_stack([likeness[a, b], left.columns[a], some.columns[b]]))
+    return np.concatenate(found)
 
 
 class _Deepest:
-    """The best pairs so far, as rows of (depth, column, column)."""
+    """The best sets of so many columns so far, as rows of their depth and their columns."""
 
-    def __init__(self, targets: np.ndarray, count: int) -> None:
-        self.targets, self.count, self.found = targets, count, np.empty((0, 3))
+    def __init__(self, count: int, members: int) -> None:
+        self.count, self.found = count, np.empty((0, 1 + members))
 
     def add(self, found: np.ndarray) -> None:
-        found = np.concatenate([self.found, found])
-        found = found[np.lexsort((found[:, 2], found[:, 1], -found[:, 0]))]
-        firsts = np.unique(found[:, 1] + 1j * found[:, 2], return_index=True)[1]  # each pair once
-        self.found = found[np.sort(firsts)[: self.count]]
+        if len(found):
+            found = np.concatenate([self.found, found])
+            found = found[np.lexsort((*found.T[:0:-1], -found[:, 0]))]
+            firsts = np.unique(found[:, 1:], axis=0, return_index=True)[1]  # each set once
+            self.found = found[np.sort(firsts)[: self.count]]
 
-    def search(self, left: Levels, right: Levels) -> None:
+    def search(self, left: Levels, right: Levels, targets: np.ndarray, *others: int) -> None:
+        """Among the pairs of two sides, each together with some other columns."""
         count = min(self.count, len(left.columns) * len(right.columns))
-        for target in self.targets:
+        for target in np.ascontiguousarray(targets):
             least = self.found[-1, 0] if len(self.found) == self.count else -np.inf
             depth, a, b = deepest_pairs(left, right, target, count, least).T
             pairs = left.columns[a.astype(np.intp)], right.columns[b.astype(np.intp)]
-            self.add(np.column_stack([depth, *pairs]))
+            self.add(np.column_stack([depth, np.tile(others, (len(depth), 1)), *pairs]))
+
+    @property
+    def columns(self) -> np.ndarray:
+        return np.sort(self.found[:, 1:].astype(np.intp), axis=1)
 
 
-def _against_chunk(
-    held: list[Levels],
-    known: _Deepest,
-    degree: int,
-    chunk: Chunk,
-    places: np.ndarray,
-    columns: np.ndarray,
+def _against_held(
+    held: list[Levels], targets: np.ndarray, known: _Deepest, right: Levels
 ) -> np.ndarray:
-    deepest, width = _Deepest(known.targets, known.count), _columns_held(chunk.n)
+    deepest = _Deepest(known.count, 2)
     deepest.add(known.found)
-    for start in range(0, len(places), width):
-        right = levels_of(
-            degree, chunk, places[start : start + width], columns[start : start + width]
-        )
-        for left in held:
-            deepest.search(left, right)
+    for left in held:
+        deepest.search(left, right, targets)
     return deepest.found
 
 
@@ -166,7 +265,7 @@ def count_pairs(anchors: int, d: int) -> int:
 
 
 def strongest_pairs(
-    source: Source,
+    levels: LevelSource,
     anchors: np.ndarray,
     degree: int,
     targets: np.ndarray,
@@ -179,26 +278,48 @@ def strongest_pairs(
     Some anchors at a time are held as levels. They meet each other, and then the columns that they
     have not yet met, where those lie.
     """
-    deepest, unmet = _Deepest(np.ascontiguousarray(targets), count), np.ones(source.d, bool)
-    width = _columns_held(source.n)
+    deepest, unmet = _Deepest(count, 2), np.ones(levels.source.d, bool)
+    width = _columns_held(levels.source.n)
     for start in range(0, len(anchors), width):
         some = anchors[start : start + width]
-        unmet[some], held = False, read_levels(source, some, degree).steps()
+        unmet[some], held = False, levels.read(some, degree).steps()
         uncounted = count_pairs(len(some), len(some))
         for k, right in enumerate(held):
             for left in held[: k + 1]:
-                deepest.search(left, right)
+                deepest.search(left, right, targets)
                 size = len(left.columns)
                 done = count_pairs(size, size) if left is right else size * len(right.columns)
                 advance(done)
                 uncounted -= done
         advance(uncounted)  # those with a constant column
-        others, meet = np.flatnonzero(unmet), partial(_against_chunk, held, deepest, degree)
+        meet = partial(_against_held, held, targets, deepest)
         by_pairs = partial(_scaled, advance, len(some))
-        for found in source.map(meet, others, others, advance=by_pairs):
+        for found in levels.map(meet, np.flatnonzero(unmet), degree, by_pairs):
             deepest.add(found)
-    return np.sort(deepest.found[:, 1:].astype(np.intp), axis=1)
+    return deepest.columns
 
 
 def _scaled(advance: Advance, factor: int, count: int) -> object:
     return advance(factor * count)
+
+
+def anchored(levels: Levels, place: int, targets: np.ndarray) -> np.ndarray:
+    """Each target times each feature of one column, with a mean of 0 and a variance of 1.
+
+    A triple's effect on a target is that of its other two members on one of these.
+    """
+    rows = (levels.part(place, place + 1).on_rows()[:, None] * targets).reshape(-1, len(targets.T))
+    rows -= rows.mean(axis=1, keepdims=True)
+    return rows / np.sqrt(np.maximum(np.square(rows).mean(axis=1, keepdims=True), LEAST_VARIANCE))
+
+
+def strongest_triples(
+    levels: Levels, targets: np.ndarray, count: int, advance: Advance
+) -> np.ndarray:
+    """As `strongest_pairs`, among all triples of some columns. Each anchors those after it."""
+    deepest, size = _Deepest(count, 3), len(levels.columns)
+    for place, anchor in enumerate(levels.columns[:-2].tolist()):
+        later = levels.part(place + 1, size)
+        deepest.search(later, later, anchored(levels, place, targets), anchor)
+        advance(count_pairs(len(later.columns), len(later.columns)))
+    return deepest.columns

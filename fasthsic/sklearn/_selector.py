@@ -1,9 +1,10 @@
 """Feature selection, as scikit-learn selectors and as a score function."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from fasthsic._input.options import Seed
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
@@ -28,7 +29,7 @@ class HSICSelector(ColumnSelector):
     selected_ : ndarray of shape (m,)
         Column indices, in their order of entry.
     result_ : HSICSelectResult
-        With their p-values and their pairs. It prints as a table.
+        With their p-values, terms, gains and stand-ins. It prints as a table.
     n_features_in_, feature_names_in_
         As usual in scikit-learn.
 
@@ -47,7 +48,7 @@ class HSICSelector(ColumnSelector):
         n_features: int | None = None,
         *,
         alpha: float = 0.05,
-        interactions: bool = True,
+        interactions: bool | Literal["all"] = True,
         task: str = "auto",
         categorical: ArrayLike | None = None,
         nan_policy: str = "raise",
@@ -77,6 +78,11 @@ class HSICSelector(ColumnSelector):
         )
         self.selected_ = self.result_.selected
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan |= self.nan_policy == "keep"
+        return tags
 
 
 class HSICLassoSelector(ColumnSelector):

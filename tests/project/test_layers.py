@@ -41,6 +41,7 @@ NATIVE_MAY_IMPORT = {
     "waves": {"reading"},
     "blocks": {"reading"},
     "pairs": {"reading"},
+    "terms": set(),
 }
 SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in sorted(PACKAGE.rglob(f"*.{suffix}"))]
 

@@ -75,7 +75,7 @@ def features_of(levels):
 @pytest.mark.parametrize("degree", [2, 4])
 def test_features_are_orthonormal_and_span_the_ranks(degree):
     X, source = mixed(300, 14)
-    features = features_of(pairs.read_levels(source, np.arange(14), degree))
+    features = features_of(pairs.LevelSource(source).read(np.arange(14), degree))
     assert [len(features.get(k, ())) for k in range(7)] == [degree, 1, 1, 4, 0, degree, degree]
     for column, rows in features.items():
         assert_allclose(rows @ rows.T / 300, np.eye(len(rows)), atol=1e-6)
@@ -109,10 +109,12 @@ def test_the_scan_finds_the_best_scores(n, d, held, monkeypatch):
     monkeypatch.setattr(pairs, "COLUMNS_A_STEP", 7 if held < d else 2048)
     source, rng = mixed(n, d)[1], np.random.default_rng(1)
     targets = standard([rng.normal(size=n), rng.random(n) < 0.1])
-    depths = dense_depths(pairs.read_levels(source, np.arange(d), 2), targets)
+    depths = dense_depths(pairs.LevelSource(source).read(np.arange(d), 2), targets)
     for anchors, count in [(np.arange(d), 25), (np.arange(d), 2000), (np.array([1, 4, 8]), 10)]:
         steps = []
-        found = pairs.strongest_pairs(source, anchors, 2, targets, count, steps.append)
+        found = pairs.strongest_pairs(
+            pairs.LevelSource(source), anchors, 2, targets, count, steps.append
+        )
         best = sorted((v for pair, v in depths.items() if set(pair) & set(anchors)), reverse=True)
         if len(anchors) < d:  # the members' means are then taken out in another order
             assert np.isin(found, anchors).any(axis=1).all()
@@ -125,7 +127,10 @@ def test_the_scan_finds_the_best_scores(n, d, held, monkeypatch):
 
 def test_the_test_is_a_regression_beyond_the_separate_effects():
     X, source = mixed(2000, 14)
-    levels, chosen = pairs.read_levels(source, np.arange(14), 2), [(0, 7), (1, 2), (3, 6), (0, 5)]
+    levels, chosen = (
+        pairs.LevelSource(source).read(np.arange(14), 2),
+        [(0, 7), (1, 2), (3, 6), (0, 5)],
+    )
     target = standard(np.sign(np.random.default_rng(1).normal(size=2000) + X[:, 0] * X[:, 7] / 6))
     found = evidence_of_pairs(levels, np.array(chosen), target)
     features, codes = features_of(levels), dict(zip(levels.columns, levels.codes, strict=True))

@@ -44,8 +44,8 @@ def test_a_pair_and_its_table():
     assert result.log_pvalue[1] == result.log_pvalue[2] < np.log(0.05 / result.n_pairs_tested)
     title, header, _, second, _ = (line.split() for line in repr(result).splitlines())
     assert title[3:6] == ["3", "of", "60"]
-    assert header == ["rank", "column", "name", "pvalue", "partner"]
-    assert second == ["2", "4", "g4", f"{result.pvalue[1]:.2g}", "g9"]
+    assert header == ["rank", "column", "name", "pvalue", "gain", "acts", "with"]
+    assert second == ["2", "4", "g4", f"{result.pvalue[1]:.2g}", f"{result.gain[1]:.3f}", "g9"]
     alone = hsic_select(frame, y, interactions=False)
     assert (alone.names, alone.pairs.shape, alone.n_pairs_tested) == (["g30"], (0, 2), 0)
 
@@ -210,7 +210,7 @@ def test_past_the_budget_one_member_must_be_strong(monkeypatch):
 
 def test_a_model_that_cannot_fit_is_refused(monkeypatch):
     X, noise = normal(5000, 3)
-    monkeypatch.setattr(memory, "memory_limit", lambda: 8 * model.COPIES * 5000 * 5)
+    monkeypatch.setattr(memory, "memory_limit", lambda: model.BYTES_A_ROW * 5000 * 2)
     with pytest.raises(MemoryError, match="regression on the selected features needs"):
         hsic_select(X, X.sum(axis=1) + noise)
 

@@ -1,6 +1,7 @@
 """How much some functions explain of a residual, as chi-squares. Arrays have one variable to a row.
 
-Functions have a length of at most 1, and features are white: uncorrelated, and of variance 1.
+Functions have a length of at most 1, and features are white: uncorrelated, and of variance 1. Their
+products are the scores.
 """
 
 import math
@@ -11,11 +12,31 @@ import numpy as np
 from fasthsic._nulls.distributions import Gamma
 from fasthsic._smoothing.ridge import Ridge
 
-RIDGE = 1e-7  # a function with less of its square outside the others counts as one of them
-# Where y has next to no noise, a near-copy of a column can mend the last error of that one's curve.
-# So one with less than the first share outside the others must explain the second share of y.
-NEAR_COPY, LEAST_EXPLAINED = 0.05, 1e-4
+RIDGE = 1e-9  # a function with less of its square outside the others counts as one of them
 LOG_GROWTH_LEVEL = math.log(1e-3)  # among some dozens of terms, noise then seldom grows one
+# Of a residual. In many rows every flaw of a model is significant, and a smaller one hides nothing.
+LEAST_FLAW = 2e-3
+
+
+class ChiSquare(NamedTuple):
+    square: float
+    degrees: float
+
+    @property
+    def log_pvalue(self) -> float:
+        return float(_log_tail(np.array(self.square), np.array(self.degrees)))
+
+    def along(self, directions: np.ndarray, features: np.ndarray, variances: np.ndarray) -> float:
+        """The log p-value, with the square lowered to that of one score with a robust variance:
+
+            (sum of d r)^2 / (sum of d^2 v), for a direction d of each feature r.
+
+        By Cauchy and Schwarz that is at most the robust chi-square of any functions that span the
+        directions, so they may be fitted to the features.
+        """
+        variance = np.vdot(directions * variances, directions) + 1e-100
+        square = max(np.vdot(directions, features), 0) ** 2 / variance
+        return self._replace(square=min(self.square, square)).log_pvalue
 
 
 def _log_tail(squares: np.ndarray, degrees: np.ndarray) -> np.ndarray:
@@ -35,85 +56,35 @@ def _sizes(least: int, most: int) -> np.ndarray:
     return np.append(least * 2 ** np.arange(max(math.ceil(math.log2(most / least)), 0)), most)
 
 
-def _ridge(gram: np.ndarray) -> Ridge:
+def ridge_of(gram: np.ndarray) -> Ridge:
     return Ridge(gram, RIDGE * np.eye(len(gram)))
 
 
 def _gains(scores: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Two rows: the chi-square of the first 0, 1, ... functions, and its degrees of freedom."""
-    ridge, gains = _ridge(covariance), np.zeros((2, len(covariance) + 1))
+    ridge, gains = ridge_of(covariance), np.zeros((2, len(covariance) + 1))
     gains[0, 1:], gains[1, 1:] = np.square(ridge.whiten(scores)).sum(axis=0), len(scores)
     gains[:, 1:] *= ridge.lower.diagonal() ** 2 > 10 * RIDGE
     return gains.cumsum(axis=1)
 
 
-def surest_size(
-    functions: np.ndarray, features: np.ndarray, variances: np.ndarray
-) -> tuple[int, float]:
-    """How many of the first functions have the least p-value, and its logarithm.
-
-    That holds both if the features' variance is even, and if it is `variances` in each row.
-    """
-    sizes, scores = _sizes(1, len(functions)), features @ functions.T
-    covariances = functions @ functions.T, functions * variances @ functions.T
-    logs = np.maximum(*(_log_tail(*_gains(scores, each)[:, sizes]) for each in covariances))
-    return int(sizes[logs.argmin()]), float(logs.min())
+def chi_square(scores: np.ndarray, covariance: np.ndarray) -> ChiSquare:
+    return ChiSquare(*_gains(scores, covariance)[:, -1])
 
 
-def better_size(functions: np.ndarray, size: int, features: np.ndarray) -> int:
-    """How many functions suit some features, from which the first `size` have been taken."""
-    if len(functions) <= size:
+def surest_fit(scores: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, ChiSquare]:
+    """The weights of as many of the first functions as have the least p-value, and their test."""
+    sizes, gains = _sizes(1, len(covariance)), _gains(scores, covariance)
+    size = sizes[_log_tail(*gains[:, sizes]).argmin()]
+    return ridge_of(covariance[:size, :size]).weights(scores[:, :size]), ChiSquare(*gains[:, size])
+
+
+def better_size(scores: np.ndarray, covariance: np.ndarray, size: int, n: int) -> int:
+    """How many functions suit some features of n rows, from which the first `size` were taken."""
+    if len(covariance) <= size:
         return size
-    gains = _gains(features @ functions.T, functions @ functions.T)
-    sizes = _sizes(max(2 * size, 2), len(functions))
+    gains, sizes = _gains(scores, covariance), _sizes(max(2 * size, 2), len(covariance))
     squares, degrees = gains[:, sizes] - gains[:, [size]]
-    if _log_tail(squares, degrees).min() > LOG_GROWTH_LEVEL:
+    if _log_tail(squares, degrees).min() > LOG_GROWTH_LEVEL or squares.max() < LEAST_FLAW * n:
         return size
     return int(sizes[(squares - 2 * degrees).argmax()])  # by Akaike's rule
-
-
-class Regression(NamedTuple):
-    """A regression on some functions, in the coordinates of an orthonormal basis of their span."""
-
-    functions: np.ndarray  # (functions, rank)
-    owners: np.ndarray  # (functions, 2): the columns on which each depends
-    response: np.ndarray  # y, in rows that had a length of 1
-    rows: np.ndarray  # y and its spread, mixed so that their noise is white
-    robust: np.ndarray  # (rank, rank): a row's covariance, from the noise that each sample shows
-
-    def without(self, column: int) -> "Regression":
-        kept = (self.owners != column).all(axis=1)
-        return self._replace(functions=self.functions[kept], owners=self.owners[kept])
-
-    def log_pvalues(self, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Of Wald's test of each, with the larger of the plain and the robust variance; and the
-        share of each one's first function that lies outside the others'.
-        """
-        functions, gains = self.functions, np.zeros((2, len(columns)))
-        novelty = np.zeros(len(columns))
-        inverse = _ridge(functions @ functions.T).weights(np.eye(len(functions)))
-        duals = inverse @ functions
-        for place, column in enumerate(columns):
-            own = (self.owners == column).any(axis=1)
-            # Combinations of its functions that are orthonormal, and orthogonal to the others'.
-            unique = Ridge(inverse[np.ix_(own, own)]).whiten(duals[own].T).T
-            covariances = unique @ unique.T, unique @ self.robust @ unique.T
-            both = (_gains(self.rows @ unique.T, each)[:, -1] for each in covariances)
-            gains[:, place], first = np.minimum(*both), functions[own.argmax()]
-            novelty[place] = np.square(unique @ first).sum() / (first @ first + RIDGE)
-            if novelty[place] < NEAR_COPY:
-                gains[0, place] *= np.square(self.response @ unique.T).sum() > LEAST_EXPLAINED
-        return _log_tail(*gains), novelty
-
-
-def redundant(regression: Regression, columns: list[int], log_level: float) -> list[int]:
-    """Backward elimination among some columns: the weakest goes first, and of equals the later."""
-    columns, dropped = list(columns), []
-    while columns:
-        logs, novelty = regression.log_pvalues(columns)
-        needed = [evidence_needed(log_level, own) for own in novelty]
-        if not len(failing := np.flatnonzero(logs >= needed)[::-1]):
-            break
-        dropped.append(columns.pop(failing[logs[failing].argmax()]))
-        regression = regression.without(dropped[-1])
-    return dropped

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from fasthsic._columns.pairs import count_pairs
 from fasthsic._input.opening import Categorical
 from fasthsic._input.options import check_count, check_flag
+from fasthsic._input.paired import WITH_KEEP
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.printing import column_name
 from fasthsic._methods.selection.arguments import Options, read_problem
@@ -14,23 +15,31 @@ from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
 from fasthsic._methods.stagewise.results import HSICInteractionsResult
 from fasthsic._methods.stagewise.search import Search
 from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._system.extras import progress_bar
 from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 
 SEPARATE_ALPHA = 0.05  # effects too weak to pass it are taken out of each pair's own table
 # The scan's order is near the test's, so it hands on twice as many pairs as are wanted, and these.
 SPARE_PAIRS = 100
-# With covariates, a pair that noise would match this seldom is tested again, with its members
-# regressed on them. That takes two regressions, so the others are spared it.
+# With covariates or gaps, a pair that noise would match this seldom gets a second look.
 MOST_EXPECTED = 0.5
 BYTES_A_PAIR = 2000  # in the result, with the spare candidates, their copies and the threads' heaps
 
 
-def _unconfounded(search: Search, pairs: np.ndarray) -> np.ndarray:
-    """Log p-values that a column cannot owe to following a covariate with which y interacts."""
-    model, shortlist = search.model, Shortlist(search.source, np.unique(pairs))
-    trials = (model.try_term(shortlist.members(*pair), model.residual) for pair in pairs.tolist())
-    return np.array([trial.log_pvalue for trial in trials])
+def _second_look(search: Search, pairs: np.ndarray) -> np.ndarray:
+    """Log p-values that a pair cannot owe to a member that follows a covariate with which y
+    interacts, nor to gaps that follow y.
+    """
+    model, logs = search.model, np.full(len(pairs), -np.inf)
+    shortlist = Shortlist(search.source, np.unique(pairs))
+    with progress_bar(search.progress, len(pairs), "test") as advance:
+        for place, pair in enumerate(pairs.tolist()):
+            members = shortlist.members(model.bases, *pair)
+            if search.covariates or any(basis.omitted is not None for basis in members.values()):
+                logs[place] = model.try_term(members, model.residual, 0.0).log_pvalue
+            advance(1)
+    return logs
 
 
 @serial_blas
@@ -67,13 +76,13 @@ def hsic_interactions(
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y and on each column is removed first.
-    nan_policy : {"raise", "omit"}
+    nan_policy : {"raise", "omit", "keep"}
         "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
-        only its own column that row.
+        only its own column that row. With "keep", such a cell is a value of its own.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
     progress : bool
-        Show a tqdm bar for each pass over X.
+        Show a tqdm bar for each pass over X, for the scan and for the tests.
 
     Returns
     -------
@@ -94,7 +103,7 @@ def hsic_interactions(
     """
     wanted = check_count(n_pairs, "n_pairs")
     check_flag(progress, "progress")
-    options = Options(task, categorical, nan_policy, missing_value)
+    options = Options(task, categorical, nan_policy, missing_value, policies=WITH_KEEP)
     problem = read_problem(X, y, covariates, LEAST_ROWS, options)
     source = problem.source
     if not (n_tested := count_pairs(source.d, source.d)):
@@ -107,8 +116,8 @@ def hsic_interactions(
     pairs, levels = find_candidates(search, np.arange(source.d), COARSE, 2 * wanted + SPARE_PAIRS)
     share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
     notable = np.exp(logs) * n_tested < MOST_EXPECTED
-    if search.covariates is not None and notable.any():
-        logs[notable] = np.maximum(logs[notable], _unconfounded(search, pairs[notable]))
+    if (search.covariates or nan_policy == "omit") and notable.any():
+        logs[notable] = np.maximum(logs[notable], _second_look(search, pairs[notable]))
     best = np.argsort(logs, kind="stable")[:wanted]
     names = [
         (column_name(source.labels, a), column_name(source.labels, b))

@@ -1,29 +1,29 @@
-"""The regression of y on what is selected: a sum of terms, each for one column or for a pair.
+"""The regression of y on what is selected: a sum of terms, each for one, two or three columns.
 
 A term has only as many functions as the residual asks for. One more curve, along the fit itself,
 takes up what a link does to a sum: that of a probability, say. Arrays have one variable to a row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._columns.pairs import Design
 from fasthsic._methods.stagewise import gains
-from fasthsic._methods.stagewise.bases import MOST_CATEGORIES, Basis, products
-from fasthsic._methods.stagewise.response import LEAST_SQUARE, Residual, Response, whitened
+from fasthsic._methods.stagewise.bases import MOST_BINS, Basis, Block, Products, curves
+from fasthsic._methods.stagewise.elimination import Regressand, wald_tests
+from fasthsic._methods.stagewise.response import Residual, Response
+from fasthsic._methods.stagewise.span import Span
+from fasthsic._methods.stagewise.trial import Trial, Trials, less_means, nearest
 from fasthsic._smoothing.coordinates import unit_variance
 from fasthsic._smoothing.covariates import Covariates
-from fasthsic._smoothing.polynomials import polynomials, unit_length
-from fasthsic._smoothing.projection import DEPENDENT, Projection
-from fasthsic._smoothing.regression import undersmoothed
-from fasthsic._smoothing.ridge import eigenpairs
+from fasthsic._smoothing.projection import Projection
 from fasthsic._system.memory import require_memory
 
 Term = tuple[int, ...]  # the columns, in rising order
 
-LEAST_SIZE = {1: 2, 2: 4}  # by a term's columns: lines and parabolas, which the tests look for
 # A term has at most one function to so many rows. Categories have no smooth order, so that a few of
 # them say little about the rest.
 ROWS_PER_CURVE, ROWS_PER_CATEGORY = 16, 4
@@ -33,18 +33,15 @@ LOG_STEP_LEVEL = -14.0  # the best place in a column gives noise this about once
 COVARIATE_ROUNDS = 3  # each moves the weights of the terms, which uncovers a little more
 # Terms grow while the model takes up the first share of the rows, and enter up to the second.
 SHARE_TO_GROW, SHARE_TO_ENTER = 0.3, 0.5
-GROWN_BYTES = 128 << 20  # in a larger model, the terms stay at their usual size on average
-COPIES = 5  # of the model's functions, at the peak
-LEAST_ROBUST = 0.01  # of the plain variance: where a fit is exact, its rows show no noise at all
-ROWS_AT_ONCE = 4096  # so that their weighted functions stay in the cache
+GROWN_SIZE = 1500  # in a larger model, the terms stay at their usual size on average
+BYTES_A_ROW = 40  # of a term: its bins, its line and square, and its order
 
 
-class Trial(NamedTuple):
-    """A term that might enter."""
+class Step(NamedTuple):
+    """The key of a column's step among the blocks of a span, where a term is its own key."""
 
-    log_pvalue: float
-    sizes: dict[Term, int]  # its own, and those of its members that are new
-    novelty: float  # the share of its first function that lies outside the model
+    term: Term
+    number: int
 
 
 class Model:
@@ -52,48 +49,39 @@ class Model:
 
     Attributes
     ----------
-    sizes : the terms, with how many functions each has. A pair's members have terms of their own.
+    bases : those of the selected columns.
+    terms : each with all the functions that it may have. A product's members are terms too.
     """
 
     def __init__(
         self, response: Response, base: Projection, covariates: Covariates | None, link: bool
     ) -> None:
-        self.response, self.base, self._covariates, self._link = response, base, covariates, link
-        self._n, self._sum = response.rows.shape[1], base
-        self.sizes: dict[Term, int] = {}
-        self._steps: list[tuple[int, float]] = []  # a column, and the value at which y jumps
-        self._bases: dict[int, Basis] = {}
-        self._unconfounded: dict[int, np.ndarray] = {}
-
-    def _functions(self, term: Term, count: int) -> np.ndarray:
-        if len(term) == 1:
-            return self._bases[term[0]].functions(count)
-        return products(self._bases[term[0]].factors(), self._bases[term[1]].factors(), count)
-
-    def _parts(self) -> Iterator[tuple[Term, np.ndarray]]:
-        """All the functions, a term or a step at a time."""
-        for term, size in self.sizes.items():
-            yield term, self._functions(term, size)
-        for column, cut in self._steps:
-            yield (column,), self._bases[column].step(cut)
-
-    def _most_functions(self, term: Term) -> int:
-        has_categories = any(self._bases[column].categorical for column in term)
-        rows = ROWS_PER_CATEGORY if has_categories else ROWS_PER_CURVE
-        return max(self._n // rows, LEAST_SIZE[len(term)])
+        self.response, self._covariates, self._link = response, covariates, link
+        self._n, self._span = response.rows.shape[1], Span(base)
+        self.bases: dict[int, Basis] = {}
+        self.terms: dict[Term, Block] = {}
 
     @property
-    def _size(self) -> int:
-        return sum(self.sizes.values()) + len(self._steps)
+    def base(self) -> Projection:
+        return self._span.base
+
+    def size(self, term: Term) -> int:
+        return len(self._span.blocks[term])
+
+    def _sizes(self, bases: list[Basis]) -> range:
+        """Those that a term may have. The least has the lines and parabolas that tests look for."""
+        least = bases[0].line + 1 if len(bases) == 1 else 2 ** len(bases)
+        rows = ROWS_PER_CATEGORY if any(basis.categorical for basis in bases) else ROWS_PER_CURVE
+        return range(least, max(self._n // rows, least) + 1)
 
     def _room(self, share: float) -> float:
         """How many more functions fit in this share of the rows that the covariates leave."""
-        return share * (self.base.groups.spare_rows - len(self.base.basis)) - self._size
+        return share * self.base.spare_rows - len(self._span)
 
     @property
     def room_to_grow(self) -> float:
-        most = max(GROWN_BYTES / (8 * self._n), USUAL_SIZE * (len(self.sizes) + 2))
-        return min(self._room(SHARE_TO_GROW), most - self._size)
+        most = max(GROWN_SIZE, USUAL_SIZE * (len(self.terms) + 2))
+        return min(self._room(SHARE_TO_GROW), most - len(self._span))
 
     @property
     def is_full(self) -> bool:
@@ -102,155 +90,163 @@ class Model:
 
     @cached_property
     def _plain(self) -> Residual:
-        return Residual(self.response, self._sum)
+        return Residual(self.response, self._span)
 
     @cached_property
     def residual(self) -> Residual:
         """It is a new object whenever the model has changed."""
-        plain, curves = self._plain, list[np.ndarray]()
-        if self._link and len(self.sizes) > 1 and len(plain.white):
-            for ranks in self.response.ranks(self.response.rows - plain.left):
-                offer = self._sum.residuals(unit_length(polynomials(ranks, USUAL_SIZE)))
-                curves += list(offer[: gains.better_size(offer, 0, plain.white)])
-        if not 0 < len(curves) <= self._room(SHARE_TO_ENTER):
+        plain, span = self._plain, self._span
+        if self._link and len(self.terms) > 1 and len(plain.white):
+            for number, ranks in enumerate(self.response.ranks(self.response.rows - plain.left)):
+                offer = curves(ranks, USUAL_SIZE)
+                scores, covariance = (
+                    offer.design.products(plain.white),
+                    self._span.outside(offer)[1],
+                )
+                size = gains.better_size(scores, covariance, 0, self._n)
+                span = span.including({number: offer[:size]})
+        if not 0 < len(span) - len(self._span) <= self._room(SHARE_TO_ENTER):
             return plain
-        return Residual(self.response, self._sum.including(np.array(curves)))
+        return Residual(self.response, span)
 
-    def _use(self, projection: Projection) -> None:
-        self._sum = projection
+    def _use(self, span: Span) -> None:
+        self._span = span
         for name in ("_plain", "residual"):
             vars(self).pop(name, None)
 
-    def _own_factors(self, column: int) -> np.ndarray:
-        """Less what the covariates predict, or the column would borrow their interactions."""
-        if self._covariates is None:
-            return self._bases[column].factors()
-        if column not in self._unconfounded:
-            fit = undersmoothed(
-                self._covariates.conditions, self._bases[column].factors(), with_nets=False
-            ).fit
-            self._unconfounded[column] = fit.left
-        return self._unconfounded[column]
-
     def try_term(
-        self, members: dict[int, Basis], residual: Residual, most: int = MOST_CATEGORIES
+        self,
+        members: dict[int, Basis],
+        residual: Residual,
+        log_level: float,
+        most: int = MOST_BINS[1],
     ) -> Trial:
-        """The evidence for a column or a pair in a recent `residual`, given all that has entered.
+        """The evidence for some columns together in a recent `residual`, given all that has entered.
 
         Unlike a screen's, it allows for a column that the model nearly determines, and for one that
         varies most in the rows where the model leaves most noise. `most` bounds its functions.
+        A p-value that misses the level may be too small.
         """
-        self._bases = members | {k: b for k, b in self._bases.items() if (k,) in self.sizes}
-        self._unconfounded = {k: f for k, f in self._unconfounded.items() if k in self._bases}
-        term = tuple(sorted(members))
-        most = min(most, self._most_functions(term))
-        new = [column for column in term if (column,) not in self.sizes]
-        sizes: dict[Term, int] = {(k,): min(LEAST_SIZE[1], self._bases[k].size) for k in new}
-        if len(term) == 1:
-            offer = self._sum.residuals(self._functions(term, most))
-        else:
-            offer = self._sum.residuals(
-                products(self._own_factors(term[0]), self._own_factors(term[1]), most)
-            )
-            own = Projection(self._sum.groups, offer[:0])
-            for member, size in sizes.items():
-                own = own.including(self._sum.residuals(self._functions(member, size)))
-            offer = own.residuals(offer)
-        size, log_pvalue = gains.surest_size(offer, residual.white, residual.variances)
-        sizes[term] = min(max(size, LEAST_SIZE[len(term)]), len(offer))
-        return Trial(log_pvalue, sizes, float(offer[0] @ offer[0]))
+        bases, trials = list(members.values()), Trials(self._span, self.bases, residual, log_level)
+        most = min(most, self._sizes(bases)[-1])
+        if len(bases) == 1:
+            return trials.of_column(bases[0], most)
+        return trials.of_products(dict(sorted(members.items())), most)
 
-    def add(self, sizes: dict[Term, int], members: dict[int, Basis]) -> None:
-        """Add terms of some columns, or give larger sizes to some that it has."""
-        self._bases = members | self._bases
-        size = self._size + sum(sizes.values()) + len(self.base.basis)
-        require_memory(8.0 * COPIES * size * self._n, "the regression on the selected features")
-        added = [self._functions(term, size) for term, size in sizes.items()]
-        self.sizes |= dict(zip(sizes, map(len, added), strict=True))
-        self._use(self._sum.including(np.concatenate(added)))
+    def line_gains(self, bases: Iterable[Basis]) -> np.ndarray:
+        """The chi-square that the line of each of some columns would add."""
+        lines = [basis.functions[: basis.line + 1][-1:].on_rows()[0] for basis in bases]
+        left = self._span.residuals(np.array(lines))
+        scores = np.square(self.residual.white @ left.T).sum(axis=0)
+        return scores / (np.square(left).sum(axis=1) + gains.RIDGE)
+
+    def add(self, members: dict[int, Basis], size: int) -> None:
+        """Add the term of some columns, or give it a larger size; and those of its members."""
+        need = BYTES_A_ROW * self._n * (len(self.terms) + len(members))
+        require_memory(float(need), "the regression on the selected features")
+        self.bases = members | self.bases
+        term, blocks = tuple(sorted(members)), dict[Hashable, Block]()
+        for own in dict.fromkeys([*((column,) for column in term), term]):
+            bases = [self.bases[column] for column in own]
+            sizes = self._sizes(bases)
+            if own not in self.terms:
+                every = bases[0].functions if len(own) == 1 else Products(bases).functions
+                self.terms[own] = every[: sizes[-1]]
+            blocks[own] = self.terms[own][: max(size * (own == term), sizes[0])]
+        self._use(self._span.including(blocks))
 
     def follow_covariates(self) -> None:
         """Add what else of the covariates predicts the residual, now that more of it shows."""
         for _ in range(COVARIATE_ROUNDS):
-            if self._covariates is None or not self.sizes or not len(self.residual.white):
+            if self._covariates is None or not self.terms or not len(self.residual.white):
                 return
             base = self._covariates.extended(self.base, self.residual.white)
-            if base.groups is self.base.groups and len(base.basis) == len(self.base.basis):
+            if base.spare_rows == self.base.spare_rows:
                 return
-            self.base = base
-            self._use(base.including(np.concatenate([rows for _, rows in self._parts()])))
+            self._use(Span(base).including(self._span.blocks))
 
-    def _grow(self) -> bool:
-        larger, room, features = {}, self.room_to_grow, self.residual.white
-        for term, size in self.sizes.items() if len(features) else ():
-            offer = self._functions(term, min(self._most_functions(term), size + int(max(room, 0))))
-            if (more := gains.better_size(offer, size, features) - size) > 0:
-                larger[term], room = size + more, room - more
-        if larger:
-            self.add(larger, {})
-        return bool(larger)
+    def _larger_terms(self) -> dict[Hashable, Block]:
+        larger, room, first = dict[Hashable, Block](), int(max(self.room_to_grow, 0)), 0
+        scores = Design(self.terms.values(), self._n).products(self.residual.white)
+        for term, every in self.terms.items():
+            size = self.size(term)
+            most = min(len(every), size + room)
+            own, gram = scores[:, first : first + most], every.gram[:most, :most]
+            if (better := gains.better_size(own, gram, size, self._n)) > size:
+                larger[term], room = every[:better], room - (better - size)
+            first += len(every)
+        return larger
 
-    def _add_steps(self) -> bool:
-        residual, offers, added = self.residual, [], []
-        for (column, *second), size in self.sizes.items():
-            basis, count = self._bases[column], sum(step[0] == column for step in self._steps)
-            if not second and size >= USUAL_SIZE and count < MOST_STEPS and basis.has_many_values:
-                offers.append((column, basis.likeliest_cut(unit_variance(residual.left))))
-        if not offers:
-            return False
-        # Together, since reading the model's basis takes longer than multiplying one row by it.
-        steps = self._sum.residuals(np.concatenate([self._bases[k].step(cut) for k, cut in offers]))
-        for offer, step in zip(offers, steps[:, None], strict=True):
-            log_pvalue = gains.surest_size(step, residual.white, residual.variances)[1]
-            if log_pvalue < LOG_STEP_LEVEL and self._room(SHARE_TO_GROW) >= 1:
-                self._steps.append(offer)
-                added.append(step)
-        if added:
-            self._use(self._sum.including(np.concatenate(added)))
-        return bool(added)
+    def _steps(self) -> dict[Hashable, Block]:
+        residual, offers = self.residual, dict[Hashable, Block]()
+        left = unit_variance(residual.left)
+        for column, basis in self.bases.items():
+            free = (Step((column,), k) for k in range(MOST_STEPS))
+            key = next((key for key in free if key not in self._span.blocks), None)
+            if key and basis.has_many_values and self.size((column,)) >= USUAL_SIZE:
+                offers[key] = basis.likeliest_step(left)
+        if not offers or self._room(SHARE_TO_GROW) < 1:
+            return {}
+        rows = self._span.residuals(np.concatenate([step.on_rows() for step in offers.values()]))
+        for key, row in zip(list(offers), rows[:, None], strict=True):
+            test = gains.chi_square(scores := residual.white @ row.T, row @ row.T)
+            if (
+                test.square < gains.LEAST_FLAW * self._n
+                or test.along(scores * row, residual.white, residual.variances) >= LOG_STEP_LEVEL
+            ):
+                del offers[key]
+        return offers
 
     def refine(self) -> None:
         """Give each term the steps and the curves that the residual now shows it to lack."""
-        has_changed = True
-        while has_changed and len(self.residual.white):
-            has_changed = self._add_steps() | self._grow()
+        while len(self.residual.white):
+            if steps := self._steps():
+                self._use(self._span.including(steps))
+            if len(self.residual.white) and (larger := self._larger_terms()):
+                self._use(self._span.including(larger))
+            elif not steps:
+                return
 
-    def _regression(self, basis: np.ndarray) -> gains.Regression:
-        """In the `basis` that the terms add to the covariates' model."""
-        plain, parts = self._plain, list(self._parts())
-        owners = [(term[0], term[-1]) for term, rows in parts for _ in rows]
-        functions = np.concatenate([rows for _, rows in parts]) @ basis.T
-        del parts
-        tamed = self.response.rows - plain.left + plain.clipped
-        every = unit_variance(self.base.residuals(np.concatenate([tamed, plain.spreads])))
-        rows, spare = whitened(every), max(self._sum.groups.spare_rows - len(self._sum.basis), 1)
-        noise = self._sum.residuals(rows) * (self._n / spare) ** 0.5
-        variances, axes = eigenpairs(noise @ noise.T / self._n)
-        mixing = axes / np.sqrt(np.maximum(variances, LEAST_SQUARE))[:, None]
-        sizes, robust = (
-            np.sqrt(np.square(mixing @ noise).mean(axis=0)),
-            LEAST_ROBUST * np.eye(len(basis)),
-        )
-        for start in range(0, self._n, ROWS_AT_ONCE):
-            weighted = basis[:, start : start + ROWS_AT_ONCE] * sizes[start : start + ROWS_AT_ONCE]
-            robust += weighted @ weighted.T
-        response = every[: len(tamed)] @ basis.T / self._n**0.5
-        return gains.Regression(
-            functions, np.array(owners), response, mixing @ rows @ basis.T, robust
-        )
+    def _blocks_of(self, column: int) -> list[Hashable]:
+        """Its own term comes first."""
+        terms = {key: key.term if isinstance(key, Step) else key for key in self._span.blocks}
+        return [key for key, term in terms.items() if isinstance(term, tuple) and column in term]
+
+    def _innovation(self, column: int, fit: np.ndarray) -> np.ndarray:
+        others = {k: basis for k, basis in self.bases.items() if k != column}
+        return less_means(fit, nearest(self._span.first_of((column,)), self._span, others))
 
     def prune(self, columns: list[int], log_level: float) -> list[int]:
-        """Of some columns, drop those that miss a level beside the others."""
-        if not columns or len(self.sizes) < 2:
+        """Of some columns, drop those that miss a level beside the others.
+
+        The weakest goes first, and of equals the later.
+        """
+        if not columns or len(self.terms) < 2:
             return []
-        basis = self._sum.basis[len(self.base.basis) :]
-        regression = self._regression(basis)
-        if not (dropped := gains.redundant(regression, columns, log_level)):
-            return []
-        self.sizes = {t: size for t, size in self.sizes.items() if set(t).isdisjoint(dropped)}
-        self._steps = [step for step in self._steps if step[0] not in dropped]
-        kept = regression.functions[~np.isin(regression.owners, dropped).any(axis=1)]
-        squares, axes = eigenpairs(kept.T @ kept)
-        basis = np.concatenate([self.base.basis, axes[squares > DEPENDENT] @ basis])
-        self._use(Projection(self.base.groups, basis))
+        columns, dropped, regressand = list(columns), [], Regressand.of(self._plain)
+        while columns:
+            owners = {column: self._blocks_of(column) for column in columns}
+            logs, novelty = wald_tests(self._span, regressand, owners, self._innovation)
+            needed = [gains.evidence_needed(log_level, own) for own in novelty]
+            if not len(failing := np.flatnonzero(logs >= needed)[::-1]):
+                break
+            dropped.append(column := columns.pop(failing[logs[failing].argmax()]))
+            del self.bases[column]
+            self.terms = {term: every for term, every in self.terms.items() if column not in term}
+            self._use(self._span.only([k for k in self._span.blocks if k not in owners[column]]))
         return dropped
+
+    def shares(self, columns: list[int]) -> np.ndarray:
+        """Of y, that each of some columns adds to those before it. A product's is split evenly."""
+        ranks, shares = {column: k for k, column in enumerate(columns)}, np.zeros(len(columns))
+        owners: dict[Hashable, list[int]] = {}
+        for column in self.bases:
+            for key in self._blocks_of(column):
+                owners.setdefault(key, []).append(ranks.get(column, len(columns)))
+        keys = [key for key, own in owners.items() if max(own) < len(columns)]
+        span = self._span.only(sorted(keys, key=lambda key: (max(owners[key]), len(owners[key]))))
+        y = unit_variance(self.base.residuals(self._plain.tamed))
+        squares = np.square(span.coordinates(y)).mean(axis=0) / self._n
+        for key, places in span.places.items():
+            shares[owners[key]] += squares[places].sum() / len(owners[key])
+        return shares

@@ -1,11 +1,12 @@
-"""The pairs that act together on a residual: a scan of many, and a test of the best."""
+"""The pairs and triples that act together on a residual: a scan of many, and a test of the best."""
 
 import math
 
 import numpy as np
 
-from fasthsic._columns.pairs import Levels, count_pairs, read_levels, strongest_pairs
-from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
+from fasthsic._columns.pairs import Levels, count_pairs, strongest_pairs, strongest_triples
+from fasthsic._methods.stagewise.model import Term
+from fasthsic._methods.stagewise.pair_test import log_pvalues_of_terms
 from fasthsic._methods.stagewise.search import Search
 from fasthsic._methods.stagewise.shortlist import Shortlist
 from fasthsic._system.extras import progress_bar
@@ -16,16 +17,20 @@ COARSE, FINE = 2, 4
 # The scan understates a pair of correlated columns, but each of those has an effect of its own. So
 # all pairs among this many of the first selected columns are tested as well.
 MOST_SELECTED_TESTED = 12
-# For one scan of a selection: pairs times rows times targets, which two cores do in a second.
-BUDGET = 2e10
+# For one scan of a selection: pairs times rows times targets. It covers 10,000 columns of 1,600 rows.
+BUDGET = 8e10
+# The same for triples, counted in features, of which a number has two: 100 columns of 1,600 rows.
+TRIPLES_BUDGET = 2.2e9
 LEAST_ANCHORS = 2  # even past the budget: ranking a column takes far longer than meeting these
 # A fine scan is of the pairs with a member among the selected columns, or among so many more that
-# are nearest to entering alone. It has these shares of the budget, and of the level for pairs.
-NEAR_MISSES, FINE_BUDGET, FINE_SHARE = 16, 0.5, 0.4
+# are nearest to entering alone. It has this share of the budget.
+NEAR_MISSES, FINE_BUDGET = 16, 0.5
+FINE_SHARE, COARSE_SHARE, TRIPLES_SHARE = 0.35, 0.5, 0.15  # of the level
 SPARE_CANDIDATES = 40  # the scan's order is near the test's, and not the same
-# A pair of selected columns adds no feature. It enters only to lower the noise, and to keep its
-# members' neighbours from standing in for it; in many rows, all pairs would.
-MOST_INNER_PAIRS = 12
+SPARE_TRIPLES = 4
+# A product of selected columns adds no feature. It enters only to lower the noise, for which its
+# -2 log p, which is about its chi-square, must be this share of the rows; in many rows, all would.
+LEAST_INNER_GAIN, MOST_INNER = 0.02, 12
 
 
 def find_candidates(
@@ -34,24 +39,27 @@ def find_candidates(
     """About so many pairs with a member in the sorted `anchors`, sorted; and their levels."""
     source, targets = search.source, search.model.residual.locations
     with progress_bar(search.progress, count_pairs(len(anchors), source.d), "pair") as advance:
-        pairs = strongest_pairs(source, anchors, degree, targets, count, advance)
+        pairs = strongest_pairs(search.levels, anchors, degree, targets, count, advance)
     selected = np.sort(np.array(list(search.selection.entries)[:MOST_SELECTED_TESTED], np.intp))
     pairs = np.concatenate([pairs, selected[np.transpose(np.triu_indices(len(selected), 1))]])
-    levels = read_levels(source, np.union1d(pairs, anchors[:1]), degree)
+    levels = search.levels.read(np.union1d(pairs, anchors[:1]), degree)
     return np.unique(pairs[np.isin(pairs, levels.columns).all(axis=1)], axis=0), levels
 
 
 class PairSearch:
-    """The turn of pairs in a selection, in which noise has the chance `alpha` to enter.
+    """The turn of pairs and triples in a selection, in which noise has the chance `alpha` to enter.
+
+    The budget is for pairs, and holds unless they are `exhaustive`.
 
     Attributes
     ----------
     n_tested : the pairs of the coarse scan, which has as many as the budget allows.
     """
 
-    def __init__(self, search: Search, alpha: float) -> None:
-        self._search, self._alpha = search, alpha
-        self._tried: set[tuple[int, int]] = set()
+    def __init__(self, search: Search, alpha: float, exhaustive: bool) -> None:
+        self._search, self._alpha, self._exhaustive = search, alpha, exhaustive
+        self._tried: set[Term] = set()
+        self._scanned: dict[str, set[int]] = {}  # the columns that were selected at each scan
         self._inner = self.n_tested = 0
 
     def _affordable(self, budget: float) -> int:
@@ -62,52 +70,107 @@ class PairSearch:
         return max(int(d - math.sqrt(d * (d - 1) - 2 * pairs)), LEAST_ANCHORS)
 
     def advance(self) -> bool:
-        """Whether any pair has entered, from a fine scan of a few, or else a coarse one of many."""
+        """Whether any term has entered: from a fine scan of a few pairs, or else from a coarse one
+        of many, or else from the triples of the strongest columns. A scan is repeated only once
+        another column has entered.
+        """
         search, selected = self._search, list(self._search.selection.entries)
         if search.model.is_full or len(selected) == np.isfinite(search.marginal).sum():
             return False
-        order = np.argsort(search.log_pvalues(), kind="stable")
-        order = np.concatenate([np.array(selected, np.intp), order[~np.isin(order, selected)]])
+        for scan in self._fine, self._coarse, self._triples:
+            known = self._scanned.get(scan.__name__)
+            if known is None or not known.issuperset(selected):
+                self._scanned[scan.__name__] = set(selected)
+                if scan(self._strongest_first()):
+                    return True
+        return False
+
+    def _strongest_first(self) -> np.ndarray:
+        selected = np.array(list(self._search.selection.entries), np.intp)
+        order = np.argsort(self._search.log_pvalues(), kind="stable")
+        return np.concatenate([selected, order[~np.isin(order, selected)]])
+
+    def _fine(self, order: np.ndarray) -> bool:
         few = min(
             self._affordable(FINE_BUDGET * BUDGET * (COARSE / FINE) ** 2),
-            len(selected) + NEAR_MISSES,
+            len(self._search.selection.entries) + NEAR_MISSES,
         )
-        if self._scan(np.sort(order[:few]), FINE, FINE_SHARE):
-            return True
-        anchors = np.sort(order[: self._affordable(BUDGET)])
+        return self._scan_pairs(np.sort(order[:few]), FINE, FINE_SHARE)
+
+    def _coarse(self, order: np.ndarray) -> bool:
+        anchors = np.sort(order[: self._affordable(math.inf if self._exhaustive else BUDGET)])
         self.n_tested = count_pairs(len(anchors), len(order))
-        return self._scan(anchors, COARSE, 1 - FINE_SHARE)
+        return self._scan_pairs(anchors, COARSE, COARSE_SHARE)
 
-    def _is_open(self, pair: tuple[int, int]) -> bool:
+    def _scan_pairs(self, anchors: np.ndarray, degree: int, share: float) -> bool:
         search = self._search
-        has_room = self._inner < MOST_INNER_PAIRS and search.model.room_to_grow > 0
-        is_inner = all(column in search.selection.entries for column in pair)
-        return pair not in self._tried and (has_room or not is_inner)
+        count = SPARE_CANDIDATES + len(search.selection.entries) + len(self._tried)
+        pairs, levels = find_candidates(search, anchors, degree, count)
+        return self._admit(pairs, levels, share / count_pairs(len(anchors), search.source.d))
 
-    def _scan(self, anchors: np.ndarray, degree: int, share: float) -> bool:
+    def _triples(self, order: np.ndarray) -> bool:
+        """Among as many of the first columns in an order as the budget allows."""
+        search, targets = self._search, self._search.model.residual.locations
+        features = int((6 * TRIPLES_BUDGET / targets.size) ** (1 / 3))
+        if search.model.is_full or min(features, len(order)) < 3:
+            return False
+        levels, sizes = search.levels.read(np.sort(order[:features]), COARSE), np.zeros(len(order))
+        sizes[levels.columns] = np.diff(levels.starts)
+        count = min(np.count_nonzero(sizes[order].cumsum() <= features), features)
+        if np.count_nonzero(sizes[order[:count]]) < 3:
+            return False
+        levels = search.levels.read(np.sort(order[:count]), COARSE)
+        tests = math.comb(len(levels.columns), 3)
+        with progress_bar(search.progress, tests, "triple") as advance:
+            spare = SPARE_TRIPLES + sum(len(term) == 3 for term in self._tried)
+            triples = strongest_triples(levels, targets, spare, advance)
+        return self._admit(triples, levels, TRIPLES_SHARE / tests)
+
+    def _open(self, terms: list[Term], logs: np.ndarray) -> np.ndarray:
+        """A mask of those that may enter.
+
+        Of the terms that differ only in near-copies of columns that are or were selected, just the
+        strongest may.
+        """
+        model, selection = self._search.model, self._search.selection
+        originals, seen = selection.copies.originals(selection.ever_selected), set()
+        has_room = self._inner < MOST_INNER and model.room_to_grow > 0
+        lowers_noise = -2 * logs > LEAST_INNER_GAIN * self._search.source.n
+        is_open = np.zeros(len(terms), bool)
+        for place in np.argsort(logs, kind="stable").tolist():
+            term = terms[place]
+            kin = tuple(sorted(originals.get(column, column) for column in term))
+            if term in self._tried or kin in seen:
+                is_open[place] = False
+            elif selection.entries.keys() >= set(term):
+                is_open[place] = has_room and lowers_noise[place]
+            else:
+                is_open[place] = True
+            seen.add(kin)
+        return is_open
+
+    def _admit(self, terms: np.ndarray, levels: Levels, share: float) -> bool:
+        """Let some candidates enter, each at this share of the level. Return whether any has."""
         model, selection, source = self._search.model, self._search.selection, self._search.source
-        log_level = math.log(self._alpha * share / count_pairs(len(anchors), source.d))
-        terms, count = (
-            len(model.sizes),
-            SPARE_CANDIDATES + len(selection.entries) + len(self._tried),
-        )
-        pairs, levels = find_candidates(self._search, anchors, degree, count)
-        tested, logs, shortlist = None, np.zeros(len(pairs)), None
-        while not model.is_full:
+        log_level, size = math.log(self._alpha * share), len(model.terms)
+        tested, logs, shortlist = None, np.zeros(len(terms)), None
+        while len(terms) and not model.is_full:
             if tested is not model.residual:
                 tested = model.residual
-                logs = evidence_of_pairs(levels, pairs, tested.locations).log_pvalue
-            is_open = np.array([self._is_open((a, b)) for a, b in pairs.tolist()], bool)
-            if not (passes := is_open & (logs < log_level)).any():
+                logs = log_pvalues_of_terms(levels, terms, tested.locations)
+            terms, logs = terms[logs < log_level], logs[logs < log_level]
+            if not len(terms):
                 break
-            pairs, logs = pairs[passes], logs[passes]
-            shortlist = shortlist or Shortlist(source, np.unique(pairs))
-            # A pair that needs fewer new columns goes first, as the others may be its stand-ins.
+            if not (is_open := self._open(list(map(tuple, terms.tolist())), logs)).any():
+                break
+            terms, logs = terms[is_open], logs[is_open]
+            shortlist = shortlist or Shortlist(source, np.unique(terms))
+            # A term that needs fewer new columns goes first, as the others may be its stand-ins.
             before = list(selection.entries)
-            best = np.lexsort((logs, -np.isin(pairs, before).sum(axis=1)))[0]
-            a, b = pairs[best].tolist()
-            self._tried.add((a, b))
-            if selection.admit(shortlist.members(a, b), float(logs[best]), log_level, tested):
+            best = np.lexsort((logs, -np.isin(terms, before).sum(axis=1)))[0]
+            self._tried.add(term := tuple(terms[best].tolist()))
+            members = shortlist.members(model.bases, *term)
+            if selection.admit(members, float(logs[best]), log_level, tested):
                 self._inner += len(selection.entries) == len(before)
                 model.refine()
-        return len(model.sizes) > terms
+        return len(model.terms) > size

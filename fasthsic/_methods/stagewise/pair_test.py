@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.pairs import Levels
+from fasthsic._columns.pairs import Levels, anchored
 from fasthsic._nulls.distributions import Gamma
 from fasthsic._nulls.tilting import Tilting
 
@@ -83,3 +83,15 @@ def evidence_of_pairs(levels: Levels, pairs: np.ndarray, targets: np.ndarray) ->
                 found[:, number, some] = _test_alike(first, second, tables, tilting, n)
     share, log_pvalue = found[:, found[1].argmin(axis=0), np.arange(len(pairs))]
     return PairEvidence(share, np.minimum(log_pvalue + math.log(len(targets)), 0))
+
+
+def log_pvalues_of_terms(levels: Levels, terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Of pairs, or of triples: the pair of the last two, against the targets times the first."""
+    if terms.shape[1] == 2:
+        return evidence_of_pairs(levels, terms, targets).log_pvalue
+    logs = np.zeros(len(terms))
+    for anchor in np.unique(terms[:, 0]):
+        own = terms[:, 0] == anchor
+        products = anchored(levels, int(levels.columns.searchsorted(anchor)), targets)
+        logs[own] = evidence_of_pairs(levels, terms[own, 1:], products).log_pvalue
+    return logs

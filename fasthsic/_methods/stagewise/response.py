@@ -9,17 +9,19 @@ from functools import cached_property
 import numpy as np
 
 from fasthsic._columns.targets import Target
+from fasthsic._input.tables import class_codes
+from fasthsic._methods.stagewise.span import Span
 from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
 from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
 from fasthsic._smoothing.polynomials import midranks, unit_length
-from fasthsic._smoothing.projection import Projection
 
 # A quantity with this share of its rows at one value is counts, grades or mostly zeros. The ranks
 # of its residual would order those rows by the fit alone.
 LEAST_TIED_SHARE = 0.1
 # Huber's regression clips a residual at twice its 90% quantile, which is 3.3 normal deviations.
 CLIP, CLIP_QUANTILE = 2.0, 0.9
-ROBUST_STEPS = 3  # each cuts an outlier's pull by its leverage
+ROBUST_STEPS = 3  # at most; each cuts an outlier's pull by its leverage
+SETTLED = 1.0  # of a row's mean square: a step that moves the fit less moves no test
 LEAST_LEFT = 1e-10  # of a row's typical size: a smaller residual is the rounding of an exact fit
 LEAST_SQUARE = 1e-12  # of a feature in a row: the same, for a feature that is explained
 # In the kernel of a residual, against its rank. A change of spread then needs half as much evidence
@@ -40,7 +42,7 @@ class Response:
     """
 
     def __init__(self, target: Target, own_scale: bool) -> None:
-        self.is_classes = target.kernel == "delta"
+        self.is_classes, self._values = target.kernel == "delta", target.values
         if self.is_classes:
             self.rows = contrasts(Groups(target.values))
             self._smooth = np.zeros(len(self.rows), bool)
@@ -57,14 +59,40 @@ class Response:
             rows[~self._smooth] = coordinates.scaled[~self._smooth]
             self.rows = rows - np.median(rows, axis=1, keepdims=True)
         self._rounding = LEAST_LEFT * np.abs(self.rows).mean(axis=1, keepdims=True)
+        self._tamed = self._clipped(self.rows)
 
-    def residuals(self, model: Projection) -> tuple[np.ndarray, np.ndarray]:
-        """What the model leaves of the rows, and the same with outliers clipped."""
-        left = model.residuals(self.rows)
-        clipped = left.copy()
-        if self._smooth.any():
-            left[self._smooth] = rest = _huber(self.rows[self._smooth], left[self._smooth], model)
-            clipped[self._smooth] = rest.clip(-(bound := _clip_at(rest)), bound)
+    @cached_property
+    def strata(self) -> Groups:
+        """Rows with about the same y: a class, or one of sqrt(n) / 2 bins of the first quantity."""
+        if self.is_classes:
+            return Groups(self._values)
+        ranks = midranks(self.rows[0])
+        return Groups(class_codes(np.floor((ranks + 1) * len(ranks) ** 0.5 / 4)))
+
+    def _clipped(self, left: np.ndarray) -> np.ndarray:
+        bound = np.full((len(left), 1), np.inf)
+        bound[self._smooth] = _clip_at(left[self._smooth])
+        return left.clip(-bound, bound)
+
+    def residuals(self, model: Span) -> tuple[np.ndarray, np.ndarray]:
+        """What Huber's regression leaves of the rows, and the same with outliers clipped.
+
+        Far values may be the noise's or the signal's. So it starts from the better of two fits: that
+        of the rows as they are, and that of the rows clipped. Its steps also refine the solution.
+        """
+        smooth, tamed = self._smooth, self._tamed[self._smooth]
+        left, cautious = np.split(
+            model.residuals(np.concatenate([self.rows, tamed])), [len(smooth)]
+        )
+        cautious += self.rows[smooth] - tamed
+        left[smooth] = np.where(_clip_at(cautious) < _clip_at(left[smooth]), cautious, left[smooth])
+        clipped = self._clipped(left)
+        for _ in range(ROBUST_STEPS):
+            change = model.residuals(clipped) - clipped
+            left += change
+            clipped = self._clipped(left)
+            if (np.square(change).sum(axis=1) <= SETTLED * np.square(clipped).mean(axis=1)).all():
+                break
         is_left = (np.abs(clipped) > self._rounding).any(axis=1, keepdims=True)
         return left * is_left, clipped * is_left
 
@@ -89,45 +117,31 @@ class Response:
         return unit_variance(np.where(self._smooth[:, None], ranks, left)), spreads
 
 
-def _huber(rows: np.ndarray, plain: np.ndarray, model: Projection) -> np.ndarray:
-    """Residuals that outliers do not spoil, from those of least squares.
-
-    Far values may be the noise's or the signal's. So it starts from the better of two fits: that of
-    the rows as they are, and that of the rows clipped.
-    """
-
-    def refit(left: np.ndarray) -> np.ndarray:
-        bound = _clip_at(left)
-        clipped = left.clip(-bound, bound)
-        return left - clipped + model.residuals(clipped)
-
-    cautious = refit(rows)
-    left = np.where(_clip_at(cautious) < _clip_at(plain), cautious, plain)
-    for _ in range(ROBUST_STEPS):
-        left = refit(left)
-    return left
-
-
 def whitened(rows: np.ndarray) -> np.ndarray:
     """Uncorrelated mixtures of centred rows, of variance 1. There may be fewer, or none."""
     return unit_variance(principal_components(rows, len(rows), LEAST_SQUARE * rows.shape[1]))
 
 
 class Residual:
-    """What a projection leaves of y.
+    """What a `span` leaves of the `response`.
 
     Attributes
     ----------
     left, clipped : the residuals, and the same with outliers clipped.
     spreads : how far out each lies.
-    features : a factor of their kernel, orthogonal to the projection: locations, then spreads.
+    features : a factor of their kernel, orthogonal to the span: locations, then spreads.
     """
 
-    def __init__(self, response: Response, projection: Projection) -> None:
-        self._projection = projection
-        self.left, self.clipped = response.residuals(projection)
+    def __init__(self, response: Response, span: Span) -> None:
+        self.response, self.span = response, span
+        self.left, self.clipped = response.residuals(span)
         locations, self.spreads = response.features(self.left)
-        self.features = projection.residuals(np.concatenate([locations, self.spreads]))
+        self.features = span.residuals(np.concatenate([locations, self.spreads]))
+
+    @property
+    def tamed(self) -> np.ndarray:
+        """y, with its outliers pulled in to the fit."""
+        return self.response.rows - self.left + self.clipped
 
     @cached_property
     def white(self) -> np.ndarray:
@@ -135,10 +149,13 @@ class Residual:
 
     @cached_property
     def variances(self) -> np.ndarray:
-        """(1, n): of `white` in each row, as far as the other rows predict it."""
-        model = self._projection
+        """(1, n): of `white` in each row, as far as the other rows predict it.
+
+        Each row is left out as if it had the mean leverage.
+        """
+        freedom = max(self.span.spare_rows, 1) / self.left.shape[1]
         squares = np.square(self.white).sum(axis=0, keepdims=True) / max(len(self.white), 1)
-        return np.maximum(squares - model.residuals(squares) / model.freedom, 0)
+        return np.maximum(squares - self.span.residuals(squares) / freedom, 0)
 
     @cached_property
     def locations(self) -> np.ndarray:

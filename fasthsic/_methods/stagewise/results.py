@@ -2,12 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fasthsic._methods.printing import formatted, table
+from fasthsic._system.extras import require
 
-SHOWN_PAIRS = 10
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+SHOWN_PAIRS, SHOWN_NAMES = 10, 3
 
 
 def _pvalue_text(log_pvalue: float) -> str:
@@ -15,6 +20,11 @@ def _pvalue_text(log_pvalue: float) -> str:
     if not log_pvalue < -700:
         return f"{np.exp(log_pvalue):.2g}"
     return f"1e{log_pvalue / np.log(10):.0f}"
+
+
+def _listed(names: Sequence[Hashable], most: int) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +38,7 @@ class HSICSelectResult:
     names : list of length m
         Their labels in a data frame, else "x0", "x1" and so on.
     pvalue, log_pvalue : ndarray of shape (m,)
-        Of each feature or of its pair when it entered, not corrected for the number of tests. The
+        Of each feature or of its term when it entered, not corrected for the number of tests. The
         natural logarithm stays finite where `pvalue` underflows to 0. Both are NaN for features
         that `n_features` asked for after the rows had nothing more to tell.
     partners : list of length m
@@ -42,6 +52,18 @@ class HSICSelectResult:
     n_pairs_tested : int
         It is 0 if pairs were not asked for, or if the selection ended before their turn.
     task : {"regression", "classification"}
+    terms : list of tuples
+        The indices of one, two or three columns that act together, in order of entry.
+    gain : ndarray of shape (m,)
+        The share of y's variance that each feature added to the regression on those before it, on
+        the rows that it was fitted to. The members of a pair or a triple share its gain evenly.
+    stand_ins : list of m lists
+        The names of the columns that could replace each feature, the nearest first: those whose
+        ranks have an r^2 over 0.5 with its own. They may be selected too.
+
+    Notes
+    -----
+    `terms`, `gain` and `stand_ins` are None in a result that version 0.2.0 pickled.
     """
 
     selected: np.ndarray
@@ -54,11 +76,53 @@ class HSICSelectResult:
     n_columns: int
     n_pairs_tested: int
     task: str
+    terms: list[tuple[int, ...]] | None = None
+    gain: np.ndarray | None = None
+    stand_ins: list[list[Hashable]] | None = None
 
     @property
     def all_pairs_tested(self) -> bool:
         """False if only those with a member among the strongest columns were, or none."""
         return self.n_pairs_tested == self.n_columns * (self.n_columns - 1) // 2
+
+    def _companions(self) -> list[list[Hashable]]:
+        """For each feature, those with which it is in a term."""
+        if self.terms is None:
+            return [[] if name is None else [name] for name in self.partners]
+        names = dict(zip(self.selected.tolist(), self.names, strict=True))
+        others: dict[int, dict[int, Hashable]] = {column: {} for column in names}
+        for term in self.terms:
+            for column in term:
+                others[column] |= {k: names[k] for k in term if k != column}
+        return [list(own.values()) for own in others.values()]
+
+    def _loci(self) -> np.ndarray:
+        """For each feature, the rank of the first that a chain of stand-ins links it to."""
+        loci, firsts = np.arange(1, len(self.names) + 1), dict[Hashable, int]()
+        for place, own in enumerate(self.stand_ins or ()):
+            for name in (self.names[place], *own):
+                both = loci[[firsts.setdefault(name, place), place]]
+                loci[loci == both.max()] = both.min()
+        return loci
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas frame with a row for each feature, by name.
+
+        Besides the arrays it has `acts_with`, the features that share a term with it, and `locus`.
+        Features that stand in for each other or share a stand-in, such as markers that are linked
+        to one cause, have one locus: the rank of the first of them.
+        """
+        pandas = require("pandas", "pandas")
+        fields = {
+            "column": self.selected,
+            "pvalue": self.pvalue,
+            "log_pvalue": self.log_pvalue,
+            "gain": self.gain,
+            "acts_with": self._companions(),
+            "locus": self._loci(),
+            "stand_ins": self.stand_ins,
+        }
+        return pandas.DataFrame(fields, pandas.Index(self.names, name="name", tupleize_cols=False))
 
     def __repr__(self) -> str:
         count = len(self.selected)
@@ -71,12 +135,17 @@ class HSICSelectResult:
             "name": self.names,
             "pvalue": list(map(_pvalue_text, self.log_pvalue)),
         }
-        if len(self.pairs):
-            columns["partner"] = ["" if name is None else name for name in self.partners]
-        lines = [table(title, columns, {"name", "partner"})]
+        if self.gain is not None:
+            columns["gain"] = formatted(self.gain, ".3f")
+        if len(set(loci := self._loci().tolist())) < count:
+            columns["locus"] = loci
+        for heading, names in ("acts with", self._companions()), ("stand-ins", self.stand_ins):
+            if names and any(names):
+                columns[heading] = [_listed(own, SHOWN_NAMES) for own in names]
+        lines = [table(title, columns, {"name", "acts with", "stand-ins"})]
         if self.n_pairs_tested and not self.all_pairs_tested:
             tested = f"{self.n_pairs_tested:,} pairs with a member among the strongest columns"
-            lines.append(f"Only the {tested} were tested; hsic_interactions tests all.")
+            lines.append(f"Only the {tested} were tested; interactions='all' tests every pair.")
         return "\n".join(lines)
 
 
@@ -107,6 +176,17 @@ class HSICInteractionsResult:
     log_pvalue: np.ndarray
     n_tested: int
     task: str
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas frame with a row for each pair: its names, `first` and `second`, and the arrays."""
+        fields = {
+            "first": [first for first, _ in self.names],
+            "second": [second for _, second in self.names],
+            "statistic": self.statistic,
+            "pvalue": self.pvalue,
+            "log_pvalue": self.log_pvalue,
+        }
+        return require("pandas", "pandas").DataFrame(fields)
 
     def __repr__(self) -> str:
         names = self.names[:SHOWN_PAIRS]

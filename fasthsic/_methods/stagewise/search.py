@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fasthsic._columns.pairs import LevelSource
 from fasthsic._gram.bandwidths import BASE
-from fasthsic._input.sources import WORKING_BYTES, Source
+from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Problem
 from fasthsic._methods.selection.null_model import (
     check_left,
@@ -21,17 +22,15 @@ from fasthsic._methods.selection.null_model import (
 )
 from fasthsic._methods.selection.significance import Screen, Significance
 from fasthsic._methods.selection.strata import find_strata
+from fasthsic._methods.stagewise.copies import Copies
 from fasthsic._methods.stagewise.model import Model
 from fasthsic._methods.stagewise.response import Response
 from fasthsic._methods.stagewise.selection import LOOKAHEAD, Entry, Selection
-from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
 from fasthsic._smoothing.covariates import Covariates
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
 
-# Columns that are held: so many, if they fit, and as many more as are selected. Testing them then
-# takes about as long as the rest of a step.
-SHORTLIST, LEAST_SHORTLIST = 256, 32
 BATCH_SHARE = 8  # a step adds one feature, and one more for each so many that are selected
 FIRST_STAGE = LOOKAHEAD + 10  # entries, after which the first five settle; later stages double
 PASS_GROWTH = 1.4  # past significance, X is read again when the selection has grown by this factor
@@ -53,7 +52,8 @@ class Search:
         self.model = Model(Response(self._target, additive), base, self.covariates, not additive)
         if self.covariates:  # its robust fit may leave less than the screen's did
             check_left(self.model.residual.white, 0)
-        self.selection = Selection(self.model, math.log(level))
+        self.levels = LevelSource(self.source)
+        self.selection = Selection(self.model, Copies(self.levels), math.log(level))
         found = self._test(self.source, progress)
         self._is_constant, self._tested = found.sigma[0] == 0, self.model.residual
         self._logs = self.marginal = np.where(self._is_constant, np.inf, found.log_pvalue[0])
@@ -61,7 +61,7 @@ class Search:
     def _test(self, source: Source, progress: bool = False) -> Significance:
         """The screen of some columns against the residual."""
         model, shared = self.model, self.model.base if self.covariates else None
-        if model.response.is_classes and not model.sizes and not shared:
+        if model.response.is_classes and not model.terms and not shared:
             # Classes as they are have exact tails, on which a rare column depends.
             return Screen(source, [fit_target(self._target, None)]).run(source, progress)
         strata = None
@@ -97,10 +97,10 @@ class Search:
         logs = self._open(self.log_pvalues(), np.arange(self.source.d))
         if np.isinf(logs.min()):
             return None
-        count = int(np.clip(WORKING_BYTES // (8 * self.source.n), LEAST_SHORTLIST, SHORTLIST))
-        best = np.argsort(logs, kind="stable")[: count + len(self.selection.entries)]
-        unsettled = np.array(self.selection.unsettled, np.intp)
-        return Shortlist(self.source, np.union1d(best[np.isfinite(logs[best])], unsettled))
+        best = np.argsort(logs, kind="stable")[
+            : capacity(self.source) + len(self.selection.entries)
+        ]
+        return Shortlist(self.source, np.sort(best[np.isfinite(logs[best])]))
 
     def _steps(self, shortlist: Shortlist, log_level: float, enough: float) -> bool:
         """Let held columns enter until none passes the level, or `enough` are selected. Return
@@ -115,11 +115,18 @@ class Search:
             if not (batch := shortlist.batch(self._open(logs, columns), log_level, size)):
                 break
             for column, log_pvalue in batch.items():
-                if not selection.admit(shortlist.members(column), log_pvalue, log_level, tested):
+                members = shortlist.members(model.bases, column)
+                if not selection.admit(members, log_pvalue, log_level, tested):
                     selection.refused.add(column)
             if tested is not model.residual:
                 model.follow_covariates()
         return len(selection.entries) > before
+
+    def settle(self) -> Iterator[None]:
+        """With a pause after each round, until no near-copy enters."""
+        while self.selection.settle(self.source):
+            yield
+        yield
 
     def significant(self) -> Iterator[None]:
         """Select until no column is significant, with a pause whenever the selection settles."""
@@ -127,8 +134,7 @@ class Search:
         while shortlist := self._shortlist():
             residual, refused = self.model.residual, len(selection.refused)
             while self._steps(shortlist, level, 2 * len(selection.entries) + FIRST_STAGE):
-                selection.settle(shortlist)
-                yield
+                yield from self.settle()
             if residual is self.model.residual and refused == len(selection.refused):
                 return
 

@@ -4,11 +4,15 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
+from fasthsic._input.sources import Source
 from fasthsic._methods.stagewise.bases import Basis
+from fasthsic._methods.stagewise.copies import Copies
 from fasthsic._methods.stagewise.gains import evidence_needed
-from fasthsic._methods.stagewise.model import USUAL_SIZE, Model
+from fasthsic._methods.stagewise.model import USUAL_SIZE, Model, Term
 from fasthsic._methods.stagewise.response import Residual
-from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
 
 # A feature is there for good once this many, and as many as came before it, have followed it. So
 # the first few of a long selection need not wait for its end.
@@ -16,11 +20,13 @@ LOOKAHEAD = 16
 MOST_DROPS = 2  # a column that is dropped so often stays out, so that the stages end
 LEAST_NOVELTY = 0.5  # with less, a column is mostly a copy of those in the model
 RIVAL_FUNCTIONS = 4  # a near-copy's finer ones would only fill in what the other's curves miss
+MOST_COPIES = 8  # of one column, that get a trial for being the nearest
+LESS_NOISE = 0.95  # they get another once the noise has fallen to this share
 
 
 class Entry(NamedTuple):
     log_pvalue: float
-    partner: int | None = None
+    partners: Term = ()
 
 
 class Selection:
@@ -33,16 +39,21 @@ class Selection:
     refused : the columns that the model has turned down since it last lost one.
     """
 
-    def __init__(self, model: Model, log_level: float) -> None:
-        self.model, self.log_level = model, log_level
+    def __init__(self, model: Model, copies: Copies, log_level: float) -> None:
+        self.model, self.copies, self.log_level = model, copies, log_level
         self.entries: dict[int, Entry] = {}
         self.settled, self._refusals = 0, 0
         self.refused: set[int] = set()
         self._drops: Counter[int] = Counter()
+        self._noise_at_trial: dict[int, float] = {}  # of each column's near-copies
 
     @property
     def unsettled(self) -> list[int]:
         return list(self.entries)[self.settled :]
+
+    @property
+    def ever_selected(self) -> list[int]:
+        return [*self.entries, *(column for column in self._drops if column not in self.entries)]
 
     @property
     def _banned(self) -> set[int]:
@@ -51,51 +62,77 @@ class Selection:
     def admit(
         self, members: dict[int, Basis], log_pvalue: float, log_level: float, residual: Residual
     ) -> bool:
-        """Add a column or a pair that has passed a level against a `residual`, unless a second
+        """Add a column, a pair or a triple that has passed a level against a `residual`, unless a second
         look, by the model, finds it a stand-in for what is there. A level of 1 admits all.
         """
         if log_level and not self._banned.isdisjoint(members):
             return False
-        trial = self.model.try_term(members, residual, USUAL_SIZE)
+        least = evidence_needed(log_level, 1) or -math.inf
+        trial = self.model.try_term(members, residual, least, USUAL_SIZE)
         if trial.log_pvalue >= log_level:
-            trial = self.model.try_term(members, residual)
+            trial = self.model.try_term(members, residual, least)
         if trial.novelty < LEAST_NOVELTY and trial.log_pvalue < log_level < 0:
             self.model.refine()  # it may only offer a finer basis for what is there
-            trial = self.model.try_term(members, self.model.residual)
+            trial = self.model.try_term(members, self.model.residual, least)
         # Each refusal raises the bar, lest one of many stand-ins get in by luck.
         needed = evidence_needed(log_level, trial.novelty) - 2 * math.log1p(self._refusals)
         if log_level and trial.log_pvalue >= max(needed, log_level):
             self._refusals += 1
             return False
-        self.model.add(trial.sizes, members)
+        self.model.add(members, trial.size)
         for column in members:
-            partner = next((other for other in members if other != column), None)
-            self.entries.setdefault(column, Entry(log_pvalue, partner))
+            partners = tuple(other for other in members if other != column)
+            self.entries.setdefault(column, Entry(log_pvalue, partners))
         return True
 
-    def _add_rivals(self, shortlist: Shortlist) -> dict[int, tuple[int, Entry]]:
+    def _open_copies(self, most: int) -> dict[int, list[int]]:
+        """For each unsettled column whose near-copies are due a trial, those that may enter and are
+        nearer to it than to any other; about so many in all.
+        """
+        noise, known = float(np.square(self.model.residual.clipped).sum()), self._noise_at_trial
+        due = [k for k in self.unsettled if noise < LESS_NOISE * known.get(k, math.inf)]
+        known |= dict.fromkeys(due, noise)
+        originals, banned = self.copies.originals(self.entries), self._banned
+        found = {
+            column: [k for k in own if originals.get(k) == column and k not in banned]
+            for column, own in self.copies.of(due).items()
+        }
+        each = max(most // max(sum(map(bool, found.values())), 1), MOST_COPIES)
+        return {column: own[:each] for column, own in found.items() if own}
+
+    def _add_rivals(self, source: Source) -> dict[int, tuple[int, Entry]]:
         """For each column, the near-copy that improves the fit most, if it does so at all.
 
         What tells near-copies apart may have been lost in the noise when one of them entered, and a
         screen hardly sees it once that one is in the model.
         """
         model, residual, rivals = self.model, self.model.residual, {}
-        copies = shortlist.near_copies(self.unsettled, [*self.entries, *self._banned])
+        needed = evidence_needed(self.log_level, 1)
+        if not (copies := self._open_copies(capacity(source))):
+            return {}
+        shortlist = Shortlist(source, np.sort(np.concatenate(list(copies.values()))))
         for column, others in copies.items():
-            members = [shortlist.members(other) for other in others]
-            logs = [model.try_term(one, residual, RIVAL_FUNCTIONS).log_pvalue for one in members]
-            if (least := min(logs)) < self.log_level / 2:
-                best = logs.index(least)
-                size = max(model.sizes[column,], RIVAL_FUNCTIONS)
-                model.add({(column,): size, (others[best],): size}, members[best])  # on equal terms
-                rivals[column] = others[best], Entry(least)
+            bases, tried = shortlist.members({}, *others), set(others[:MOST_COPIES])
+            if len(others) > MOST_COPIES:
+                tried.add(others[model.line_gains(bases.values()).argmax()])
+            least, best = min(
+                (model.try_term({k: bases[k]}, residual, needed, RIVAL_FUNCTIONS).log_pvalue, k)
+                for k in tried
+            )
+            if least < needed:
+                size = max(model.size((column,)), RIVAL_FUNCTIONS)
+                model.add({column: model.bases[column]}, size)  # on equal terms
+                model.add({best: bases[best]}, size)
+                rivals[column] = best, Entry(least)
         return rivals
 
-    def settle(self, shortlist: Shortlist | None = None) -> None:
-        """Refine the model, and drop what the other columns have made redundant."""
+    def settle(self, source: Source) -> bool:
+        """Refine the model, try the near-copies, and drop what the other columns have made
+        redundant. Return whether a near-copy has entered.
+        """
         model = self.model
         model.refine()
-        rivals = self._add_rivals(shortlist) if shortlist and not model.is_full else {}
+        rivals = {} if model.is_full else self._add_rivals(source)
         columns = [*self.unsettled, *(rival for rival, _ in rivals.values())]
         dropped = model.prune(columns, self.log_level)
         # A rival that has displaced no column needed the evidence of any other newcomer.
@@ -114,10 +151,21 @@ class Selection:
             model.refine()
         model.follow_covariates()
         self.settled = max(self.settled, (len(self.entries) - LOOKAHEAD) // 2)
+        return any(rival in self.entries for rival, _ in rivals.values())
 
     def _repartnered(self, column: int, entry: Entry) -> Entry:
-        """With another partner, or none, if its own has been dropped."""
-        partners = [k for term in self.model.sizes if column in term for k in term if k != column]
-        if entry.partner is None or entry.partner in partners:
+        """With other partners, or none, if one of its own has been dropped."""
+        terms = [term for term in self.model.terms if column in term and len(term) > 1]
+        if not entry.partners or tuple(sorted((column, *entry.partners))) in terms:
             return entry
-        return Entry(entry.log_pvalue, partners[0] if partners else None)
+        return Entry(entry.log_pvalue, tuple(k for term in terms[:1] for k in term if k != column))
+
+    def terms(self, columns: list[int]) -> list[Term]:
+        """Among the first few columns: those that entered alone, and the products, each after its
+        last member. A column whose partners are not among them counts as alone.
+        """
+        ranks = {column: k for k, column in enumerate(columns)}
+        products = [t for t in self.model.terms if len(t) > 1 and ranks.keys() >= set(t)]
+        joined = {k for term in products for k in term if self.entries[k].partners}
+        alone: list[Term] = [(column,) for column in columns if column not in joined]
+        return sorted(alone + products, key=lambda term: max(ranks[k] for k in term))

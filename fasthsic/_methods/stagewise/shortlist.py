@@ -1,20 +1,26 @@
 """The most promising columns, held in memory between passes over X."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from fasthsic._columns.comparisons import KernelComparison
 from fasthsic._input.held_source import HeldSource
-from fasthsic._input.sources import Source
+from fasthsic._input.sources import WORKING_BYTES, Source
 from fasthsic._methods.selection.lars import Stop
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
 from fasthsic._methods.stagewise.bases import Basis
 
 LEAST_WEIGHT = 0.3  # of the largest in a batch: a column with less may be standing in for another
-# A near-copy has this NHSIC with a column, as two normals have at a correlation of 0.8.
-LEAST_LIKENESS, LIKENESS_TOLERANCE = 0.5, 1e-3
 # On their bins, a column and its mirror image have log p-values that differ by under this share.
 MIRROR_ERROR, SAME_KERNEL = 0.02, 1 - 1e-6
-MOST_COPIES = 8  # of one column: each costs a trial
+# Columns that are held: so many, if they fit. Testing them then takes about as long as the rest of
+# a step.
+SHORTLIST, LEAST_SHORTLIST = 256, 32
+
+
+def capacity(source: Source) -> int:
+    return int(np.clip(WORKING_BYTES // (8 * source.n), LEAST_SHORTLIST, SHORTLIST))
 
 
 class Shortlist:
@@ -23,10 +29,14 @@ class Shortlist:
     def __init__(self, source: Source, columns: np.ndarray) -> None:
         self.columns, self.source = columns, HeldSource(source, columns)
 
-    def members(self, *columns: int) -> dict[int, Basis]:
-        chunk, places = self.source.chunk, self.columns.searchsorted(columns).tolist()
-        bases = [Basis(chunk.column(place), bool(chunk.categorical[place])) for place in places]
-        return dict(zip(columns, bases, strict=True))
+    def members(self, known: Mapping[int, Basis], *columns: int) -> dict[int, Basis]:
+        """The bases of some columns, which must be held or `known`."""
+        return {column: known.get(column) or self._basis(column) for column in columns}
+
+    def _basis(self, column: int) -> Basis:
+        chunk, place = self.source.chunk, int(self.columns.searchsorted(column))
+        keep_gaps = self.source.options.nan_policy == "keep"
+        return Basis(chunk.column(place), bool(chunk.categorical[place]), keep_gaps)
 
     def batch(self, logs: np.ndarray, log_level: float, size: int) -> dict[int, float]:
         """Of the columns whose log p-values pass a level, up to `size` that LAND chooses, with
@@ -54,21 +64,3 @@ class Shortlist:
         comparison.add_column(self.source.chunk, place, TOLERANCE)
         is_same = comparison(self.source.chunk, close)[:, 0] > SAME_KERNEL
         return int(close[is_same.argmax()]) if is_same.any() else place
-
-    def near_copies(self, originals: list[int], excluded: list[int]) -> dict[int, list[int]]:
-        """For those of the `originals` that are held, the other columns that are most like each."""
-        chunk, comparison = self.source.chunk, KernelComparison()
-        places = np.flatnonzero(np.isin(self.columns, originals))
-        others = np.flatnonzero(~np.isin(self.columns, excluded))
-        if not len(places) or not len(others):
-            return {}
-        for place in places.tolist():
-            comparison.add_column(chunk, place, LIKENESS_TOLERANCE)
-        likeness = comparison(chunk, others, 0)
-        likeness *= np.arange(len(places)) == likeness.argmax(axis=1)[:, None]
-        copies = {}
-        for column, own in zip(self.columns[places].tolist(), likeness.T, strict=True):
-            nearest = np.argsort(-own, kind="stable")[:MOST_COPIES]
-            if len(nearest := nearest[own[nearest] > LEAST_LIKENESS]):
-                copies[column] = np.sort(self.columns[others[nearest]]).tolist()
-        return copies

@@ -30,7 +30,7 @@ cdef enum:
 cdef double PRODUCT_NS = 0.025  # of one multiply-add in a tile
 cdef double TABLE_ROW_NS = 2
 cdef double LONGEST_TASK_NS = 200e6  # Ctrl-C is seen only between tasks
-cdef double LEAST_TASKS = 32  # so that threads finish together
+cdef double TASKS_A_THREAD = 4  # so that threads finish together
 cdef double SLACK = 1.001  # far above the error of a score in float32
 cdef double LEAST_SCORE = 1e-3  # under which that error would be relatively large; all these tie
 
@@ -254,7 +254,7 @@ def deepest_pairs(left, right, const double[::1] target, Py_ssize_t count, doubl
     if not (count and len(left.codes) and len(right.codes)):
         return np.empty((0, 3))
     area = min(LONGEST_TASK_NS / (PRODUCT_NS * n),
-               len(left.features) * len(right.features) / LEAST_TASKS)
+               len(left.features) * len(right.features) / (TASKS_A_THREAD * max_threads()))
     cdef Py_ssize_t width = int(np.clip(area ** 0.5, NARROWEST_TILE, WIDEST_TILE))
     left_tiles, right_tiles = tiles_of(left.starts, width), tiles_of(right.starts, width)
     wanted = np.ones((len(left_tiles) - 1, len(right_tiles) - 1), bool)
