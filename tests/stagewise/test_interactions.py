@@ -111,6 +111,12 @@ def test_the_progress_bar_counts_every_pair(capsys):
     assert "435/435" in capsys.readouterr().err
 
 
+def test_the_progress_bar_counts_the_second_looks(capsys):
+    z, *X = np.random.default_rng(0).normal(size=(5, 300))
+    hsic_interactions(np.transpose(X), X[0] * X[1] + z, covariates=z, progress=True)
+    assert "test/s" in capsys.readouterr().err
+
+
 def test_bad_arguments():
     X = np.random.default_rng(0).normal(size=(20, 3))
     with pytest.raises(ValueError, match="at least 2 columns"):

@@ -125,6 +125,28 @@ def test_the_scan_finds_the_best_scores(n, d, held, monkeypatch):
         assert sum(steps) == pairs.count_pairs(len(anchors), d)
 
 
+def test_the_scan_of_triples_is_that_of_pairs_on_each_anchor():
+    levels = pairs.LevelSource(mixed(200, 9)[1]).read(np.arange(9), 2)
+    target, depths = standard(np.random.default_rng(1).normal(size=200)), {}
+    for anchor, rows in features_of(levels).items():
+        found = dense_depths(levels, standard(rows * target))
+        depths |= {(anchor, *pair): depth for pair, depth in found.items() if anchor < pair[0]}
+    steps = []
+    triples = pairs.strongest_triples(levels, target, 12, steps.append)
+    best = sorted(depths.values(), reverse=True)[:12]
+    assert_allclose([depths[tuple(triple)] for triple in triples], best, atol=1e-5)
+    assert sum(steps) == len(depths)
+
+
+def test_likeness_is_a_correlation_of_ranks():
+    X, source = mixed(3000, 14)
+    X[:, 7] += 1.1 * X[:, 0]
+    levels = pairs.LevelSource(source).read(np.arange(14), 1)
+    expected = stats.spearmanr(X[:, 0], X[:, 7]).statistic ** 2
+    for margin, others in (-0.01, [0, 5, 7]), (0.01, [0, 5]):
+        assert pairs.alike_pairs(expected + margin, levels.part(0, 1), levels)[:, 2].tolist() == others
+
+
 def test_the_test_is_a_regression_beyond_the_separate_effects():
     X, source = mixed(2000, 14)
     levels, chosen = (

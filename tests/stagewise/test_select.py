@@ -196,7 +196,8 @@ def test_few_rows_or_columns(n, d):
 @pytest.mark.parametrize(("budget", "is_exhaustive"), [(500 * 4950, True), (500 * 4949, False)])
 def test_the_budget_for_pairs(budget, is_exhaustive, monkeypatch):
     monkeypatch.setattr(pair_search, "BUDGET", budget)
-    result = hsic_select(*normal(500, 100))
+    X, noise = normal(500, 100)
+    result = hsic_select(X, X[:, 0] + noise)
     assert result.all_pairs_tested == is_exhaustive == ("Only the" not in repr(result))
     assert 4900 < result.n_pairs_tested <= budget / 500
 

@@ -87,6 +87,13 @@ def merged(counts: np.ndarray, most: int) -> np.ndarray:
     return np.append(0, np.diff((places * most).astype(np.intp)) > 0).cumsum()
 
 
+def line_of(values: np.ndarray) -> np.ndarray:
+    """Some numbers, about their median and within 1 of it, with wild ones at the mean of the rest."""
+    halves = split_wild(values[None])[0][0] / 2  # whose differences cannot overflow
+    halves -= np.median(halves)
+    return halves / (np.abs(halves).max() or 1)
+
+
 def curves(ranks: np.ndarray, count: int) -> Block:
     """Polynomials in some ranks, which lie between -1 and 1."""
     bins = MOST_BINS[1]
@@ -131,9 +138,7 @@ class Basis:
         else:
             table = polynomials(2 * _midranks(counts) - 1, min(size, MOST_CURVES - 2))
         if not self.categorical and size > LINE:
-            line = split_wild(ordered[None])[0][0] / 2  # whose differences cannot overflow
-            line -= line[len(line) // 2]
-            line /= np.abs(line).max() or 1
+            line = line_of(ordered)
             for place, row in (LINE, line), (SQUARE, line * line):
                 table = np.insert(table, place, 0 if is_binned else row[self._ends], axis=0)
                 if is_binned:

@@ -2,6 +2,8 @@
 
 The rows in which some columns are all present are then a biased sample, in which a sum of their
 effects is a sum no more. Inverse probability weights undo that (Horvitz and Thompson 1952).
+They cannot where a range of y has no such rows. Truncation bends a sum by a link, so a curve along the
+sum is then taken out as well.
 """
 
 import math
@@ -12,9 +14,14 @@ import numpy as np
 from fasthsic._methods.stagewise.bases import Basis
 from fasthsic._methods.stagewise.gains import ChiSquare, ridge_of
 from fasthsic._methods.stagewise.response import Residual
+from fasthsic._smoothing.polynomials import midranks, polynomials, unit_length
 
 LOG_BIAS_LEVEL = math.log(1e-3)  # a bias that can pass for a pair is far surer
-SEPARATE_FUNCTIONS = 16  # of each member
+SEPARATE_FUNCTIONS = 16  # of each member, and of the link
+
+
+def _fit(rows: np.ndarray, design: np.ndarray) -> np.ndarray:
+    return ridge_of(design @ design.T).weights(rows @ design.T) @ design
 
 
 def log_pvalue_reweighted(
@@ -40,7 +47,11 @@ def log_pvalue_reweighted(
     # Of y itself, since the fit of any column with such gaps is biased too.
     y = residual.span.base.residuals(residual.tamed)
     rows = np.concatenate([directions, y])[:, complete] * roots
-    rows -= ridge_of(design @ design.T).weights(rows @ design.T) @ design
+    if not present.all():
+        sums = _fit(rows[len(directions) :], design) / roots
+        links = [unit_length(polynomials(midranks(row), SEPARATE_FUNCTIONS)) for row in sums]
+        design = np.concatenate([design, np.concatenate(links) * roots])
+    rows -= _fit(rows, design)
     products = rows[: len(directions), None] * rows[len(directions) :]
     squares = np.square(products.sum(axis=2)) / (np.square(products).sum(axis=2) + 1e-100)
     return test._replace(square=min(squares.max(), test.square)).log_pvalue

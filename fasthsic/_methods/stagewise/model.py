@@ -4,7 +4,7 @@ A term has only as many functions as the residual asks for. One more curve, alon
 takes up what a link does to a sum: that of a probability, say. Arrays have one variable to a row.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -132,13 +132,6 @@ class Model:
         if len(bases) == 1:
             return trials.of_column(bases[0], most)
         return trials.of_products(dict(sorted(members.items())), most)
-
-    def line_gains(self, bases: Iterable[Basis]) -> np.ndarray:
-        """The chi-square that the line of each of some columns would add."""
-        lines = [basis.functions[: basis.line + 1][-1:].on_rows()[0] for basis in bases]
-        left = self._span.residuals(np.array(lines))
-        scores = np.square(self.residual.white @ left.T).sum(axis=0)
-        return scores / (np.square(left).sum(axis=1) + gains.RIDGE)
 
     def add(self, members: dict[int, Basis], size: int) -> None:
         """Add the term of some columns, or give it a larger size; and those of its members."""

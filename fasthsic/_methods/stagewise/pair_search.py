@@ -75,7 +75,7 @@ class PairSearch:
         another column has entered.
         """
         search, selected = self._search, list(self._search.selection.entries)
-        if search.model.is_full or len(selected) == np.isfinite(search.marginal).sum():
+        if search.model.is_full:
             return False
         for scan in self._fine, self._coarse, self._triples:
             known = self._scanned.get(scan.__name__)

@@ -23,6 +23,7 @@ from fasthsic._methods.selection.null_model import (
 from fasthsic._methods.selection.significance import Screen, Significance
 from fasthsic._methods.selection.strata import find_strata
 from fasthsic._methods.stagewise.copies import Copies
+from fasthsic._methods.stagewise.differences import best_difference
 from fasthsic._methods.stagewise.model import Model
 from fasthsic._methods.stagewise.response import Response
 from fasthsic._methods.stagewise.selection import LOOKAHEAD, Entry, Selection
@@ -54,8 +55,10 @@ class Search:
             check_left(self.model.residual.white, 0)
         self.levels = LevelSource(self.source)
         self.selection = Selection(self.model, Copies(self.levels), math.log(level))
+        self._differenced: set[int] | None = None  # the selected columns, at the last such search
         found = self._test(self.source, progress)
-        self._is_constant, self._tested = found.sigma[0] == 0, self.model.residual
+        self._tested = self.model.residual
+        self._is_constant = (found.sigma[0] == 0) & (found.deviation[0] == 0)  # gaps may vary
         self._logs = self.marginal = np.where(self._is_constant, np.inf, found.log_pvalue[0])
 
     def _test(self, source: Source, progress: bool = False) -> Significance:
@@ -122,6 +125,29 @@ class Search:
                 model.follow_covariates()
         return len(selection.entries) > before
 
+    def _difference(self) -> bool:
+        """Let the best difference of near-copies enter, and return whether there is one.
+
+        It is sought among the near-copies of the selected columns, and then the strongest others,
+        and again only once another column has entered.
+        """
+        model, selection = self.model, self.selection
+        if self._differenced is not None and self._differenced.issuperset(selection.entries):
+            return False
+        self._differenced, copies = set(selection.entries), selection.copies.originals(selection.entries)
+        is_copy = np.isin(np.arange(self.source.d), list(copies))
+        order = np.lexsort((self._logs, ~is_copy))
+        order = order[np.isfinite(self._logs[order])]
+        order = order[~np.isin(order, [*selection.entries, *selection.banned])]
+        if not len(columns := np.sort(order[: capacity(self.source)])) or model.is_full:
+            return False
+        shortlist = Shortlist(self.source, columns)
+        places, log_pvalue = best_difference(
+            shortlist.lines(), is_copy[columns], model.residual, selection.log_level
+        )
+        selection.admit_on_trial(shortlist.members({}, *columns[places].tolist()), log_pvalue)
+        return bool(places)
+
     def settle(self) -> Iterator[None]:
         """With a pause after each round, until no near-copy enters."""
         while self.selection.settle(self.source):
@@ -136,7 +162,9 @@ class Search:
             while self._steps(shortlist, level, 2 * len(selection.entries) + FIRST_STAGE):
                 yield from self.settle()
             if residual is self.model.residual and refused == len(selection.refused):
-                return
+                if not self._difference():
+                    return
+                yield from self.settle()
 
     def extend(self, count: int) -> None:
         """Go on to at least `count` features, significant or not.

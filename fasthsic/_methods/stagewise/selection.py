@@ -12,7 +12,7 @@ from fasthsic._methods.stagewise.copies import Copies
 from fasthsic._methods.stagewise.gains import evidence_needed
 from fasthsic._methods.stagewise.model import USUAL_SIZE, Model, Term
 from fasthsic._methods.stagewise.response import Residual
-from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
+from fasthsic._methods.stagewise.shortlist import Shortlist
 
 # A feature is there for good once this many, and as many as came before it, have followed it. So
 # the first few of a long selection need not wait for its end.
@@ -20,7 +20,7 @@ LOOKAHEAD = 16
 MOST_DROPS = 2  # a column that is dropped so often stays out, so that the stages end
 LEAST_NOVELTY = 0.5  # with less, a column is mostly a copy of those in the model
 RIVAL_FUNCTIONS = 4  # a near-copy's finer ones would only fill in what the other's curves miss
-MOST_COPIES = 8  # of one column, that get a trial for being the nearest
+MOST_COPIES = 8  # of one column, the nearest: each costs a trial
 LESS_NOISE = 0.95  # they get another once the noise has fallen to this share
 
 
@@ -56,7 +56,7 @@ class Selection:
         return [*self.entries, *(column for column in self._drops if column not in self.entries)]
 
     @property
-    def _banned(self) -> set[int]:
+    def banned(self) -> set[int]:
         return {column for column, count in self._drops.items() if count >= MOST_DROPS}
 
     def admit(
@@ -65,7 +65,7 @@ class Selection:
         """Add a column, a pair or a triple that has passed a level against a `residual`, unless a second
         look, by the model, finds it a stand-in for what is there. A level of 1 admits all.
         """
-        if log_level and not self._banned.isdisjoint(members):
+        if log_level and not self.banned.isdisjoint(members):
             return False
         least = evidence_needed(log_level, 1) or -math.inf
         trial = self.model.try_term(members, residual, least, USUAL_SIZE)
@@ -85,20 +85,25 @@ class Selection:
             self.entries.setdefault(column, Entry(log_pvalue, partners))
         return True
 
-    def _open_copies(self, most: int) -> dict[int, list[int]]:
+    def admit_on_trial(self, members: dict[int, Basis], log_pvalue: float) -> None:
+        """Add some columns, each with its line. It is for `settle` to drop them."""
+        for column, basis in members.items():
+            self.model.add({column: basis}, 0)
+            self.entries[column] = Entry(log_pvalue)
+
+    def _open_copies(self) -> dict[int, list[int]]:
         """For each unsettled column whose near-copies are due a trial, those that may enter and are
-        nearer to it than to any other; about so many in all.
+        nearer to it than to any other.
         """
         noise, known = float(np.square(self.model.residual.clipped).sum()), self._noise_at_trial
         due = [k for k in self.unsettled if noise < LESS_NOISE * known.get(k, math.inf)]
         known |= dict.fromkeys(due, noise)
-        originals, banned = self.copies.originals(self.entries), self._banned
+        originals, banned = self.copies.originals(self.entries), self.banned
         found = {
             column: [k for k in own if originals.get(k) == column and k not in banned]
             for column, own in self.copies.of(due).items()
         }
-        each = max(most // max(sum(map(bool, found.values())), 1), MOST_COPIES)
-        return {column: own[:each] for column, own in found.items() if own}
+        return {column: own[:MOST_COPIES] for column, own in found.items() if own}
 
     def _add_rivals(self, source: Source) -> dict[int, tuple[int, Entry]]:
         """For each column, the near-copy that improves the fit most, if it does so at all.
@@ -108,16 +113,14 @@ class Selection:
         """
         model, residual, rivals = self.model, self.model.residual, {}
         needed = evidence_needed(self.log_level, 1)
-        if not (copies := self._open_copies(capacity(source))):
+        if not (copies := self._open_copies()):
             return {}
         shortlist = Shortlist(source, np.sort(np.concatenate(list(copies.values()))))
         for column, others in copies.items():
-            bases, tried = shortlist.members({}, *others), set(others[:MOST_COPIES])
-            if len(others) > MOST_COPIES:
-                tried.add(others[model.line_gains(bases.values()).argmax()])
+            bases = shortlist.members({}, *others)
             least, best = min(
                 (model.try_term({k: bases[k]}, residual, needed, RIVAL_FUNCTIONS).log_pvalue, k)
-                for k in tried
+                for k in others
             )
             if least < needed:
                 size = max(model.size((column,)), RIVAL_FUNCTIONS)
@@ -144,7 +147,7 @@ class Selection:
         dropped += model.prune(weak, -math.inf)
         if dropped or rivals:
             self._drops.update(dropped)
-            self.refused, listed = self._banned, []
+            self.refused, listed = self.banned, []
             for column, entry in self.entries.items():
                 listed += [(column, entry), rivals.get(column, (column, entry))]
             self.entries = {k: self._repartnered(k, e) for k, e in listed if k not in dropped}

@@ -9,7 +9,8 @@ from fasthsic._input.held_source import HeldSource
 from fasthsic._input.sources import WORKING_BYTES, Source
 from fasthsic._methods.selection.lars import Stop
 from fasthsic._methods.selection.working_set import TOLERANCE, solve
-from fasthsic._methods.stagewise.bases import Basis
+from fasthsic._methods.stagewise.bases import Basis, line_of
+from fasthsic._smoothing.polynomials import unit_length
 
 LEAST_WEIGHT = 0.3  # of the largest in a batch: a column with less may be standing in for another
 # On their bins, a column and its mirror image have log p-values that differ by under this share.
@@ -37,6 +38,14 @@ class Shortlist:
         chunk, place = self.source.chunk, int(self.columns.searchsorted(column))
         keep_gaps = self.source.options.nan_policy == "keep"
         return Basis(chunk.column(place), bool(chunk.categorical[place]), keep_gaps)
+
+    def lines(self) -> np.ndarray:
+        """Those of the columns, centred and of length 1; but 0 in gaps, and for categories."""
+        chunk, lines = self.source.chunk, np.zeros((len(self.columns), self.source.n))
+        for place in np.flatnonzero(~chunk.categorical).tolist():
+            if (seen := ~np.isnan(values := chunk.column(place))).any():
+                lines[place, seen] = unit_length(line_of(values[seen])[None])[0]
+        return lines
 
     def batch(self, logs: np.ndarray, log_level: float, size: int) -> dict[int, float]:
         """Of the columns whose log p-values pass a level, up to `size` that LAND chooses, with
