@@ -113,7 +113,9 @@ class _Coded(NamedTuple):
         return cls(columns, *find_levels(chunk, places, bins), chunk.categorical[places])
 
     def take(self, places: np.ndarray) -> "_Coded":
-        return _Coded(*(field[places] for field in self))
+        """Some sorted ones."""
+        is_all = len(places) == len(self.columns)
+        return self if is_all else _Coded(*(field[places] for field in self))
 
     def levels(self, degree: int, keep_gaps: bool) -> Levels:
         """Numbers get polynomials in their ranks up to a `degree`, and categories all their
@@ -163,10 +165,13 @@ def _itself(value: Result) -> Result:
 
 
 class LevelSource:
-    """The valid columns of a `source` as levels. They are held if they fit, and else read anew."""
+    """The valid columns of a `source` as levels.
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    With `hold`, all are kept if they fit. Otherwise they are read anew each time.
+    """
+
+    def __init__(self, source: Source, hold: bool = True) -> None:
+        self.source, self._holds = source, hold and source.d <= _columns_held(source.n)
 
     @cached_property
     def _held(self) -> _Coded:
@@ -184,7 +189,7 @@ class LevelSource:
         """Apply a function to the sorted `columns`, some at a time."""
         source = self.source
         on_codes = partial(_with_levels, function, degree, source.options.nan_policy == "keep")
-        if source.d > _columns_held(source.n):
+        if not self._holds:
             parts = source.map(partial(_in_pieces, on_codes), columns, columns, advance=advance)
             return [result for part in parts for result in part]
         results = [on_codes(self._held.take(columns))] if len(columns) else []

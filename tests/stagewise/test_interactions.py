@@ -114,7 +114,9 @@ def test_the_progress_bar_counts_every_pair(capsys):
 def test_the_progress_bar_counts_the_second_looks(capsys):
     z, *X = np.random.default_rng(0).normal(size=(5, 300))
     hsic_interactions(np.transpose(X), X[0] * X[1] + z, covariates=z, progress=True)
-    assert "test/s" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert "test/s" in shown
+    assert "3/3" in shown.strip().splitlines()[-1]
 
 
 def test_bad_arguments():

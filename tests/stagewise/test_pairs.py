@@ -144,7 +144,9 @@ def test_likeness_is_a_correlation_of_ranks():
     levels = pairs.LevelSource(source).read(np.arange(14), 1)
     expected = stats.spearmanr(X[:, 0], X[:, 7]).statistic ** 2
     for margin, others in (-0.01, [0, 5, 7]), (0.01, [0, 5]):
-        assert pairs.alike_pairs(expected + margin, levels.part(0, 1), levels)[:, 2].tolist() == others
+        assert (
+            pairs.alike_pairs(expected + margin, levels.part(0, 1), levels)[:, 2].tolist() == others
+        )
 
 
 def test_the_test_is_a_regression_beyond_the_separate_effects():

@@ -10,7 +10,7 @@ from samples import correlated_columns
 from threadpoolctl import threadpool_limits
 
 from fasthsic import hsic_interactions, hsic_select
-from fasthsic._methods.stagewise import pair_search
+from fasthsic._methods.stagewise import copies, pair_search
 from fasthsic.sklearn import HSICSelector
 
 
@@ -40,6 +40,15 @@ def test_noisy_copies_stay_out_of_many_rows():
     assert peak < 8 * 120 * len(X)  # the model has more functions than that
     with threadpool_limits(3):
         assert_equal(vars(hsic_select(X, y)), vars(result))
+
+
+@pytest.mark.parametrize("interactions", [False, True])
+def test_stand_ins_beyond_the_pool(interactions, monkeypatch):
+    monkeypatch.setattr(copies, "POOL", 4)
+    X = np.random.default_rng(0).normal(size=(400, 30))
+    X[:, 27:] = X[:, :3] + X[:, 27:] / 2
+    result = hsic_select(X, X[:, 0] + np.sign(X[:, 1] * X[:, 2]), interactions=interactions)
+    assert result.stand_ins == [["x27"], ["x28"], ["x29"]][: 3 if interactions else 1]
 
 
 def test_channels_of_a_spectrum():
@@ -122,12 +131,12 @@ def test_gaps_in_a_pair(categorical):
     assert hsic_interactions(X, y, **options).pairs[0].tolist() == [4, 7]
 
 
-@pytest.mark.parametrize("product", [0, 0.3])
-def test_gaps_that_follow_y_make_no_pair_and_hide_none(product):
+@pytest.mark.parametrize(("missing", "product"), [(0.5, 0), (0.5, 0.3), (1, 0)])
+def test_gaps_that_follow_y_make_no_pair_and_hide_none(missing, product):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 4))
     y = X[:, 0] + X[:, 1] + product * X[:, 0] * X[:, 1] + rng.normal(size=20_000)
-    X[:, :2][(y > 0)[:, None] & (rng.random((20_000, 2)) < 0.5)] = np.nan
+    X[:, :2][(y > 0)[:, None] & (rng.random((20_000, 2)) < missing)] = np.nan
     expected, pairs = [(0, 1)] * (product > 0), hsic_interactions(X, y, nan_policy="omit")
     assert list(map(tuple, pairs.pairs[pairs.pvalue < 0.01 / pairs.n_tested])) == expected
     terms = hsic_select(X, y, nan_policy="omit").terms

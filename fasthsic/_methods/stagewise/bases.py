@@ -26,7 +26,7 @@ MOST_PRODUCTS = 64
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some functions: `table[:, codes]`, or at a few places an `unbinned` row and 0 in the table."""
+    """Some functions: `table[:, codes]`, or at a few places, where that is 0, `unbinned` rows."""
 
     codes: np.ndarray  # (n,) uint16
     table: np.ndarray
@@ -77,7 +77,7 @@ def _midranks(counts: np.ndarray) -> np.ndarray:
 
 
 def merged(counts: np.ndarray, most: int) -> np.ndarray:
-    """For ordered values with these counts, their bins: from 0, with none empty and at most so many.
+    """For ordered values with these counts, their bins: from 0, none empty, and at most so many.
 
     A bin is about even in rows and in values, so that a common value leaves bins for the rest.
     """
@@ -88,7 +88,7 @@ def merged(counts: np.ndarray, most: int) -> np.ndarray:
 
 
 def line_of(values: np.ndarray) -> np.ndarray:
-    """Some numbers, about their median and within 1 of it, with wild ones at the mean of the rest."""
+    """Some numbers less their median, scaled to within 1. Wild ones get the mean of the rest."""
     halves = split_wild(values[None])[0][0] / 2  # whose differences cannot overflow
     halves -= np.median(halves)
     return halves / (np.abs(halves).max() or 1)
@@ -105,7 +105,7 @@ def curves(ranks: np.ndarray, count: int) -> Block:
 class Basis:
     """The functions of a column, given with NaN in its gaps, where they are 0.
 
-    With `keep_gaps`, a column with gaps has one more, which comes first and tells them from the rest.
+    With `keep_gaps`, a column with gaps has one more, which comes first and marks them.
 
     Attributes
     ----------
@@ -213,7 +213,7 @@ class Products:
     def functions(self) -> Block:
         """The same, but with the product of the columns' lines unbinned."""
         lines = [basis.functions[basis.line : basis.line + 1] for basis in self._bases]
-        is_line = (self._places.T == [basis.line for basis in self._bases]).all(axis=1)
+        is_line = np.equal(self._places.T, [basis.line for basis in self._bases]).all(axis=1)
         if not (is_line.any() and any(line.unbinned for line in lines)):
             return self.binned
         row = unit_length(np.prod([line.on_rows() for line in lines], axis=0))[0]

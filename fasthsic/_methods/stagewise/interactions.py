@@ -82,7 +82,7 @@ def hsic_interactions(
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
     progress : bool
-        Show a tqdm bar for each pass over X, for the scan and for the tests.
+        Show a tqdm bar for its three stages, and within them for the passes over X and the tests.
 
     Returns
     -------
@@ -110,14 +110,20 @@ def hsic_interactions(
         raise ValueError("X needs at least 2 columns to make a pair; it has 1")
     wanted = min(wanted, n_tested)
     require_memory(float(BYTES_A_PAIR * wanted), f"a result of n_pairs={wanted:,}")
-    search = Search(problem, SEPARATE_ALPHA / source.d, True, progress)
-    for _ in search.significant():
-        pass
-    pairs, levels = find_candidates(search, np.arange(source.d), COARSE, 2 * wanted + SPARE_PAIRS)
-    share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
-    notable = np.exp(logs) * n_tested < MOST_EXPECTED
-    if (search.covariates or nan_policy == "omit") and notable.any():
-        logs[notable] = np.maximum(logs[notable], _second_look(search, pairs[notable]))
+    with progress_bar(progress, 3, "stage") as advance:
+        level = SEPARATE_ALPHA / source.d
+        search = Search(problem, level, additive=True, with_pairs=True, progress=progress)
+        for _ in search.significant():
+            pass
+        advance(1)
+        count = 2 * wanted + SPARE_PAIRS
+        pairs, levels = find_candidates(search, np.arange(source.d), COARSE, count)
+        advance(1)
+        share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
+        notable = np.exp(logs) * n_tested < MOST_EXPECTED
+        if (search.covariates or nan_policy == "omit") and notable.any():
+            logs[notable] = np.maximum(logs[notable], _second_look(search, pairs[notable]))
+        advance(1)
     best = np.argsort(logs, kind="stable")[:wanted]
     names = [
         (column_name(source.labels, a), column_name(source.labels, b))

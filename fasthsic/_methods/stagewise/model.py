@@ -121,7 +121,7 @@ class Model:
         log_level: float,
         most: int = MOST_BINS[1],
     ) -> Trial:
-        """The evidence for some columns together in a recent `residual`, given all that has entered.
+        """The evidence for some columns together in a recent `residual`, given what has entered.
 
         Unlike a screen's, it allows for a column that the model nearly determines, and for one that
         varies most in the rows where the model leaves most noise. `most` bounds its functions.
@@ -175,9 +175,9 @@ class Model:
         left = unit_variance(residual.left)
         for column, basis in self.bases.items():
             free = (Step((column,), k) for k in range(MOST_STEPS))
-            key = next((key for key in free if key not in self._span.blocks), None)
-            if key and basis.has_many_values and self.size((column,)) >= USUAL_SIZE:
-                offers[key] = basis.likeliest_step(left)
+            step = next((key for key in free if key not in self._span.blocks), None)
+            if step and basis.has_many_values and self.size((column,)) >= USUAL_SIZE:
+                offers[step] = basis.likeliest_step(left)
         if not offers or self._room(SHARE_TO_GROW) < 1:
             return {}
         rows = self._span.residuals(np.concatenate([step.on_rows() for step in offers.values()]))

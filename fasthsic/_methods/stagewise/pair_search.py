@@ -17,7 +17,7 @@ COARSE, FINE = 2, 4
 # The scan understates a pair of correlated columns, but each of those has an effect of its own. So
 # all pairs among this many of the first selected columns are tested as well.
 MOST_SELECTED_TESTED = 12
-# For one scan of a selection: pairs times rows times targets. It covers 10,000 columns of 1,600 rows.
+# For one scan of a selection: pairs times rows times targets. That is 10,000 columns of 1,600 rows.
 BUDGET = 8e10
 # The same for triples, counted in features, of which a number has two: 100 columns of 1,600 rows.
 TRIPLES_BUDGET = 2.2e9

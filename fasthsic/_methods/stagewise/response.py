@@ -77,8 +77,8 @@ class Response:
     def residuals(self, model: Span) -> tuple[np.ndarray, np.ndarray]:
         """What Huber's regression leaves of the rows, and the same with outliers clipped.
 
-        Far values may be the noise's or the signal's. So it starts from the better of two fits: that
-        of the rows as they are, and that of the rows clipped. Its steps also refine the solution.
+        Far values may be the noise's or the signal's. So it starts from the better of two fits:
+        of the rows as they are, and of the rows clipped. Its steps also refine the solution.
         """
         smooth, tamed = self._smooth, self._tamed[self._smooth]
         left, cautious = np.split(

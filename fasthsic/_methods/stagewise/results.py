@@ -178,7 +178,7 @@ class HSICInteractionsResult:
     task: str
 
     def to_frame(self) -> "DataFrame":
-        """A pandas frame with a row for each pair: its names, `first` and `second`, and the arrays."""
+        """A pandas frame with a row for each pair: its two names, and the arrays."""
         fields = {
             "first": [first for first, _ in self.names],
             "second": [second for _, second in self.names],

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fasthsic._columns.pairs import LevelSource
 from fasthsic._gram.bandwidths import BASE
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Problem
@@ -40,12 +39,16 @@ PASS_GROWTH = 1.4  # past significance, X is read again when the selection has g
 class Search:
     """A column needs a p-value under `level`. An `additive` model is a sum on y's own scale.
 
+    `with_pairs` says whether pairs will be scanned.
+
     Attributes
     ----------
     marginal : what `log_pvalues` gave before any column was selected.
     """
 
-    def __init__(self, problem: Problem, level: float, additive: bool, progress: bool) -> None:
+    def __init__(
+        self, problem: Problem, level: float, *, additive: bool, with_pairs: bool, progress: bool
+    ) -> None:
         self.source, self._target, self.progress = problem.source, problem.target, progress
         self.covariates = Covariates.of(problem.covariates)
         base = residual_features(self._target, self.covariates).model if self.covariates else None
@@ -53,13 +56,14 @@ class Search:
         self.model = Model(Response(self._target, additive), base, self.covariates, not additive)
         if self.covariates:  # its robust fit may leave less than the screen's did
             check_left(self.model.residual.white, 0)
-        self.levels = LevelSource(self.source)
-        self.selection = Selection(self.model, Copies(self.levels), math.log(level))
+        copies = Copies(self.source, with_pairs)
+        self.levels, self.selection = copies.levels, Selection(self.model, copies, math.log(level))
         self._differenced: set[int] | None = None  # the selected columns, at the last such search
         found = self._test(self.source, progress)
         self._tested = self.model.residual
         self._is_constant = (found.sigma[0] == 0) & (found.deviation[0] == 0)  # gaps may vary
         self._logs = self.marginal = np.where(self._is_constant, np.inf, found.log_pvalue[0])
+        copies.note(self._logs)
 
     def _test(self, source: Source, progress: bool = False) -> Significance:
         """The screen of some columns against the residual."""
@@ -82,10 +86,9 @@ class Search:
         """
         if self._tested is not self.model.residual:
             logs = self._test(self.source, self.progress).log_pvalue[0]
-            self._tested, self._logs = (
-                self.model.residual,
-                np.where(self._is_constant, np.inf, logs),
-            )
+            self._tested = self.model.residual
+            self._logs = np.where(self._is_constant, np.inf, logs)
+            self.selection.copies.note(self._logs)
         return self._logs
 
     def _open(self, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -134,16 +137,20 @@ class Search:
         model, selection = self.model, self.selection
         if self._differenced is not None and self._differenced.issuperset(selection.entries):
             return False
-        self._differenced, copies = set(selection.entries), selection.copies.originals(selection.entries)
-        is_copy = np.isin(np.arange(self.source.d), list(copies))
+        self._differenced = set(selection.entries)
+        copies = list(selection.copies.originals(selection.entries))
+        is_copy = np.isin(np.arange(self.source.d), copies)
         order = np.lexsort((self._logs, ~is_copy))
-        order = order[np.isfinite(self._logs[order])]
+        order = order[np.isfinite(self._logs[order]) & ~self.source.categorical[order]]
         order = order[~np.isin(order, [*selection.entries, *selection.banned])]
         if not len(columns := np.sort(order[: capacity(self.source)])) or model.is_full:
             return False
-        shortlist = Shortlist(self.source, columns)
+        singles, pairs = columns[is_copy[columns]], selection.copies.among(columns)
+        if not len(columns := np.union1d(singles, pairs)):
+            return False
+        shortlist, find = Shortlist(self.source, columns), columns.searchsorted
         places, log_pvalue = best_difference(
-            shortlist.lines(), is_copy[columns], model.residual, selection.log_level
+            shortlist.lines(), find(singles), find(pairs), model.residual, selection.log_level
         )
         selection.admit_on_trial(shortlist.members({}, *columns[places].tolist()), log_pvalue)
         return bool(places)

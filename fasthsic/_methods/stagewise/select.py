@@ -140,7 +140,13 @@ def hsic_select(
         raise ValueError(f"n_features is {wanted:,}, but X has only {source.d:,} feature(s)")
     share = PAIRS_SHARE if interactions and source.d > 1 else 0
     tests = source.d + (source.d > 1)  # the differences of near-copies share the level of one
-    search = Search(problem, level * (1 - share) / tests, False, progress)
+    search = Search(
+        problem,
+        level * (1 - share) / tests,
+        additive=False,
+        with_pairs=share > 0,
+        progress=progress,
+    )
     pairs = PairSearch(search, level * share, interactions == "all") if share else None
     for _ in _stages(search, pairs):
         if wanted and search.selection.settled >= wanted:

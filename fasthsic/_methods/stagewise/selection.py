@@ -62,7 +62,7 @@ class Selection:
     def admit(
         self, members: dict[int, Basis], log_pvalue: float, log_level: float, residual: Residual
     ) -> bool:
-        """Add a column, a pair or a triple that has passed a level against a `residual`, unless a second
+        """Add a term that has passed a level against a `residual`, unless a second
         look, by the model, finds it a stand-in for what is there. A level of 1 admits all.
         """
         if log_level and not self.banned.isdisjoint(members):

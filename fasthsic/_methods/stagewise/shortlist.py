@@ -40,11 +40,11 @@ class Shortlist:
         return Basis(chunk.column(place), bool(chunk.categorical[place]), keep_gaps)
 
     def lines(self) -> np.ndarray:
-        """Those of the columns, centred and of length 1; but 0 in gaps, and for categories."""
-        chunk, lines = self.source.chunk, np.zeros((len(self.columns), self.source.n))
-        for place in np.flatnonzero(~chunk.categorical).tolist():
-            if (seen := ~np.isnan(values := chunk.column(place))).any():
-                lines[place, seen] = unit_length(line_of(values[seen])[None])[0]
+        """Of numeric columns that vary: centred, of length 1, and 0 in gaps."""
+        lines = np.zeros((len(self.columns), self.source.n))
+        for place, line in enumerate(lines):
+            seen = ~np.isnan(values := self.source.chunk.column(place))
+            line[seen] = unit_length(line_of(values[seen])[None])[0]
         return lines
 
     def batch(self, logs: np.ndarray, log_level: float, size: int) -> dict[int, float]:

@@ -1,9 +1,8 @@
 """The evidence for a column, a pair or a triple, given the terms that have entered.
 
 A screen's evidence may be for a flaw of the model, which any column that follows a selected one can
-help to mend. So a new column counts only by its innovation: what the selected columns cannot predict
-of its functions. That of a noisy copy is the noise alone, whatever the flaws and however many the
-rows, as in the generalised covariance measure (Shah and Peters 2020).
+help to mend. So a new column counts only by its innovation: what the selected columns cannot
+predict of its functions. That of a noisy copy is the noise alone, whatever the model's flaws.
 """
 
 from collections.abc import Mapping
@@ -37,7 +36,7 @@ def less_means(rows: np.ndarray, original: Basis | None) -> np.ndarray:
 
 
 def nearest(coordinates: np.ndarray, span: Span, others: Mapping[int, Basis]) -> Basis | None:
-    """Of some columns in a span, the one with the function that is most like one at `coordinates`."""
+    """Of some columns in a span, the one with a function most like that at `coordinates`."""
     squares = np.square(span.lower @ coordinates[: len(span)])
     best = max(others, key=lambda column: squares[span.places[column,]].max(), default=None)
     return None if best is None else others[best]

@@ -1,6 +1,6 @@
 """Products with a design matrix F, (functions, n), that is never formed.
 
-Its functions come in blocks. With c the bin of each row and T a block's table, F[j, i] = T[j, c[i]].
+Its functions come in blocks. With c each row's bin and T a block's table, F[j, i] = T[j, c[i]].
 So Fv is T times the sums of v in each bin, and w'F is a look-up in w'T: a block costs each row one
 addition, however many functions it has. A few unbinned functions are added as they are.
 """
@@ -15,11 +15,12 @@ from scipy.linalg.cython_blas cimport dgemv
 from fasthsic._native.arena cimport no_scratch, one_buffer
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.runtime cimport run_tasks
+from fasthsic._native.simd cimport round_up
 
 cdef enum:
-    GROUP = 4  # more than two variables are padded to a multiple of this, which the compiler unrolls
+    GROUP = 4  # over two variables are padded to a multiple of this, which the compiler unrolls
     STRIP = 2048  # rows of a look-up at a time, which then stay in the cache
-    COPIES = 4
+    COPIES = 4  # of a part's sums
     ROWS_A_COPY = 16  # for each of its numbers, or adding the copies up costs more than they save
 
 cdef double ENTRY_NS = 0.4
@@ -142,7 +143,7 @@ cdef const double[:, ::1] side_by_side(rows):
     cdef Py_ssize_t count = len(rows)
     if count == 1:
         return np.ascontiguousarray(rows.T, np.float64)
-    padded = np.zeros((rows.shape[1], count if count == 2 else (count + GROUP - 1) // GROUP * GROUP))
+    padded = np.zeros((rows.shape[1], count if count == 2 else round_up(count, GROUP)))
     for k in range(count):
         padded[:, k] = rows[k]
     return padded
@@ -150,8 +151,8 @@ cdef const double[:, ::1] side_by_side(rows):
 
 @cython.final
 cdef class Design:
-    """Of blocks with `codes` (n,), all under the number of bins; a `table` (functions, bins); and
-    some `unbinned` functions (n,), by their places, at which the table is 0.
+    """Of blocks with `codes` (n,), all under the number of bins; a `table` (functions, bins);
+    and some `unbinned` functions (n,), by their places, at which the table is 0.
     """
 
     cdef readonly Py_ssize_t size
