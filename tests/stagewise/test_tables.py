@@ -19,13 +19,16 @@ def found(*arguments, **options):
 
 
 def rough_table(n, seed=0):
-    """Four columns with effects that no smooth model follows, after a noisy copy of each."""
+    """A noisy copy of each of six columns, and then those. Their effects are too rough and too many
+    for the model: some are in a long tail, and every pair has one.
+    """
     rng = np.random.default_rng(seed)
-    X = np.column_stack([rng.integers(100, size=n), rng.integers(12, size=n), rng.random((n, 2))])
-    a, b = X[:, :2].T.astype(int)
-    y = rng.normal(size=100)[a] + rng.normal(size=(10, 12))[a // 10, b] + np.sin(40 * X[:, 2])
-    y += (1 + b % 3) * X[:, 3] + 3 * X[:, 2] + rng.normal(size=n) / 2
-    return np.hstack([X + 0.3 * X.std(axis=0) * rng.normal(size=X.shape), X]), y
+    X = np.column_stack([rng.lognormal(size=n), rng.integers(100, size=n) / 30, rng.random((n, 4))])
+    scores = (X - X.mean(axis=0)) / X.std(axis=0)
+    y = 2 * np.sin(X[:, 0]) + rng.normal(size=100)[(30 * X[:, 1]).astype(int)] + scores.sum(axis=1)
+    soft = np.tanh(scores)
+    y += np.square(soft.sum(axis=1)) / 6 + np.square(soft @ [1, -1, 1, -1, 1, 1]) / 8
+    return np.hstack([scores + 0.3 * rng.normal(size=X.shape), X]), y + rng.normal(size=n)
 
 
 def test_noisy_copies_stay_out_of_many_rows():
@@ -35,9 +38,9 @@ def test_noisy_copies_stay_out_of_many_rows():
         result = hsic_select(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert sorted(result.selected) == [4, 5, 6, 7]
-    assert result.stand_ins == [[f"x{column - 4}"] for column in result.selected]
-    assert peak < 8 * 120 * len(X)  # the model has more functions than that
+    assert sorted(result.selected) == list(range(6, 12))
+    assert result.stand_ins == [[f"x{column - 6}"] for column in result.selected]
+    assert peak < 8 * 200 * len(X)  # the model has more functions than that
     with threadpool_limits(3):
         assert_equal(vars(hsic_select(X, y)), vars(result))
 
@@ -89,6 +92,15 @@ def test_the_budget_for_triples(features, expected, monkeypatch):
     monkeypatch.setattr(pair_search, "TRIPLES_BUDGET", 500 * features**3 / 6)
     X = np.random.default_rng(0).normal(size=(500, 3))
     assert found(X, X.prod(axis=1) > 0) == expected
+
+
+@pytest.mark.parametrize(("share", "terms"), [(0.6, 5), (1.6, 6)])
+def test_selected_columns_make_a_term_only_if_it_lowers_the_noise(share, terms):
+    rng = np.random.default_rng(0)
+    a, b, *_ = X = rng.choice([-1, 1], (5, 20_000))
+    product = np.sqrt(share * pair_search.LEAST_INNER_GAIN) * a * b
+    y = [1, 1, 2, 3, 4] @ X + product + rng.normal(size=20_000)
+    assert len(hsic_select(X.T, y).terms) == terms
 
 
 def test_the_budget_covers_ten_thousand_columns():

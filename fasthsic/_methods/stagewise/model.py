@@ -99,11 +99,8 @@ class Model:
         if self._link and len(self.terms) > 1 and len(plain.white):
             for number, ranks in enumerate(self.response.ranks(self.response.rows - plain.left)):
                 offer = curves(ranks, USUAL_SIZE)
-                scores, covariance = (
-                    offer.design.products(plain.white),
-                    self._span.outside(offer)[1],
-                )
-                size = gains.better_size(scores, covariance, 0, self._n)
+                scores = offer.design.products(plain.white)
+                size = gains.better_size(scores, self._span.outside(offer).covariance, 0, self._n)
                 span = span.including({number: offer[:size]})
         if not 0 < len(span) - len(self._span) <= self._room(SHARE_TO_ENTER):
             return plain

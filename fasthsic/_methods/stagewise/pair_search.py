@@ -26,8 +26,7 @@ LEAST_ANCHORS = 2  # even past the budget: ranking a column takes far longer tha
 # are nearest to entering alone. It has this share of the budget.
 NEAR_MISSES, FINE_BUDGET = 16, 0.5
 FINE_SHARE, COARSE_SHARE, TRIPLES_SHARE = 0.35, 0.5, 0.15  # of the level
-SPARE_CANDIDATES = 40  # the scan's order is near the test's, and not the same
-SPARE_TRIPLES = 4
+SPARE_CANDIDATES, SPARE_TRIPLES = 40, 4  # the scan's order is near the test's, and not the same
 # A product of selected columns adds no feature. It enters only to lower the noise, for which its
 # -2 log p, which is about its chi-square, must be this share of the rows; in many rows, all would.
 LEAST_INNER_GAIN, MOST_INNER = 0.02, 12
@@ -122,7 +121,7 @@ class PairSearch:
         levels = search.levels.read(np.sort(order[:count]), COARSE)
         tests = math.comb(len(levels.columns), 3)
         with progress_bar(search.progress, tests, "triple") as advance:
-            spare = SPARE_TRIPLES + sum(len(term) == 3 for term in self._tried)
+            spare = SPARE_TRIPLES + len(search.selection.entries) + len(self._tried)
             triples = strongest_triples(levels, targets, spare, advance)
         return self._admit(triples, levels, TRIPLES_SHARE / tests)
 

@@ -57,6 +57,7 @@ class HSICSelectResult:
     gain : ndarray of shape (m,)
         The share of y's variance that each feature added to the regression on those before it, on
         the rows that it was fitted to. The members of a pair or a triple share its gain evenly.
+        It is of what the covariates leave, on the regression's scale: logarithmic if y is skewed.
     stand_ins : list of m lists
         The names of the columns that could replace each feature, the nearest first: those whose
         ranks have an r^2 over 0.5 with its own. They may be selected too.

@@ -103,9 +103,8 @@ class Search:
         logs = self._open(self.log_pvalues(), np.arange(self.source.d))
         if np.isinf(logs.min()):
             return None
-        best = np.argsort(logs, kind="stable")[
-            : capacity(self.source) + len(self.selection.entries)
-        ]
+        count = capacity(self.source) + len(self.selection.entries)
+        best = np.argsort(logs, kind="stable")[:count]
         return Shortlist(self.source, np.sort(best[np.isfinite(logs[best])]))
 
     def _steps(self, shortlist: Shortlist, log_level: float, enough: float) -> bool:

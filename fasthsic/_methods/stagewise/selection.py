@@ -12,7 +12,7 @@ from fasthsic._methods.stagewise.copies import Copies
 from fasthsic._methods.stagewise.gains import evidence_needed
 from fasthsic._methods.stagewise.model import USUAL_SIZE, Model, Term
 from fasthsic._methods.stagewise.response import Residual
-from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
 
 # A feature is there for good once this many, and as many as came before it, have followed it. So
 # the first few of a long selection need not wait for its end.
@@ -20,7 +20,7 @@ LOOKAHEAD = 16
 MOST_DROPS = 2  # a column that is dropped so often stays out, so that the stages end
 LEAST_NOVELTY = 0.5  # with less, a column is mostly a copy of those in the model
 RIVAL_FUNCTIONS = 4  # a near-copy's finer ones would only fill in what the other's curves miss
-MOST_COPIES = 8  # of one column, the nearest: each costs a trial
+LEAST_COPIES, MOST_COPIES = 2, 8  # of one column, the nearest: each is held, and costs a trial
 LESS_NOISE = 0.95  # they get another once the noise has fallen to this share
 
 
@@ -62,8 +62,8 @@ class Selection:
     def admit(
         self, members: dict[int, Basis], log_pvalue: float, log_level: float, residual: Residual
     ) -> bool:
-        """Add a term that has passed a level against a `residual`, unless a second
-        look, by the model, finds it a stand-in for what is there. A level of 1 admits all.
+        """Add a term that has passed a level against a `residual`, unless a second look, by the
+        model, finds it a stand-in for what is there. A level of 1 admits all.
         """
         if log_level and not self.banned.isdisjoint(members):
             return False
@@ -91,9 +91,9 @@ class Selection:
             self.model.add({column: basis}, 0)
             self.entries[column] = Entry(log_pvalue)
 
-    def _open_copies(self) -> dict[int, list[int]]:
+    def _open_copies(self, most: int) -> dict[int, list[int]]:
         """For each unsettled column whose near-copies are due a trial, those that may enter and are
-        nearer to it than to any other.
+        nearer to it than to any other; about so many in all.
         """
         noise, known = float(np.square(self.model.residual.clipped).sum()), self._noise_at_trial
         due = [k for k in self.unsettled if noise < LESS_NOISE * known.get(k, math.inf)]
@@ -103,7 +103,8 @@ class Selection:
             column: [k for k in own if originals.get(k) == column and k not in banned]
             for column, own in self.copies.of(due).items()
         }
-        return {column: own[:MOST_COPIES] for column, own in found.items() if own}
+        each = np.clip(most // max(sum(map(bool, found.values())), 1), LEAST_COPIES, MOST_COPIES)
+        return {column: own[:each] for column, own in found.items() if own}
 
     def _add_rivals(self, source: Source) -> dict[int, tuple[int, Entry]]:
         """For each column, the near-copy that improves the fit most, if it does so at all.
@@ -113,7 +114,7 @@ class Selection:
         """
         model, residual, rivals = self.model, self.model.residual, {}
         needed = evidence_needed(self.log_level, 1)
-        if not (copies := self._open_copies()):
+        if not (copies := self._open_copies(capacity(source))):
             return {}
         shortlist = Shortlist(source, np.sort(np.concatenate(list(copies.values()))))
         for column, others in copies.items():
