@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fasthsic._gram.bandwidths import BASE
-from fasthsic._input.sources import WORKING_BYTES, Source
+from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Problem
 from fasthsic._methods.selection.null_model import (
     check_left,
@@ -21,17 +21,16 @@ from fasthsic._methods.selection.null_model import (
 )
 from fasthsic._methods.selection.significance import Screen, Significance
 from fasthsic._methods.selection.strata import find_strata
+from fasthsic._methods.stagewise.copies import Copies
+from fasthsic._methods.stagewise.differences import best_difference
 from fasthsic._methods.stagewise.model import Model
 from fasthsic._methods.stagewise.response import Response
 from fasthsic._methods.stagewise.selection import LOOKAHEAD, Entry, Selection
-from fasthsic._methods.stagewise.shortlist import Shortlist
+from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
 from fasthsic._smoothing.covariates import Covariates
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
 
-# Columns that are held: so many, if they fit, and as many more as are selected. Testing them then
-# takes about as long as the rest of a step.
-SHORTLIST, LEAST_SHORTLIST = 256, 32
 BATCH_SHARE = 8  # a step adds one feature, and one more for each so many that are selected
 FIRST_STAGE = LOOKAHEAD + 10  # entries, after which the first five settle; later stages double
 PASS_GROWTH = 1.4  # past significance, X is read again when the selection has grown by this factor
@@ -40,12 +39,16 @@ PASS_GROWTH = 1.4  # past significance, X is read again when the selection has g
 class Search:
     """A column needs a p-value under `level`. An `additive` model is a sum on y's own scale.
 
+    `with_pairs` says whether pairs will be scanned.
+
     Attributes
     ----------
     marginal : what `log_pvalues` gave before any column was selected.
     """
 
-    def __init__(self, problem: Problem, level: float, additive: bool, progress: bool) -> None:
+    def __init__(
+        self, problem: Problem, level: float, *, additive: bool, with_pairs: bool, progress: bool
+    ) -> None:
         self.source, self._target, self.progress = problem.source, problem.target, progress
         self.covariates = Covariates.of(problem.covariates)
         base = residual_features(self._target, self.covariates).model if self.covariates else None
@@ -53,15 +56,19 @@ class Search:
         self.model = Model(Response(self._target, additive), base, self.covariates, not additive)
         if self.covariates:  # its robust fit may leave less than the screen's did
             check_left(self.model.residual.white, 0)
-        self.selection = Selection(self.model, math.log(level))
+        copies = Copies(self.source, with_pairs)
+        self.levels, self.selection = copies.levels, Selection(self.model, copies, math.log(level))
+        self._differenced: set[int] | None = None  # the selected columns, at the last such search
         found = self._test(self.source, progress)
-        self._is_constant, self._tested = found.sigma[0] == 0, self.model.residual
+        self._tested = self.model.residual
+        self._is_constant = (found.sigma[0] == 0) & (found.deviation[0] == 0)  # gaps may vary
         self._logs = self.marginal = np.where(self._is_constant, np.inf, found.log_pvalue[0])
+        copies.note(self._logs)
 
     def _test(self, source: Source, progress: bool = False) -> Significance:
         """The screen of some columns against the residual."""
         model, shared = self.model, self.model.base if self.covariates else None
-        if model.response.is_classes and not model.sizes and not shared:
+        if model.response.is_classes and not model.terms and not shared:
             # Classes as they are have exact tails, on which a rare column depends.
             return Screen(source, [fit_target(self._target, None)]).run(source, progress)
         strata = None
@@ -79,10 +86,9 @@ class Search:
         """
         if self._tested is not self.model.residual:
             logs = self._test(self.source, self.progress).log_pvalue[0]
-            self._tested, self._logs = (
-                self.model.residual,
-                np.where(self._is_constant, np.inf, logs),
-            )
+            self._tested = self.model.residual
+            self._logs = np.where(self._is_constant, np.inf, logs)
+            self.selection.copies.note(self._logs)
         return self._logs
 
     def _open(self, logs: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -97,10 +103,9 @@ class Search:
         logs = self._open(self.log_pvalues(), np.arange(self.source.d))
         if np.isinf(logs.min()):
             return None
-        count = int(np.clip(WORKING_BYTES // (8 * self.source.n), LEAST_SHORTLIST, SHORTLIST))
-        best = np.argsort(logs, kind="stable")[: count + len(self.selection.entries)]
-        unsettled = np.array(self.selection.unsettled, np.intp)
-        return Shortlist(self.source, np.union1d(best[np.isfinite(logs[best])], unsettled))
+        count = capacity(self.source) + len(self.selection.entries)
+        best = np.argsort(logs, kind="stable")[:count]
+        return Shortlist(self.source, np.sort(best[np.isfinite(logs[best])]))
 
     def _steps(self, shortlist: Shortlist, log_level: float, enough: float) -> bool:
         """Let held columns enter until none passes the level, or `enough` are selected. Return
@@ -115,11 +120,45 @@ class Search:
             if not (batch := shortlist.batch(self._open(logs, columns), log_level, size)):
                 break
             for column, log_pvalue in batch.items():
-                if not selection.admit(shortlist.members(column), log_pvalue, log_level, tested):
+                members = shortlist.members(model.bases, column)
+                if not selection.admit(members, log_pvalue, log_level, tested):
                     selection.refused.add(column)
             if tested is not model.residual:
                 model.follow_covariates()
         return len(selection.entries) > before
+
+    def _difference(self) -> bool:
+        """Let the best difference of near-copies enter, and return whether there is one.
+
+        It is sought among the near-copies of the selected columns, and then the strongest others,
+        and again only once another column has entered.
+        """
+        model, selection = self.model, self.selection
+        if self._differenced is not None and self._differenced.issuperset(selection.entries):
+            return False
+        self._differenced = set(selection.entries)
+        copies = list(selection.copies.originals(selection.entries))
+        is_copy = np.isin(np.arange(self.source.d), copies)
+        order = np.lexsort((self._logs, ~is_copy))
+        order = order[np.isfinite(self._logs[order]) & ~self.source.categorical[order]]
+        order = order[~np.isin(order, [*selection.entries, *selection.banned])]
+        if not len(columns := np.sort(order[: capacity(self.source)])) or model.is_full:
+            return False
+        singles, pairs = columns[is_copy[columns]], selection.copies.among(columns)
+        if not len(columns := np.union1d(singles, pairs)):
+            return False
+        shortlist, find = Shortlist(self.source, columns), columns.searchsorted
+        places, log_pvalue = best_difference(
+            shortlist.lines(), find(singles), find(pairs), model.residual, selection.log_level
+        )
+        selection.admit_on_trial(shortlist.members({}, *columns[places].tolist()), log_pvalue)
+        return bool(places)
+
+    def settle(self) -> Iterator[None]:
+        """With a pause after each round, until no near-copy enters."""
+        while self.selection.settle(self.source):
+            yield
+        yield
 
     def significant(self) -> Iterator[None]:
         """Select until no column is significant, with a pause whenever the selection settles."""
@@ -127,10 +166,11 @@ class Search:
         while shortlist := self._shortlist():
             residual, refused = self.model.residual, len(selection.refused)
             while self._steps(shortlist, level, 2 * len(selection.entries) + FIRST_STAGE):
-                selection.settle(shortlist)
-                yield
+                yield from self.settle()
             if residual is self.model.residual and refused == len(selection.refused):
-                return
+                if not self._difference():
+                    return
+                yield from self.settle()
 
     def extend(self, count: int) -> None:
         """Go on to at least `count` features, significant or not.
