@@ -1,4 +1,4 @@
-"""The target of column-wise work: classes or a quantity, scaled for its kernel."""
+"""The target of column-wise work: classes, censored times, or a quantity in its bandwidth."""
 
 import math
 from dataclasses import dataclass
@@ -12,18 +12,20 @@ from fasthsic._input.options import check_choice
 from fasthsic._input.tables import Table
 from fasthsic._native.tiles.differences import Differences
 
-TASKS = ("auto", "regression", "classification")
+TASKS = ("auto", "regression", "classification", "survival")
 
 
 @dataclass(frozen=True)
 class Target:
     """`values` is (n,) class codes for "delta", else (n, q) numbers; Gaussian means sigma = 1.
 
+    For "survival" they are times, and then flags that are 1 for an event and 0 if it is censored.
+
     A column of X that serves as a target may have gaps: NaN, or the code -1. `fixed` marks
     numbers that are in the user's own bandwidth, and so are never scaled anew.
     """
 
-    kernel: Literal["delta", "gaussian", "linear"]
+    kernel: Literal["delta", "gaussian", "linear", "survival"]
     values: np.ndarray
     fixed: bool = False
 
@@ -31,7 +33,7 @@ class Target:
         """What a column's straight line is fitted to, for two classes or for one quantity."""
         if self.kernel == "delta":
             return self.values - self.values.mean() if self.values.max() == 1 else None
-        if self.values.shape[1] > 1:
+        if self.values.shape[1] > 1:  # that of censored times depends on the covariates
             return None
         scale = robust_scale(self.values)
         return (scale.scores if scale.wild is None else scale.scores * ~scale.wild)[:, 0]
@@ -61,10 +63,41 @@ def scale_quantity(numbers: np.ndarray) -> np.ndarray:
     return scaled / math.sqrt(numbers.shape[1])
 
 
+def _censored_times(table: Table) -> Target:
+    if table.numbers.shape[1] != 2 or table.codes.size:
+        raise ValueError(
+            "for task='survival', y must be two columns of numbers: the time, and then the event"
+        )
+    times, events = table.numbers.T
+    if times.min() < 0:
+        raise ValueError(f"y's first column must be times from 0 on, but it holds {times.min():g}")
+    if len(others := np.setdiff1d(events, [0, 1])):
+        raise ValueError(
+            "y's second column must be 1 or True for an event, and 0 or False for a censored time, "
+            f"but it holds {others[0]:g}"
+        )
+    if events.sum() < 2:
+        raise ValueError(f"y has {events.sum():.0f} events, and a test needs at least two")
+    return Target("survival", table.numbers)
+
+
+def _may_be_censored(table: Table) -> bool:
+    """Whether it is a positive column of more than two values, beside one of just two."""
+    if table.numbers.shape[1] != 2 or table.codes.size:
+        return False
+    flags, times = sorted(map(np.unique, table.numbers.T), key=len)
+    return len(flags) == 2 < len(times) and times[0] >= 0
+
+
 def _infer_task(table: Table) -> str:
     numbers, n = table.numbers, len(table)
     if not numbers.shape[1]:
         return "classification"
+    if _may_be_censored(table):
+        raise ValueError(
+            "y is a positive column beside a two-valued one, which could be censored times or two "
+            "quantities; pass task='survival', with the time first, or task='regression'"
+        )
     if numbers.shape[1] > 1 or table.codes.size:
         return "regression"
     distinct = np.unique(numbers)
@@ -87,6 +120,10 @@ def make_target(table: Table, task: str, sigma: float | None = None) -> tuple[Ta
     check_choice(task, "task", TASKS)
     if (table.numbers == table.numbers[0]).all() and not table.codes.any():
         raise ValueError("y is constant, so no feature can depend on it")
+    if task == "survival":
+        if sigma is not None:
+            raise ValueError("sigma_y is given, but y is censored times, which have no bandwidth")
+        return _censored_times(table), task
     if sigma is not None:
         if task == "classification" or table.codes.size:
             raise ValueError("sigma_y is given, but y is class labels, which have no bandwidth")

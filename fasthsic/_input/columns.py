@@ -116,6 +116,17 @@ def _is_survival_record(values: np.ndarray) -> bool:
     )
 
 
+def times_and_events(values: object) -> np.ndarray | None:
+    """(n, 2), if it is the record of an event's flag and its time, in either order."""
+    if not isinstance(values, np.ndarray) or len(values.dtype.names or ()) != 2:
+        return None
+    if values.ndim != 1 or not _is_survival_record(values):
+        return None
+    fields = (values[field] for field in values.dtype.names or ())
+    ordered = sorted(fields, key=lambda own: (own.dtype == bool, bool(np.isin(own, (0, 1)).all())))
+    return np.column_stack(ordered).astype(np.float64)
+
+
 def _is_date(item: object) -> bool:
     return (
         isinstance(item, DATES)

@@ -34,8 +34,8 @@ class Ambiguity(Enum):
     )
     SURVIVAL = (
         "there is a survival record",
-        "Censored times need a method that allows for censoring, such as a log-rank test or a Cox "
-        "model; HSIC would also report whatever the censoring depends on.",
+        "HSIC would also report whatever the censoring depends on. Screens and selection allow for "
+        "that where y is a record of just an event and its time, with task='auto' or 'survival'.",
     )
     INDEX_ORDER = (
         "the same index labels come in different orders",

@@ -31,7 +31,7 @@ LEAST_SPARE_ROWS = 3  # that the lines and labels must leave: the fewest that a 
 ROWS_PER_COMBINATION = 8  # with fewer, labels interact only if the target shows it
 MOST_FUNCTIONS = 128  # of the series: each costs every cell of X an addition
 ROWS_PER_FUNCTION = 6  # at least, which binds only in a few dozen rows
-PRODUCT_DEGREE = 3  # a product of two lines comes when single covariates reach this degree
+CODE_VALUES = 2  # times sqrt(n): a number with no more values may be a code, and is a label too
 MOST_CURVES = 2  # along the fit of a target that has several features
 MOST_CURVE_DEGREE = 48
 DEGREES_A_DEVIATION = 6  # of the fit, in those of the noise
@@ -80,12 +80,11 @@ class Covariates:
 
     def __init__(self, conditions: Conditions) -> None:
         self.conditions, self._n = conditions, conditions.n
-        # A number with few values may be a code, and is a label too if the series can pay for it.
-        few = math.sqrt(self._n)
+        few = min(CODE_VALUES * math.sqrt(self._n), self._n / 3)
         codes = [p for p in conditions.partitions[len(conditions.labels) :] if len(p) <= few]
         self._lines = unit_variance(_centred(conditions.versions[-1][: conditions.numeric]))
         self._ranks = np.array(list(map(midranks, self._lines))).reshape(-1, self._n)
-        model = self._of_labels(codes).including(conditions.lines)
+        model = self._of_labels(codes, few).including(conditions.lines)
         if model.spare_rows < LEAST_SPARE_ROWS:
             raise ValueError(
                 f"the covariates determine y: their lines and labels leave {model.spare_rows} of "
@@ -104,11 +103,11 @@ class Covariates:
         conditions = Conditions(table)
         return None if conditions.constant else cls(conditions)
 
-    def _of_labels(self, codes: list[Groups]) -> Projection:
+    def _of_labels(self, codes: list[Groups], few: float) -> Projection:
         """A mean for each combination, while those are few; else for each label alone."""
         labels = sorted(self.conditions.labels, key=len, reverse=True)
         groups, others = labels[0] if labels else Groups.single(self._n), []
-        for partitions, most in (labels[1:], self._n / ROWS_PER_COMBINATION), (codes, self._n**0.5):
+        for partitions, most in (labels[1:], self._n / ROWS_PER_COMBINATION), (codes, few):
             for partition in partitions:
                 if len(crossed := groups.crossed(partition)) <= max(most, len(groups)):
                     groups = crossed
@@ -123,7 +122,7 @@ class Covariates:
         """For each number with many values, (functions, n): its line, and then polynomials."""
         curves = []
         for line, ranks in zip(self._lines, self._ranks, strict=True):
-            rows = polynomials(ranks, degree)
+            rows = polynomials(_stretched(ranks), degree)
             curves.append(np.concatenate([line[None], rows[1:3], rows[:1], rows[3:]]))
         return curves
 
@@ -139,8 +138,8 @@ class Covariates:
                 for k, row in enumerate(own, 1)
             ]
         for first, second in islice(combinations(curves, 2), most):
-            terms += [
-                _Term(PRODUCT_DEGREE - 2 + len(curves) ** 0.5 + j * k, a[None], b[None])
+            terms += [  # the more covariates there are, the later come their many products
+                _Term(math.sqrt(len(curves)) + j * k - 0.5, a[None], b[None])
                 for j, a in enumerate(first[:6], 1)
                 for k, b in enumerate(second[:6], 1)
             ]
@@ -196,9 +195,10 @@ class Covariates:
         most = min(1.5 * spare ** (1 / 3), spare / ROWS_PER_FUNCTION, MOST_CURVE_DEGREE)
         noise, curves = model.residuals(values).var(axis=1).mean() + 1e-100, []
         for k, fit in enumerate(predicted(model, values, doubt)[:MOST_CURVES], 1):
-            # Noise blurs what is finer than itself.
-            degree = min(most / k, 2 + DEGREES_A_DEVIATION * math.sqrt(fit.var() / noise))
-            curves += [polynomials(midranks(fit, 1e-9), int(degree))] if degree >= 2 else []
+            # Noise blurs what is finer than itself, but many rows see through it.
+            seen = max(2 + DEGREES_A_DEVIATION * math.sqrt(fit.var() / noise), spare**0.25)
+            if (degree := int(min(most / k, seen))) >= 2:
+                curves.append(polynomials(_stretched(midranks(fit, 1e-9)), degree))
         return model.including(np.concatenate(curves)) if curves else model
 
     def extended(
@@ -228,6 +228,14 @@ class Covariates:
 
 def _centred(rows: np.ndarray) -> np.ndarray:
     return rows - rows.mean(axis=1, keepdims=True)
+
+
+def _stretched(ranks: np.ndarray) -> np.ndarray:
+    """Half way to normal scores, so that polynomials can follow the few rows in a tail."""
+    from scipy.special import ndtri
+
+    scores = ndtri((ranks + 1) / 2)
+    return (ranks + scores / (np.abs(scores).max() or 1)) / 2
 
 
 def _contrasts(labels: Groups) -> np.ndarray:

@@ -62,8 +62,14 @@ class HSICSelector(ColumnSelector):
         self.nan_policy = nan_policy
         self.missing_value = missing_value
 
-    def fit(self, X: Any, y: ArrayLike, covariates: ArrayLike | None = None) -> Self:
-        """Select from X for y, after removing the effect of any covariates; see `hsic_select`."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        covariates: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Select from X for y, given any covariates and groups of rows; see `hsic_select`."""
         self.result_ = hsic_select(
             self._checked(X, y, LEAST_ROWS),
             y,
@@ -73,6 +79,7 @@ class HSICSelector(ColumnSelector):
             task=self.task,
             categorical=self.categorical,
             covariates=covariates,
+            groups=groups,
             nan_policy=self.nan_policy,
             missing_value=self.missing_value,
         )
@@ -107,7 +114,7 @@ class HSICLassoSelector(ColumnSelector):
     penalty_ : float
         Where the path stopped.
     path_ : LassoPath
-    task_ : {"regression", "classification"}
+    task_ : {"regression", "classification", "survival"}
     n_features_in_, feature_names_in_
         As usual in scikit-learn.
 
@@ -189,7 +196,7 @@ def hsic_scores(X: Any, y: ArrayLike, **options: Any) -> tuple[np.ndarray, np.nd
     ----------
     X : array_like or sparse matrix of shape (n, d)
     y : array_like of shape (n,) or (n, q)
-        Class labels, or one or several quantities.
+        Class labels, one or several quantities, or censored times.
     **options
         Those of `fasthsic.hsic_screen`, such as `task`; bind them with `functools.partial`.
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fasthsic._columns.targets import TASKS, Target, make_target
 from fasthsic._input.codes import warn_of_code
+from fasthsic._input.columns import times_and_events
 from fasthsic._input.opening import Categorical, unchecked_source
 from fasthsic._input.options import check_choice
 from fasthsic._input.paired import NAN_POLICIES, read_tables
@@ -21,23 +22,25 @@ class Options(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """On the rows in which y and the covariates have no missing cell."""
+    """On the rows in which y, the covariates and the groups have no missing cell."""
 
     source: Source
     target: Target
     task: str
     covariates: Table | None
+    groups: Table | None
 
 
 def given(**arguments: object) -> dict[str, object]:
     return {name: values for name, values in arguments.items() if values is not None}
 
 
-def read_grouped_problem(
+def read_problem(
     X: object, y: object, covariates: object, groups: object, least_rows: int, options: Options
-) -> tuple[Problem, Table | None]:
-    """And the groups' labels, on the same rows."""
+) -> Problem:
     task, categorical, nan_policy, missing_value, sigma_y, policies = options
+    if task in ("auto", "survival") and (censored := times_and_events(y)) is not None:
+        y, task = censored, "survival"
     labels = (
         ["y", "groups"] if check_choice(task, "task", TASKS) == "classification" else ["groups"]
     )
@@ -49,11 +52,5 @@ def read_grouped_problem(
     )
     warn_of_code(missing_value, values)
     tables = dict(zip(arguments, read, strict=True))
-    problem = Problem(source, *make_target(tables["y"], task, sigma_y), tables.get("covariates"))
-    return problem, tables.get("groups")
-
-
-def read_problem(
-    X: object, y: object, covariates: object, least_rows: int, options: Options
-) -> Problem:
-    return read_grouped_problem(X, y, covariates, None, least_rows, options)[0]
+    target, task = make_target(tables["y"], task, sigma_y)
+    return Problem(source, target, task, tables.get("covariates"), tables.get("groups"))

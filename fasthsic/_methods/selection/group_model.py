@@ -7,6 +7,7 @@ Those that do not, enter the regression between groups. So do the groups' means 
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from fasthsic._methods.selection.null_model import LEAST_SHARE_LEFT, Determined
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import unit_variance
 from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import Groups, contrasts
 from fasthsic._smoothing.polynomials import midranks
 from fasthsic._smoothing.projection import Projection
@@ -109,7 +111,8 @@ class GroupedRows:
             )
         self.within, self.shifts = Projection.of_groups(groups), np.empty((0, len(groups)))
         self.between = Projection.of_groups(Groups.single(len(groups)))
-        self._covariates = covariates
+        self._covariates, self._members = covariates, np.empty(len(groups), np.intp)
+        self._members[groups.codes] = np.arange(len(labels))  # one row of each
         if covariates is not None:
             self._model_covariates(covariates)
 
@@ -117,8 +120,7 @@ class GroupedRows:
         return self.groups.sums(rows) / self.groups.counts
 
     def _model_covariates(self, table: Table) -> None:
-        groups, firsts = self.groups, np.empty(len(self.groups), np.intp)
-        firsts[groups.codes] = np.arange(len(table))
+        groups, firsts = self.groups, self._members
         own = take_rows(table, firsts)
         numbers = (table.numbers != table.numbers[firsts][groups.codes]).any(axis=0)
         labels = (table.codes != table.codes[firsts][groups.codes]).any(axis=0)
@@ -158,11 +160,30 @@ class GroupedRows:
         self.within, self.shifts = Projection(self.groups, turn @ rows), turn @ means
         return vectors[~varies] @ means
 
-    def fit_target(self, target: Target) -> GroupTarget:
-        """Raises `Determined` if the covariates leave nothing of it."""
-        (rows, weights), groups, basis = _features(target), self.groups, self.within.basis
+    @cached_property
+    def on_rows(self) -> Projection:
+        """Both models of the covariates as one, with a row for each sample."""
+        codes = self.groups.codes
+        model = Projection.of_groups(Groups(self.between.groups.codes[codes]))
+        rows = self.within.basis + self.shifts[:, codes], self.between.basis[:, codes]
+        return model.including(np.concatenate(rows))
+
+    def fit_target(self, target: Target, residuals: np.ndarray | None = None) -> GroupTarget:
+        """Of a target, or of some features of what a model leaves of it, which weigh as their
+        variances. Raises `Determined` if the covariates leave nothing.
+        """
+        if residuals is None and target.kernel == "survival":
+            times = Times(*target.values.T)
+            residuals = times.residuals(times.fit(self.on_rows.residuals))
+        if residuals is None:
+            rows, weights = _features(target)
+        else:
+            rows, weights = _standardised(residuals), residuals.var(axis=1)
+        groups, basis = self.groups, self.within.basis
         means, centred = self._means(rows), groups.centre(rows)
         varies = groups.sums(centred * centred) > ROUNDING * groups.counts
+        values = target.values.reshape(len(groups.codes), -1).T  # a fit may vary where y does not
+        varies &= groups.sums(values != values[:, self._members[groups.codes]]).any(axis=0)
         slopes = centred @ basis.T
         means, within = means - slopes @ self.shifts, centred - slopes @ basis
         within *= varies.take(groups.codes, axis=1)
@@ -185,9 +206,8 @@ class GroupedRows:
                 f"any covariates leave {max(spare - rank, 0)} degrees of freedom, where "
                 f"{LEAST_FREEDOM} would do"
             )
-        return GroupTarget(
-            weights / weights.sum(), target.trend() is not None, means, count, within
-        )
+        has_trend = target.kernel == "survival" or target.trend() is not None
+        return GroupTarget(weights / weights.sum(), has_trend, means, count, within)
 
     def design(self, targets: Sequence[GroupTarget], nan_policy: str | None) -> GroupDesign:
         from scipy.sparse import csr_array

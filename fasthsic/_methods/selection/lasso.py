@@ -109,17 +109,18 @@ def _find_path(
 ) -> tuple[WeightedTargets | Scorer, Scores, LassoPath]:
     """What gave the relevance, the scores, and the path.
 
-    With covariates the relevance is the screen's statistic. But within a block the target is not
-    orthogonal to their model, so there only it is adjusted.
+    With covariates or censoring the relevance is the screen's statistic. But within a block the
+    target is not orthogonal to their model, so there only it is adjusted.
     """
     source, plain, covariates = problem.source, problem.target, Covariates.of(problem.covariates)
     in_blocks = isinstance(estimator, BlockComparison)
     n_basis = estimator.n_basis if isinstance(estimator, KernelComparison) else 0
     target = WeightedTargets.of(plain)
-    if covariates and in_blocks:
+    is_residual = covariates is not None or plain.kernel == "survival"
+    if is_residual and in_blocks:
         residuals = residual_features(plain, covariates).features[BASE]
         target = WeightedTargets.of(Target("linear", residuals.T))
-    if not automatic and (in_blocks or not covariates):
+    if not automatic and (in_blocks or not is_residual):
         return target, *score_and_solve(source, target, estimator, stop, progress)
     model = fit_target(plain, covariates, n_basis, multiscale=False)
     tests = Screen(source, [model], covariates.model if covariates else None, multiscale=False)
@@ -131,7 +132,7 @@ def _find_path(
             scores,
             solve(source, scores.nhsic[:, 0], estimator, stop, progress).path,
         )
-    found, is_binned = tests.run(source, progress), covariates and not in_blocks
+    found, is_binned = tests.run(source, progress), is_residual and not in_blocks
     if is_binned:
         scores = Scores(found.statistic.T, found.sigma[0])
     else:
@@ -169,15 +170,17 @@ def hsic_lasso(
     X : (n, d) array, data frame, sparse matrix, memory map, h5py, Zarr or Dask array
         One sample to a row. It is read in chunks, and never copied whole.
     y : array_like of shape (n,) or (n, q)
-        Class labels, or one or several quantities.
+        Class labels, one or several quantities, or censored times: a record as in scikit-survival,
+        or two columns, the time and then whether it is an event's.
     n_features : int or "auto", optional
         Stop where one more would enter. The default is 10, or no limit if `penalty` is given.
         "auto" stops where what remains cannot be told from noise, and may select nothing.
         If the path ends before that many have entered, there is a warning.
     penalty : float, optional
         Stop at this penalty, unless `n_features` stops the path first.
-    task : {"auto", "regression", "classification"}
-        "auto" raises where whole numbers could be either.
+    task : {"auto", "regression", "classification", "survival"}
+        "auto" raises where whole numbers could be classes or a quantity, and where two columns
+        could be censored times.
     categorical : bool, or a mask, indices or names of columns, optional
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
@@ -228,7 +231,7 @@ def hsic_lasso(
     check_flag(progress, "progress")
     least_rows = 4 if automatic else 3  # a test needs four
     options = Options(task, categorical, nan_policy, missing_value)
-    problem = read_problem(X, y, covariates, least_rows, options)
+    problem = read_problem(X, y, covariates, None, least_rows, options)
     source, task = problem.source, problem.task
     estimator = _choose_estimator(source.n, n_basis, block_size, n_rounds, rng)
     target, scores, path = _find_path(problem, estimator, stop, automatic, progress)

@@ -4,9 +4,11 @@ Each of the target's kernels is L = RR', for R what the covariates leave of its 
 have one kernel, whose features are their indicators over the roots of their sizes. A quantity has
 a Gaussian kernel at each of a ladder of bandwidths. With covariates the wide ones are those of its
 residual. The narrow ones stay its own, since taking a fit from y blurs its detail.
+Censored times have martingale residuals: the plain one is their wide kernel, and with those under
+weights in time it is their base.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +32,12 @@ from fasthsic._methods.selection.strata import (
     indicators_of,
     squares_of_classes,
     squares_of_features,
+    strata_along,
 )
 from fasthsic._nulls import ladder
 from fasthsic._smoothing.coordinates import Coordinates, unit_variance
 from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import Groups, contrasts
 from fasthsic._smoothing.projection import Projection
 from fasthsic._system.memory import require_memory
@@ -49,7 +53,13 @@ MANY_VALUES = 1000
 # As `_weights` gives them, for a kernel on leaves. A fine pattern mostly moves a column's mean,
 # which its wide rung sees best.
 LEAF_WEIGHTS = np.array([2.0, 10.0, 1.0]), 4.0
+# The same for the two kernels of censored times. Most effects on a hazard are about proportional.
+SURVIVAL_WEIGHTS = {
+    BASE: (np.array([6.0, 6.0, 1.0]), 6.0),
+    WIDE: (np.array([10.0, 40.0, 3.0]), 24.0),
+}
 
+Weights = tuple[np.ndarray, float]
 Part = tuple[TargetKernel, list[np.ndarray]]  # with its rows of `TargetModel.columns`
 
 
@@ -73,7 +83,7 @@ def _centred(rows: np.ndarray) -> np.ndarray:
     return rows - rows.mean(axis=1, keepdims=True)
 
 
-def _weights(place: int, places: list[int]) -> tuple[np.ndarray, float]:
+def _weights(place: int, places: list[int]) -> Weights:
     """Of one of a target's rungs: beside each rung of a column, and beside a column with one.
 
     A screen's ladders are shorter than a test's, and each last rung takes the weight of the rest.
@@ -105,9 +115,25 @@ def _residual_quantity(target: Target, covariates: Covariates) -> tuple[np.ndarr
     return left if target.fixed else scale_quantity(left), model
 
 
+def _residual_times(target: Target, covariates: Covariates | None, multiscale: bool) -> Residuals:
+    times, n = Times(*target.values.T), len(target.values)
+    model, log_hazard = covariates.model if covariates else None, np.zeros(n)
+    if covariates and model:
+        log_hazard = times.fit(model.residuals)
+        extended = covariates.extended(model, times.residuals(log_hazard)[:1])
+        if extended is not model:
+            model, log_hazard = extended, times.fit(extended.residuals)
+    rows = (model or _mean_alone(n)).residuals(times.residuals(log_hazard))
+    check_left(rows[0], target.values[:, 1].sum())
+    features = {BASE: rows, WIDE: rows[:1]} if multiscale and len(rows) > 1 else {BASE: rows}
+    return Residuals(features, model, times.expected(log_hazard, 1))
+
+
 def residual_features(
     target: Target, covariates: Covariates | None, n_basis: int = 0, multiscale: bool = False
 ) -> Residuals:
+    if target.kernel == "survival":
+        return _residual_times(target, covariates, multiscale)
     model, values = covariates.model if covariates else None, target.values
     if target.kernel == "delta":
         require_memory(
@@ -134,14 +160,18 @@ def residual_features(
 
 
 def _of_features(
-    features: dict[int, np.ndarray], model: Projection, strata: Groups | None, values: int
+    features: dict[int, np.ndarray],
+    model: Projection,
+    strata: Groups | None,
+    values: int,
+    own_weights: Mapping[int, Weights],
 ) -> Iterator[Part]:
     for place, rows in features.items():
         rows = rows / (np.sqrt(np.linalg.norm(rows @ rows.T)) or 1)
         diagonal = np.einsum("ij,ij->j", rows, rows)
         side = side_of_features(rows, diagonal, values, model.spare_rows)
         within = in_strata(strata, diagonal, squares_of_features(strata, rows)) if strata else ()
-        weights = _weights(place, list(features))
+        weights = own_weights.get(place) or _weights(place, list(features))
         kernel = TargetKernel(len(rows), float(diagonal.sum()), side, *weights, *within)
         yield kernel, [rows, diagonal[None] - diagonal.mean()]
 
@@ -177,8 +207,8 @@ def _of_classes(
         within: tuple[np.ndarray, ...] = ()
         if strata:
             within = in_strata(strata, diagonal, squares_of_classes(strata, classes, between))
-        kernel = TargetKernel(0, float(diagonal.sum()), side, *weights, *within, between=between)
-        yield kernel, [diagonal[None] - diagonal.mean()]
+        kernel = TargetKernel(0, float(diagonal.sum()), side, *weights, *within)
+        yield kernel._replace(between=between), [diagonal[None] - diagonal.mean()]
 
 
 def _assembled(
@@ -216,7 +246,9 @@ def model_of_features(
     It is orthogonal to the `model`, whose first so many functions are `shared` with other targets.
     """
     model = model or _mean_alone(features[BASE].shape[1])
-    return _assembled(list(_of_features(features, model, strata, values)), model, shared, strata)
+    return _assembled(
+        list(_of_features(features, model, strata, values, {})), model, shared, strata
+    )
 
 
 def model_of_classes(classes: Groups, shared: Projection | None = None) -> TargetModel:
@@ -244,10 +276,17 @@ def fit_target(
     features, model, leading = residual_features(target, covariates, n_basis, multiscale)
     columns = np.reshape(target.values, (len(target.values), -1)).T[:LEADING_FEATURES]
     values = min(max(len(np.unique(column)) for column in columns), MANY_VALUES)
-    strata = find_strata(model, leading) if model else None
     whole, leaves = model or _mean_alone(len(target.values)), None
-    parts = list(_of_features(features, whole, strata, values))
-    if multiscale and not is_classes and (narrow := leaf_kernels(target.values, n_basis)):
+    if target.kernel == "survival":  # a row's variance is its cumulative hazard
+        strata, weights = strata_along(leading, whole.spare_rows), SURVIVAL_WEIGHTS
+    else:
+        strata, weights = find_strata(model, leading) if model else None, {}
+    parts = list(_of_features(features, whole, strata, values, weights))
+    if (
+        multiscale
+        and target.kernel == "gaussian"
+        and (narrow := leaf_kernels(target.values, n_basis))
+    ):
         leaves = Groups(narrow.leaves)
         parts += _of_classes(narrow.kernels, leaves, whole, strata)
     found = _assembled(parts, whole, len(shared.basis) if shared else 0, strata, leaves)
@@ -255,7 +294,8 @@ def fit_target(
         classes, (kernel,) = Groups(target.values), found.kernels
         side = with_squares(side_of_classes(classes.counts), kernel.side["sums"]["squares"])
         found = found._replace(kernels=[kernel._replace(side=side)], classes=classes)
-    if (trend := target.trend()) is None:
+    trend = features[BASE][0] if target.kernel == "survival" else target.trend()
+    if trend is None:
         return found
     trend = unit_variance(model.residuals(trend[None]) if model else _centred(trend[None]))
     columns = np.concatenate([found.columns, trend, trend * trend], dtype=np.float32)

@@ -33,7 +33,7 @@ class HSICLassoResult:
         Where the path stopped.
     path : LassoPath
         The knots up to there.
-    task : {"regression", "classification"}
+    task : {"regression", "classification", "survival"}
     sigma : ndarray of shape (d,)
         Each column's bandwidth, in its own units: 0 for a constant, and NaN for categories. None in
         a result that version 0.1.0 pickled.

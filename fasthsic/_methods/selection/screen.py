@@ -17,7 +17,7 @@ from fasthsic._input.paired import WITH_KEEP
 from fasthsic._input.refusals import quoted
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.printing import column_name, formatted, table
-from fasthsic._methods.selection.arguments import Options, read_grouped_problem
+from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.group_model import GroupedRows, determined
 from fasthsic._methods.selection.group_screen import screen_by_group
 from fasthsic._methods.selection.null_model import Determined, fit_target
@@ -54,8 +54,8 @@ class HSICScreenResult:
     null : ndarray
         Where each p-value, or that of its strongest rung, came from: "pearson3", "spectral",
         "exact" or "permutation"; with `groups`, "student".
-    task : {"regression", "classification", "mixed"}
-        The last is for separate targets of both kinds.
+    task : {"regression", "classification", "survival", "mixed"}
+        The last is for separate targets of the first two kinds.
     names : list of length d, or None
         The labels of a data frame's columns.
     sigma : ndarray
@@ -67,8 +67,8 @@ class HSICScreenResult:
     n : ndarray
         The rows that each test used.
     correlation : ndarray
-        Pearson's, given any covariates and without wild values, with a quantity or with the later
-        of two classes. 0 for categories, and for other targets.
+        Pearson's, given any covariates and without wild values, with a quantity, the later of two
+        classes, or the martingale residual of censored times. Else, and for categories, it is 0.
 
     A result that an earlier version pickled has None for the arrays that it lacked.
     """
@@ -180,9 +180,11 @@ def hsic_screen(
     X : (n, d) array, data frame, sparse matrix, memory map, h5py, Zarr or Dask array
         At least four samples, one to a row. It is read in chunks, and never copied whole.
     y : array_like of shape (n,) or (n, q)
-        Class labels, or one or several quantities.
-    task : {"auto", "regression", "classification"}
-        "auto" raises where whole numbers could be either.
+        Class labels, one or several quantities, or censored times: a record as in scikit-survival,
+        or two columns, the time and then whether it is an event's.
+    task : {"auto", "regression", "classification", "survival"}
+        "auto" raises where whole numbers could be classes or a quantity, and where two columns
+        could be censored times.
     categorical : bool, or a mask, indices or names of columns, optional
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
@@ -270,9 +272,8 @@ def screen_of(
         several = Separately(X, y, covariates, groups, LEAST_ROWS, options)
         source, labels, lots = several.source, several.names, several.lots()
     else:
-        problem, members = read_grouped_problem(X, y, covariates, groups, LEAST_ROWS, options)
-        source, target, task, given = problem
-        labels, lots = None, [Lot([0], [target], [task], given, members)]
+        source, target, task, *tables = read_problem(X, y, covariates, groups, LEAST_ROWS, options)
+        labels, lots = None, [Lot([0], [target], [task], *tables)]
     count = len(labels or [None])
     require_memory(BYTES_A_TEST * source.d * count, f"a result of {source.d:,} x {count:,}")
     numbers: list[int] = []

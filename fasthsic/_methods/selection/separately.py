@@ -74,7 +74,8 @@ class Separately:
     ) -> None:
         task, categorical, nan_policy, missing_value, sigma_y, policies = options
         self.source = unchecked_source(X, "X", categorical, least_rows, missing_value)
-        check_choice(task, "task", TASKS)
+        if check_choice(task, "task", TASKS) == "survival":
+            raise ValueError("separately=True cannot go with task='survival', which has one target")
         traits = unchecked_source(y, "y", task == "classification", least_rows)
         arguments = given(covariates=covariates, groups=groups)
         tables, kept = read_tables(

@@ -22,11 +22,14 @@ ROUNDING = 1e-9  # of the largest fit
 
 
 def find_strata(model: Projection, features: np.ndarray) -> Groups | None:
+    return strata_along(predicted(model, features, HARMFUL_SHARE), model.spare_rows)
+
+
+def strata_along(fits: np.ndarray, spare_rows: int) -> Groups | None:
     """Cut each stratum at its mean, along the fit that varies most in it. None if no fit varies."""
-    fits = predicted(model, features, HARMFUL_SHARE)
     strata, rows = Groups.single(n := fits.shape[1]), np.arange(n)
     for _ in range(HALVINGS if len(fits) else 0):
-        if 2 * len(strata) * ROWS_PER_STRATUM <= model.spare_rows:
+        if 2 * len(strata) * ROWS_PER_STRATUM <= spare_rows:
             gaps = strata.centre(fits)
             widest = strata.sums(gaps * gaps).argmax(axis=0)[strata.codes]
             is_above = gaps[widest, rows] > ROUNDING * np.abs(fits).max()

@@ -23,7 +23,7 @@ class Regressand(NamedTuple):
 
     response: np.ndarray  # y, with outliers pulled in, in rows of length 1
     rows: np.ndarray  # y and its spread, mixed so that their noise is white
-    variances: np.ndarray  # (1, n): of that noise, as each sample shows it
+    noise: gains.Noise  # as each sample shows it
 
     @classmethod
     def of(cls, residual: Residual) -> "Regressand":
@@ -34,7 +34,8 @@ class Regressand(NamedTuple):
         variances, axes = eigenpairs(noise @ noise.T / n)
         mixing = axes / np.sqrt(np.maximum(variances, LEAST_SQUARE))[:, None]
         shown = LEAST_ROBUST + np.square(mixing @ noise).mean(axis=0, keepdims=True)
-        return cls(every[: len(tamed)] / n**0.5, mixing @ rows, shown)
+        noise_shown = gains.Noise(shown, residual.response.groups)
+        return cls(every[: len(tamed)] / n**0.5, mixing @ rows, noise_shown)
 
 
 def wald_tests(
@@ -62,5 +63,5 @@ def wald_tests(
         if novelty[place] >= NEAR_COPY or explained > LEAST_EXPLAINED:
             fit = span.combine(scores @ inverse[own])
             test = gains.chi_square(scores, covariance)
-            logs[place] = test.along(innovation(column, fit), noise + fit, regressand.variances)
+            logs[place] = test.along(innovation(column, fit), noise + fit, regressand.noise)
     return logs, novelty

@@ -9,13 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fasthsic._methods.stagewise.clusters import sandwich
 from fasthsic._nulls.distributions import Gamma
+from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.ridge import Ridge
 
 RIDGE = 1e-9  # a function with less of its square outside the others counts as one of them
 LOG_GROWTH_LEVEL = math.log(1e-3)  # among some dozens of terms, noise then seldom grows one
 # Of a residual. In many rows every flaw of a model is significant, and a smaller one hides nothing.
 LEAST_FLAW = 2e-3
+
+
+class Noise(NamedTuple):
+    """Of some features."""
+
+    variances: np.ndarray  # (1, n)
+    groups: Groups | None  # within which rows are not independent
 
 
 class ChiSquare(NamedTuple):
@@ -26,7 +35,7 @@ class ChiSquare(NamedTuple):
     def log_pvalue(self) -> float:
         return float(_log_tail(np.array(self.square), np.array(self.degrees)))
 
-    def along(self, directions: np.ndarray, features: np.ndarray, variances: np.ndarray) -> float:
+    def along(self, directions: np.ndarray, features: np.ndarray, noise: Noise) -> float:
         """The log p-value, with the square lowered to that of one score with a robust variance:
 
             (sum of d r)^2 / (sum of d^2 v), for a direction d of each feature r.
@@ -34,9 +43,22 @@ class ChiSquare(NamedTuple):
         By Cauchy and Schwarz that is at most the robust chi-square of any functions that span the
         directions, so they may be fitted to the features.
         """
-        variance = np.vdot(directions * variances, directions) + 1e-100
+        variance = np.vdot(directions * noise.variances, directions) + 1e-100
+        if noise.groups:
+            variance = max(variance, sandwich(noise.groups, directions, features).variance)
         square = max(np.vdot(directions, features), 0) ** 2 / variance
         return self._replace(square=min(self.square, square)).log_pvalue
+
+    def among_groups(self, directions: np.ndarray, features: np.ndarray, groups: Groups) -> float:
+        """The same by Hotelling's T^2, which also allows for the error of the groups' variance."""
+        from scipy.special import fdtrc
+
+        variance, freedom = sandwich(groups, directions, features)
+        if (spare := freedom - self.degrees + 1) < 1 or not self.degrees:
+            return 0.0
+        square = max(np.vdot(directions, features), 0) ** 2 / (variance + 1e-100)
+        ratio = square * spare / (self.degrees * freedom)
+        return math.log(max(fdtrc(self.degrees, spare, ratio), 1e-300))
 
 
 def _log_tail(squares: np.ndarray, degrees: np.ndarray) -> np.ndarray:

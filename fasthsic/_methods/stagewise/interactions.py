@@ -29,14 +29,15 @@ BYTES_A_PAIR = 2000  # in the result, with the spare candidates, their copies an
 
 def _second_look(search: Search, pairs: np.ndarray) -> np.ndarray:
     """Log p-values that a pair cannot owe to a member that follows a covariate with which y
-    interacts, nor to gaps that follow y.
+    interacts, nor to gaps that follow y, nor to the rows' groups.
     """
     model, logs = search.model, np.full(len(pairs), -np.inf)
     shortlist = Shortlist(search.source, np.unique(pairs))
     with progress_bar(search.progress, len(pairs), "test") as advance:
         for place, pair in enumerate(pairs.tolist()):
             members = shortlist.members(model.bases, *pair)
-            if search.covariates or any(basis.omitted is not None for basis in members.values()):
+            has_gaps = any(basis.omitted is not None for basis in members.values())
+            if search.has_covariates or search.groups or has_gaps:
                 logs[place] = model.try_term(members, model.residual, 0.0).log_pvalue
             advance(1)
     return logs
@@ -51,6 +52,7 @@ def hsic_interactions(
     task: str = "auto",
     categorical: Categorical = None,
     covariates: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     nan_policy: str = "raise",
     missing_value: float | None = None,
     progress: bool = False,
@@ -67,18 +69,23 @@ def hsic_interactions(
     X : (n, d) array, data frame, sparse matrix, memory map, h5py, Zarr or Dask array
         At least four samples, one to a row. It is read in chunks, and never copied whole.
     y : array_like of shape (n,) or (n, q)
-        Class labels, or one or several quantities.
+        Class labels, one or several quantities, or censored times: a record as in scikit-survival,
+        or two columns, the time and then whether it is an event's.
     n_pairs : int
         How many of the strongest pairs to return. There are fewer only if fewer pairs vary.
-    task : {"auto", "regression", "classification"}
-        "auto" raises where whole numbers could be either.
+    task : {"auto", "regression", "classification", "survival"}
+        "auto" raises where whole numbers could be classes or a quantity, and where two columns
+        could be censored times.
     categorical : bool, or a mask, indices or names of columns, optional
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y and on each column is removed first.
+    groups : array_like of shape (n,), optional
+        The donor or subject of each row, where only different ones are independent. A pair's
+        variance then comes from the groups' sums, so it needs a few dozen of them.
     nan_policy : {"raise", "omit", "keep"}
-        "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
-        only its own column that row. With "keep", such a cell is a value of its own.
+        "omit" leaves out the rows in which y, a covariate or the group is missing. A missing cell
+        of X costs only its own column that row; with "keep" it is a value of its own.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
     progress : bool
@@ -91,7 +98,8 @@ def hsic_interactions(
 
     Notes
     -----
-    Effects add up on y's own scale, which for classes is that of their probabilities.
+    Effects add up on y's own scale, which for classes is that of their probabilities, and for
+    censored times that of the log hazard.
 
     Examples
     --------
@@ -104,7 +112,7 @@ def hsic_interactions(
     wanted = check_count(n_pairs, "n_pairs")
     check_flag(progress, "progress")
     options = Options(task, categorical, nan_policy, missing_value, policies=WITH_KEEP)
-    problem = read_problem(X, y, covariates, LEAST_ROWS, options)
+    problem = read_problem(X, y, covariates, groups, LEAST_ROWS, options)
     source = problem.source
     if not (n_tested := count_pairs(source.d, source.d)):
         raise ValueError("X needs at least 2 columns to make a pair; it has 1")
@@ -120,8 +128,8 @@ def hsic_interactions(
         pairs, levels = find_candidates(search, np.arange(source.d), COARSE, count)
         advance(1)
         share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
-        notable = np.exp(logs) * n_tested < MOST_EXPECTED
-        if (search.covariates or nan_policy == "omit") and notable.any():
+        notable = (np.exp(logs) * n_tested < MOST_EXPECTED) | bool(search.groups)
+        if (search.has_covariates or search.groups or nan_policy == "omit") and notable.any():
             logs[notable] = np.maximum(logs[notable], _second_look(search, pairs[notable]))
         advance(1)
     best = np.argsort(logs, kind="stable")[:wanted]

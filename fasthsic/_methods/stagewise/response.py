@@ -10,8 +10,12 @@ import numpy as np
 
 from fasthsic._columns.targets import Target
 from fasthsic._input.tables import class_codes
+from fasthsic._methods.stagewise.bases import Block
+from fasthsic._methods.stagewise.clusters import decorrelated, design_effect
+from fasthsic._methods.stagewise.gains import Noise
 from fasthsic._methods.stagewise.span import Span
 from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
+from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
 from fasthsic._smoothing.polynomials import midranks, unit_length
 
@@ -27,6 +31,7 @@ LEAST_SQUARE = 1e-12  # of a feature in a row: the same, for a feature that is e
 # In the kernel of a residual, against its rank. A change of spread then needs half as much evidence
 # again as a shift, and costs a shift under a tenth more.
 SPREAD_WEIGHT = 0.8
+TYPICAL_FUNCTIONS = 4  # of a block, from which its design effect is taken
 
 
 def _clip_at(rows: np.ndarray) -> np.ndarray:
@@ -35,15 +40,19 @@ def _clip_at(rows: np.ndarray) -> np.ndarray:
 
 
 class Response:
-    """y as rows of numbers: the contrasts of classes, or quantities.
+    """y as rows of numbers: the contrasts of classes, quantities, or martingale residuals.
 
     With `own_scale`, a skewed quantity is not put on a logarithmic scale, where a sum of effects
-    would be a sum no more.
+    would be a sum no more. Rows of different `groups` are independent.
     """
 
-    def __init__(self, target: Target, own_scale: bool) -> None:
-        self.is_classes, self._values = target.kernel == "delta", target.values
-        if self.is_classes:
+    def __init__(self, target: Target, own_scale: bool, groups: Groups | None = None) -> None:
+        self.is_classes, self._values, self.groups = target.kernel == "delta", target.values, groups
+        self.times = Times(*target.values.T) if target.kernel == "survival" else None
+        if self.times:
+            self.rows = self.times.residuals(np.zeros(len(target.values)))
+            self._smooth = np.zeros(len(self.rows), bool)
+        elif self.is_classes:
             self.rows = contrasts(Groups(target.values))
             self._smooth = np.zeros(len(self.rows), bool)
         else:
@@ -74,17 +83,15 @@ class Response:
         bound[self._smooth] = _clip_at(left[self._smooth])
         return left.clip(-bound, bound)
 
-    def residuals(self, model: Span) -> tuple[np.ndarray, np.ndarray]:
+    def residuals(self, model: Span, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What Huber's regression leaves of the rows, and the same with outliers clipped.
 
         Far values may be the noise's or the signal's. So it starts from the better of two fits:
         of the rows as they are, and of the rows clipped. Its steps also refine the solution.
         """
         smooth, tamed = self._smooth, self._tamed[self._smooth]
-        left, cautious = np.split(
-            model.residuals(np.concatenate([self.rows, tamed])), [len(smooth)]
-        )
-        cautious += self.rows[smooth] - tamed
+        left, cautious = np.split(model.residuals(np.concatenate([rows, tamed])), [len(smooth)])
+        cautious += rows[smooth] - tamed
         left[smooth] = np.where(_clip_at(cautious) < _clip_at(left[smooth]), cautious, left[smooth])
         clipped = self._clipped(left)
         for _ in range(ROBUST_STEPS):
@@ -107,9 +114,9 @@ class Response:
 
     def features(self, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of residuals: their locations, in the form in which a shift shows best under any tails,
-        and their spreads. Classes have none of those, as their spread follows their means.
+        and their spreads. Classes and events have none, as their spread follows their means.
         """
-        if self.is_classes:
+        if self.is_classes or self.times:
             return left, left[:0]
         ranks = self.ranks(left)
         squares = ranks * ranks
@@ -127,39 +134,59 @@ class Residual:
 
     Attributes
     ----------
+    rows : those of the response. For censored times they are the working response of Cox's
+        regression: the martingale residuals, plus the log hazard times the share of events.
+    hazards : (1, n), the cumulative ones of censored times; else None.
     left, clipped : the residuals, and the same with outliers clipped.
     spreads : how far out each lies.
     features : a factor of their kernel, orthogonal to the span: locations, then spreads.
     """
 
     def __init__(self, response: Response, span: Span) -> None:
-        self.response, self.span = response, span
-        self.left, self.clipped = response.residuals(span)
+        self.response, self.span, self.rows, self.hazards = response, span, response.rows, None
+        if times := response.times:
+            log_hazard = times.fit(span.residuals)
+            self.rows, self.hazards = times.residuals(log_hazard), times.expected(log_hazard, 1)
+            self.rows[0] += self.hazards.mean() * log_hazard
+        self.left, self.clipped = response.residuals(span, self.rows)
         locations, self.spreads = response.features(self.left)
         self.features = span.residuals(np.concatenate([locations, self.spreads]))
 
     @property
     def tamed(self) -> np.ndarray:
         """y, with its outliers pulled in to the fit."""
-        return self.response.rows - self.left + self.clipped
+        return self.rows - self.left + self.clipped
 
     @cached_property
     def white(self) -> np.ndarray:
         return whitened(self.features)
 
     @cached_property
-    def variances(self) -> np.ndarray:
-        """(1, n): of `white` in each row, as far as the other rows predict it.
+    def noise(self) -> Noise:
+        """Of `white`. A row's variance is its hazard, or else as the other rows predict it.
 
         Each row is left out as if it had the mean leverage.
         """
+        if self.hazards is not None:
+            return Noise(self.hazards / self.hazards.mean(), self.response.groups)
         freedom = max(self.span.spare_rows, 1) / self.left.shape[1]
         squares = np.square(self.white).sum(axis=0, keepdims=True) / max(len(self.white), 1)
-        return np.maximum(squares - self.span.residuals(squares) / freedom, 0)
+        variances = np.maximum(squares - self.span.residuals(squares) / freedom, 0)
+        return Noise(variances, self.response.groups)
+
+    def deflated(self, scores: np.ndarray, block: Block) -> np.ndarray:
+        """Some of a block's, divided by the root of any groups' design effect (Rao and Scott)."""
+        if not (groups := self.response.groups):
+            return scores
+        return (
+            scores / design_effect(groups, block[:TYPICAL_FUNCTIONS].on_rows(), self.white) ** 0.5
+        )
 
     @cached_property
     def locations(self) -> np.ndarray:
         """Those of which something is left, with a variance of 1; or one row of zeros."""
-        rows = self.features[: len(self.left)]
+        rows = self.features[: 1 if self.response.times else len(self.left)]
+        if groups := self.response.groups:  # or the pairs of the groups' own columns come first
+            rows = self.span.residuals(decorrelated(groups, rows))
         rows = rows[np.square(rows).mean(axis=1) > LEAST_SQUARE]
         return unit_variance(rows) if len(rows) else np.zeros((1, rows.shape[1]))

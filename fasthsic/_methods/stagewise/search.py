@@ -13,6 +13,8 @@ import numpy as np
 from fasthsic._gram.bandwidths import BASE
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.arguments import Problem
+from fasthsic._methods.selection.group_model import GroupedRows
+from fasthsic._methods.selection.group_screen import screen_by_group
 from fasthsic._methods.selection.null_model import (
     check_left,
     fit_target,
@@ -20,7 +22,7 @@ from fasthsic._methods.selection.null_model import (
     residual_features,
 )
 from fasthsic._methods.selection.significance import Screen, Significance
-from fasthsic._methods.selection.strata import find_strata
+from fasthsic._methods.selection.strata import find_strata, strata_along
 from fasthsic._methods.stagewise.copies import Copies
 from fasthsic._methods.stagewise.differences import best_difference
 from fasthsic._methods.stagewise.model import Model
@@ -50,29 +52,42 @@ class Search:
         self, problem: Problem, level: float, *, additive: bool, with_pairs: bool, progress: bool
     ) -> None:
         self.source, self._target, self.progress = problem.source, problem.target, progress
-        self.covariates = Covariates.of(problem.covariates)
-        base = residual_features(self._target, self.covariates).model if self.covariates else None
-        base = base or Projection.of_groups(Groups.single(self.source.n))
-        self.model = Model(Response(self._target, additive), base, self.covariates, not additive)
-        if self.covariates:  # its robust fit may leave less than the screen's did
+        self._by_group = GroupedRows(problem.groups, problem.covariates) if problem.groups else None
+        self.groups = self._by_group.groups if self._by_group else None
+        response = Response(self._target, additive, self.groups)
+        if self._by_group:  # a model that followed y would take up the groups' own means
+            covariates, base = None, self._by_group.on_rows
+        elif covariates := Covariates.of(problem.covariates):
+            base = residual_features(self._target, covariates).model or covariates.model
+        else:
+            base = Projection.of_groups(Groups.single(self.source.n))
+        self.has_covariates = base.spare_rows < self.source.n - 1
+        self.model = Model(response, base, covariates, not additive)
+        if self.has_covariates:  # its robust fit may leave less than the screen's did
             check_left(self.model.residual.white, 0)
         copies = Copies(self.source, with_pairs)
         self.levels, self.selection = copies.levels, Selection(self.model, copies, math.log(level))
         self._differenced: set[int] | None = None  # the selected columns, at the last such search
         found = self._test(self.source, progress)
         self._tested = self.model.residual
-        self._is_constant = (found.sigma[0] == 0) & (found.deviation[0] == 0)  # gaps may vary
+        self._is_constant = (found.sigma[0] == 0) & (found.log_pvalue[0] == 0)  # gaps may vary
         self._logs = self.marginal = np.where(self._is_constant, np.inf, found.log_pvalue[0])
         copies.note(self._logs)
 
     def _test(self, source: Source, progress: bool = False) -> Significance:
         """The screen of some columns against the residual."""
-        model, shared = self.model, self.model.base if self.covariates else None
-        if model.response.is_classes and not model.terms and not shared:
+        model, shared = self.model, self.model.base if self.has_covariates else None
+        if self._by_group:
+            residuals = model.residual.features if model.terms else None
+            by_group = self._by_group.fit_target(self._target, residuals)
+            return screen_by_group(source, self._by_group, [by_group], progress)
+        if self._target.kernel != "gaussian" and not model.terms and not shared:
             # Classes as they are have exact tails, on which a rare column depends.
             return Screen(source, [fit_target(self._target, None)]).run(source, progress)
         strata = None
-        if shared:
+        if model.residual.hazards is not None:
+            strata = strata_along(model.residual.hazards, model.base.spare_rows)
+        elif shared:
             strata = find_strata(shared, model.response.distribution(model.residual))
         target = model_of_features(
             {BASE: model.residual.features}, shared, len(model.base.basis), strata
@@ -114,7 +129,9 @@ class Search:
         model, selection, columns = self.model, self.selection, shortlist.columns
         before, tested, logs = len(selection.entries), None, np.zeros(len(columns))
         while len(selection.entries) < enough and not model.is_full:
-            if tested is not model.residual:
+            if self.groups:  # variances are shrunk towards those of all columns, not of the best
+                tested, logs = model.residual, self.log_pvalues()[columns]
+            elif tested is not model.residual:
                 tested, logs = model.residual, self._test(shortlist.source).log_pvalue[0]
             size = 1 + len(selection.entries) // BATCH_SHARE
             if not (batch := shortlist.batch(self._open(logs, columns), log_level, size)):
@@ -168,7 +185,7 @@ class Search:
             while self._steps(shortlist, level, 2 * len(selection.entries) + FIRST_STAGE):
                 yield from self.settle()
             if residual is self.model.residual and refused == len(selection.refused):
-                if not self._difference():
+                if self.groups or not self._difference():
                     return
                 yield from self.settle()
 

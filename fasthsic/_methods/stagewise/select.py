@@ -66,6 +66,7 @@ def hsic_select(
     task: str = "auto",
     categorical: Categorical = None,
     covariates: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     nan_policy: str = "raise",
     missing_value: float | None = None,
     progress: bool = False,
@@ -82,7 +83,8 @@ def hsic_select(
     X : (n, d) array, data frame, sparse matrix, memory map, h5py, Zarr or Dask array
         At least four samples, one to a row. It is read in chunks, and never copied whole.
     y : array_like of shape (n,) or (n, q)
-        Class labels, or one or several quantities.
+        Class labels, one or several quantities, or censored times: a record as in scikit-survival,
+        or two columns, the time and then whether it is an event's.
     n_features : int, optional
         Return exactly this many, significant or not. The first k are those of ``n_features=k``.
         By default it stops when nothing more is significant, and may select nothing.
@@ -92,15 +94,19 @@ def hsic_select(
         Whether to test pairs and triples. Past 8e10 pairs times rows, which is 10,000 columns at
         n = 1,600, it tests only the pairs with a member among the strongest columns, unless "all".
         Triples are those of the strongest columns: about 100 at n = 1,600, and 20 at 200,000.
-    task : {"auto", "regression", "classification"}
-        "auto" raises where whole numbers could be either.
+    task : {"auto", "regression", "classification", "survival"}
+        "auto" raises where whole numbers could be classes or a quantity, and where two columns
+        could be censored times.
     categorical : bool, or a mask, indices or names of columns, optional
         Columns to treat as categories, besides those of text or of a categorical dtype.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, numeric or categorical, whose effect on y and on each column is removed first.
+    groups : array_like of shape (n,), optional
+        The donor or subject of each row, where only different ones are independent. Columns are
+        then tested as in `hsic_screen`, and pairs as in `hsic_interactions`.
     nan_policy : {"raise", "omit", "keep"}
-        "omit" leaves out the rows in which y or a covariate is missing. A missing cell of X costs
-        only its own column that row. With "keep", such a cell is a value of its own.
+        "omit" leaves out the rows in which y, a covariate or the group is missing. A missing cell
+        of X costs only its own column that row; with "keep" it is a value of its own.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
     progress : bool
@@ -134,7 +140,7 @@ def hsic_select(
         raise TypeError(f"interactions must be True or False, or 'all'; got {interactions!r}")
     check_flag(progress, "progress")
     options = Options(task, categorical, nan_policy, missing_value, policies=WITH_KEEP)
-    problem = read_problem(X, y, covariates, LEAST_ROWS, options)
+    problem = read_problem(X, y, covariates, groups, LEAST_ROWS, options)
     source = problem.source
     if wanted and wanted > source.d:
         raise ValueError(f"n_features is {wanted:,}, but X has only {source.d:,} feature(s)")

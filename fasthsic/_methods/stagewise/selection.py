@@ -76,6 +76,8 @@ class Selection:
             trial = self.model.try_term(members, self.model.residual, least)
         # Each refusal raises the bar, lest one of many stand-ins get in by luck.
         needed = evidence_needed(log_level, trial.novelty) - 2 * math.log1p(self._refusals)
+        if self.model.response.groups and len(members) > 1:  # a scan's evidence counts rows
+            log_pvalue, needed = max(log_pvalue, trial.log_pvalue), log_level
         if log_level and trial.log_pvalue >= max(needed, log_level):
             self._refusals += 1
             return False
@@ -136,7 +138,7 @@ class Selection:
         """
         model = self.model
         model.refine()
-        rivals = {} if model.is_full else self._add_rivals(source)
+        rivals = {} if model.is_full or model.response.groups else self._add_rivals(source)
         columns = [*self.unsettled, *(rival for rival, _ in rivals.values())]
         dropped = model.prune(columns, self.log_level)
         # A rival that has displaced no column needed the evidence of any other newcomer.

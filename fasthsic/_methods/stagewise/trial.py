@@ -59,10 +59,10 @@ class Trials(NamedTuple):
         if not self.residual.span.starts_with(span):
             white = span.base.residuals(white)
             scores = block.design.products(white) - span.coordinates(white) @ outside.coordinates.T
-        return outside, *gains.surest_fit(scores, outside.covariance)
+        return outside, *gains.surest_fit(self.residual.deflated(scores, block), outside.covariance)
 
     def _along(self, test: gains.ChiSquare, fit: np.ndarray) -> float:
-        return test.along(fit, self.residual.white, self.residual.variances)
+        return test.along(fit, self.residual.white, self.residual.noise)
 
     def of_column(self, basis: Basis, most: int) -> Trial:
         """With at most so many functions."""
@@ -96,6 +96,7 @@ class Trials(NamedTuple):
             factors.append(rows if basis.omitted is None else rows * ~basis.omitted)
         fit = products.combine(weights, factors)
         reweighted = log_pvalue_reweighted(fit, test, bases, self.residual)
-        return Trial(
-            max(self._along(test, wider.residuals(fit)), reweighted), size, outside.novelty
-        )
+        logs = [reweighted, self._along(test, fit := wider.residuals(fit))]
+        if groups := self.residual.response.groups:
+            logs.append(test.among_groups(fit, wider.residuals(self.residual.white), groups))
+        return Trial(max(logs), size, outside.novelty)

@@ -89,8 +89,8 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
     carve_column(arena, &job.model, job.limits, &buffers.column)
     buffers.totals = <Totals*>take_bytes(
         arena, job.model.count * MOST_KERNELS * RUNGS * sizeof(Totals))
+    carve_strata(arena, most_bins(job.limits.n), &buffers.by_stratum)
     if has_covariates(&job.model):
-        carve_strata(arena, most_bins(job.limits.n), &buffers.by_stratum)
         buffers.residuals = take_doubles(arena, job.limits.n + PADDING)
 
 
