@@ -213,7 +213,8 @@ class Products:
     def functions(self) -> Block:
         """The same, but with the product of the columns' lines unbinned."""
         lines = [basis.functions[basis.line : basis.line + 1] for basis in self._bases]
-        is_line = np.logical_and.reduce(self._places.T == [b.line for b in self._bases], axis=1)
+        places = [basis.line for basis in self._bases]
+        is_line = np.logical_and.reduce(np.equal(self._places.T, places), axis=1)
         if not (is_line.any() and any(line.unbinned for line in lines)):
             return self.binned
         row = unit_length(np.prod([line.on_rows() for line in lines], axis=0))[0]
