@@ -1,6 +1,7 @@
 """Level, power and time of hsic_screen over random designs: see designs.py.
 
 Run `python bench/studies/crossed_screens.py [--designs 300] [--seed 0] [--most-rows 100000]`.
+`--censored` gives every design censored times, and `--grouped` groups of rows.
 `--save FILE` keeps the outcomes, and `--beside FILE` compares with those of another version.
 """
 
@@ -52,11 +53,11 @@ def measure(design, rng, cells=CELLS_A_DESIGN):
     return Outcome(others.size, rates.mean(), error, far_rates.mean(), power, cell_ns)
 
 
-def run(count, seed, most_rows, cells=CELLS_A_DESIGN):
+def run(count, seed, most_rows, cells=CELLS_A_DESIGN, **kinds):
     """Each design with its outcome."""
     for number in range(count):
         rng = np.random.default_rng([seed, number])
-        design = random_design(rng, most_rows)
+        design = random_design(rng, most_rows, **kinds)
         yield design, measure(design, rng, cells)
 
 
@@ -105,10 +106,13 @@ if __name__ == "__main__":
     parser.add_argument("--designs", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--most-rows", type=int, default=100_000)
+    parser.add_argument("--censored", action="store_true")
+    parser.add_argument("--grouped", action="store_true")
     parser.add_argument("--save", type=Path)
     parser.add_argument("--beside", type=Path)
     asked = parser.parse_args()
-    found = list(run(asked.designs, asked.seed, asked.most_rows))
+    kinds = {"censored": asked.censored, "grouped": asked.grouped}
+    found = list(run(asked.designs, asked.seed, asked.most_rows, **kinds))
     report(found)
     if asked.save:
         asked.save.write_text(json.dumps([outcome for _, outcome in found]))

@@ -43,6 +43,14 @@ TARGETS = {
 }
 
 
+def _censored(rng, latent):
+    """The follow-up is independent of all else; survival.py has follow-up that is not."""
+    events = rng.exponential(np.exp(-latent / 2))
+    ends = rng.exponential(size=len(latent))
+    ends *= np.quantile(events / ends, rng.uniform(0.1, 0.9))
+    return np.c_[np.minimum(events, ends), events <= ends]
+
+
 def _curve(rng, z):
     shapes = z, np.sin(1.5 * z), z**2, np.abs(z), np.tanh(2 * z), np.exp(z / 2)
     return shapes[rng.integers(len(shapes))]
@@ -104,23 +112,28 @@ class Design(NamedTuple):
     on_spreads: bool  # whether the covariates also act on the noise's deviation
     gaps: str
     store: str
+    groups: int = 0  # how many, each with an intercept of its own in y and in every column
 
     def __str__(self):
         given = self.covariates + " on spreads" * self.on_spreads
-        return f"{self.n:,} | {self.column} | {self.target} | {given} | {self.gaps} | {self.store}"
+        rows = f"{self.n:,}" + f" in {self.groups:,} groups" * bool(self.groups)
+        return f"{rows} | {self.column} | {self.target} | {given} | {self.gaps} | {self.store}"
 
 
-def random_design(rng, most_rows=100_000):
+def random_design(rng, most_rows=100_000, censored=False, grouped=False):
     """A third of the designs have no covariates. Rows are even on a logarithmic scale."""
 
     def one_of(kinds):
         return list(kinds)[rng.integers(len(kinds))]
 
-    n = round(20 * (most_rows / 20) ** rng.random())
+    least = 60 if censored or grouped else 20
+    n = round(least * (most_rows / least) ** rng.random())
     covariates = "none" if rng.random() < 1 / 3 else one_of(list(COVARIATES)[1:])
     on_spreads = covariates != "none" and rng.random() < 0.5
     column, target = one_of(COLUMNS), one_of(TARGETS)
-    return Design(n, column, target, covariates, on_spreads, one_of(GAPS), one_of(STORES))
+    target = "censored times" if censored else target
+    design = Design(n, column, target, covariates, on_spreads, one_of(GAPS), one_of(STORES))
+    return design._replace(groups=min(one_of([6, 12, 40, 1000]), n // 4)) if grouped else design
 
 
 def draw(rng, design, nulls):
@@ -130,11 +143,17 @@ def draw(rng, design, nulls):
     effect = (effect - effect.mean()) / (effect.std() or 1)
     spread = np.exp(0.5 * np.tanh(effect) * design.on_spreads)
     noise, own = rng.normal(size=n), rng.normal(size=(n, d))
+    group = None
+    if design.groups:  # of unequal sizes
+        sizes = rng.dirichlet(np.full(design.groups, 3.0))
+        group = rng.permutation(np.r_[: design.groups, rng.choice(len(sizes), n, p=sizes)][:n])
+        noise = (noise + rng.normal(size=design.groups)[group]) / 2**0.5
+        own += rng.uniform(0, 1, d) * rng.normal(size=(design.groups, d))[group]
     shapes = np.repeat([noise, (noise**2 - 1) / 2**0.5], PLANTED // 2, axis=0)
     own[:, :PLANTED] += min(PLANTED_SCORE / n**0.5, 1) * shapes.T
     latent = rng.uniform(0.2, 2.5) * effect + spread * noise
     X = COLUMNS[design.column](rng, effect[:, None] * rng.uniform(0, 3, d) + spread[:, None] * own)
-    y = TARGETS[design.target](rng, latent)
+    y = TARGETS.get(design.target, _censored)(rng, latent)
     if design.gaps != "none":
         # They follow y as it is seen, or they would tell more of it than the covariates do.
         seen = np.reshape(y, (n, -1))[:, :1]
@@ -146,4 +165,8 @@ def draw(rng, design, nulls):
         "covariates": covariates,
         "nan_policy": "omit",
     }
+    if design.target == "censored times":
+        options["task"] = "survival"
+    if design.groups:
+        options["groups"] = group
     return STORES[design.store](X), y, options

@@ -1,6 +1,6 @@
 """Screens with groups=: their level, their power beside pseudobulk, and their time.
 
-Run `python bench/studies/groups.py [level] [power] [two_samples] [time]`; by default all.
+Run `python bench/studies/groups.py [level] [power] [selection] [two_samples] [time]`; by default all.
 """
 
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 from independence import print_head, print_row
 from scipy import optimize, sparse, special, stats
 
-from fasthsic import hsic_screen, mmd_test
+from fasthsic import hsic_interactions, hsic_screen, hsic_select, mmd_test
 
 SEED = 1000
 COUNTS = (6, 12, 40, 1000)
@@ -153,6 +153,26 @@ def power(draws=10):
                 f"{own[200:].sum():.1f}",
             )
             print_row(f"{half} and {half}", str(fold), name, *rates)
+
+
+def selection(draws=40, d=50):
+    """The shares of draws of noise in which hsic_select selects a column, and in which
+    hsic_interactions has a pair under 0.05 over their number.
+    """
+    print_head("design", *(f"{count:,} groups" for count in COUNTS))
+    for seed, (name, design) in enumerate(DESIGNS.items(), SEED):
+        cells = []
+        for count in COUNTS:
+            rng, found = np.random.default_rng([seed, count]), []
+            for _ in range(draws):
+                group, y, covariates, other = design(rng, count)
+                X = columns(rng, group, covariates, other, d)
+                options = {"covariates": covariates, "groups": group, "nan_policy": "omit"}
+                pairs = hsic_interactions(X, y, 1, **options)
+                selected = hsic_select(X, y, **options).selected
+                found.append([len(selected) > 0, pairs.pvalue[0] * pairs.n_tested < 0.05])
+            cells.append(" / ".join(f"{share:.0%}" for share in np.mean(found, axis=0)))
+        print_row(name, *cells)
 
 
 def two_samples(draws=200):

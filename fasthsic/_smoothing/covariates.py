@@ -61,7 +61,7 @@ def predicted(model: Projection, values: np.ndarray, doubt: float = math.inf) ->
     fit -= fit.mean(axis=1, keepdims=True)
     cross = fit @ values.T
     explained, directions = eigenpairs((cross + cross.T) / 2)
-    squares = np.diag(directions @ covariance @ directions.T)
+    squares = np.diag(directions @ covariance @ directions.T).clip(0)
     noise = np.sqrt(np.square(directions @ fit).mean(axis=1) * squares)
     # The best of k directions has a score of about 2 sqrt(k) by chance, as in a Wigner matrix.
     count = np.trace(covariance) ** 2 / (np.vdot(covariance, covariance) or 1)

@@ -54,6 +54,12 @@ class Times:
     def residuals(self, log_hazard: np.ndarray) -> np.ndarray:
         return self._own - self.expected(log_hazard)
 
+    def working_response(self, log_hazard: np.ndarray) -> np.ndarray:
+        """The residuals, the first plus the fit: least squares on it is about one step of Cox's."""
+        rows = self.residuals(log_hazard)
+        rows[0] += self._events.mean() * log_hazard
+        return rows
+
     def fit(self, outside: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The log hazard in a model, of which `outside` gives the least-squares residuals.
 

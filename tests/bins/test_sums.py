@@ -62,7 +62,7 @@ def assert_nhsic(found, expected, x, categorical):
 def outcomes(X, y, task, covariates=None, categorical=CATEGORICAL, multiscale=False):
     """The core's records, the target's model, and that of the covariates."""
     options = Options(task, categorical, "omit", None)
-    source, target, _, table = read_problem(X, y, covariates, 4, options)
+    source, target, _, table, _ = read_problem(X, y, covariates, None, 4, options)
     given = Covariates.of(table)
     model = fit_target(target, given, multiscale=multiscale)
     tests = Screen(source, [model], given and given.model, multiscale)
@@ -229,7 +229,7 @@ def test_kernels_on_leaves_have_the_permutation_null_of_the_observed_rows(gaps, 
     y, n = rng.random((400, 2)), 400
     x = rng.poisson(np.exp(0.3 * np.sin(20 * y[:, 0]))).astype(float)
     x[rng.random(n) < 2 * gaps * y[:, 1]] = np.nan
-    source, target, _, _ = read_problem(x, y, None, 4, Options("auto", None, "omit", None))
+    source, target, *_ = read_problem(x, y, None, None, 4, Options("auto", None, "omit", None))
     whole, seen = fit_target(target, None, n_basis), x == x
     first = [kernel.rank for kernel in whole.kernels].index(0)
     row = sum(kernel.rank + 1 for kernel in whole.kernels[:first])

@@ -83,7 +83,9 @@ REFUSED = {
 
 @pytest.mark.parametrize("call", CALLS)
 def test_refusals(call):
-    for values, message in REFUSED.values():
+    for kind, (values, message) in REFUSED.items():
+        if kind == "survival" and call in ("screen y", "lasso y", "interactions y"):
+            continue  # these allow for censoring
         with pytest.raises(ValueError, match=message):
             CALLS[call](values)
 

@@ -64,8 +64,8 @@ def test_slopes_match_the_definition(kind, given, gaps):
     seen = ((rng.random(n) > 0.2) & (group != 3)) | (not gaps)
     covariates = pd.DataFrame({"depth": depth, "age": age, "site": (group % 3).astype(str)})
     options = Options("auto", None, "omit", None)
-    source, target, _, table = read_problem(
-        np.where(seen, x, np.nan), y, covariates if given else None, 4, options
+    source, target, _, table, _ = read_problem(
+        np.where(seen, x, np.nan), y, covariates if given else None, None, 4, options
     )
     rows = GroupedRows(read_table(group, "groups", as_labels=True), table)
     fitted = rows.fit_target(target)

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from fasthsic._methods.stagewise.bases import LINE, MOST_BINS, Basis, Block, Products
 from fasthsic._methods.stagewise.elimination import Regressand, wald_tests
 from fasthsic._methods.stagewise.gains import LEAST_FLAW, ChiSquare, better_size
+from fasthsic._methods.stagewise.gains import Noise
 from fasthsic._methods.stagewise.span import Span
 from fasthsic._native.terms.design import Design
 from fasthsic._smoothing.groups import Groups
@@ -107,7 +108,7 @@ def test_walds_test_is_the_loss_of_fit():
     others = written_out(blocks[key] for key in ("a", "labels", "three"))
     square = np.square(less_fit(y, others) - less_fit(y, written_out(blocks.values()))).sum()
     for variance in 0.5, 2:  # only a larger robust variance counts
-        regressand = Regressand(y, y, np.full((1, 600), variance))
+        regressand = Regressand(y, y, Noise(np.full((1, 600), variance), None))
         logs, novelty = wald_tests(span, regressand, {0: ["b", "ab"]}, lambda _, fit: fit)
         assert_allclose(logs, ChiSquare(square / max(variance, 1), 14).log_pvalue, rtol=1e-4)
     assert_allclose(novelty, np.square(less_fit(blocks["b"][:1].on_rows(), others)).sum())

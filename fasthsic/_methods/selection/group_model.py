@@ -18,7 +18,7 @@ from fasthsic._columns.rungs import base_features
 from fasthsic._columns.targets import Target
 from fasthsic._input.paired import take_rows
 from fasthsic._input.tables import Table, class_codes
-from fasthsic._methods.selection.null_model import LEAST_SHARE_LEFT, Determined
+from fasthsic._methods.selection.null_model import LEAST_SHARE_LEFT, Determined, residual_quantity
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import unit_variance
 from fasthsic._smoothing.covariates import Covariates
@@ -68,6 +68,16 @@ def _features(target: Target) -> tuple[np.ndarray, np.ndarray]:
     return rows * np.sign(rows[0] @ trend), FEATURE_WEIGHTS[: len(rows)]
 
 
+def _features_given(target: Target, covariates: Covariates) -> tuple[np.ndarray, np.ndarray]:
+    """As without groups: those of a quantity's residual, less all that the covariates predict."""
+    model = covariates.model
+    if target.kernel == "gaussian":
+        values, model = residual_quantity(target, covariates)
+        target = Target("gaussian", values)
+    rows, weights = _features(target)
+    return covariates.extended(model, rows).residuals(rows), weights
+
+
 def _has_nested_label(covariates: Table | None, target: Target) -> bool:
     """Whether a label or a whole number has more classes than y has values, and one in each."""
     if covariates is None:
@@ -113,6 +123,7 @@ class GroupedRows:
         self.between = Projection.of_groups(Groups.single(len(groups)))
         self._covariates, self._members = covariates, np.empty(len(groups), np.intp)
         self._members[groups.codes] = np.arange(len(labels))  # one row of each
+        self._varying: Covariates | None = None  # those that vary within groups
         if covariates is not None:
             self._model_covariates(covariates)
 
@@ -130,7 +141,7 @@ class GroupedRows:
                 Table(table.name, table.numbers.compress(numbers, axis=1), table.codes[:, labels])
             )
         ):
-            constant = self._model_within(varying.model)
+            self._varying, constant = varying, self._model_within(varying.model)
             inputs = _standardised(varying.conditions.versions[-1])
             means = self._means(inputs)
             is_added = np.square(means) @ groups.counts > MOSTLY_BETWEEN * len(table)
@@ -175,15 +186,17 @@ class GroupedRows:
         if residuals is None and target.kernel == "survival":
             times = Times(*target.values.T)
             residuals = times.residuals(times.fit(self.on_rows.residuals))
-        if residuals is None:
-            rows, weights = _features(target)
-        else:
-            rows, weights = _standardised(residuals), residuals.var(axis=1)
         groups, basis = self.groups, self.within.basis
+        values = target.values.reshape(len(groups.codes), -1).T
+        is_mixed = groups.sums(values != values[:, self._members[groups.codes]]).any(axis=0)
+        if residuals is not None:
+            rows, weights = _standardised(residuals), residuals.var(axis=1)
+        elif self._varying and is_mixed.any():
+            rows, weights = _features_given(target, self._varying)
+        else:
+            rows, weights = _features(target)
         means, centred = self._means(rows), groups.centre(rows)
-        varies = groups.sums(centred * centred) > ROUNDING * groups.counts
-        values = target.values.reshape(len(groups.codes), -1).T  # a fit may vary where y does not
-        varies &= groups.sums(values != values[:, self._members[groups.codes]]).any(axis=0)
+        varies = is_mixed & (groups.sums(centred * centred) > ROUNDING * groups.counts)
         slopes = centred @ basis.T
         means, within = means - slopes @ self.shifts, centred - slopes @ basis
         within *= varies.take(groups.codes, axis=1)

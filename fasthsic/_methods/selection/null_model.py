@@ -96,7 +96,7 @@ def _weights(place: int, places: list[int]) -> Weights:
     return weights[COLUMN_RUNGS, place], float(alone[place])
 
 
-def _residual_quantity(target: Target, covariates: Covariates) -> tuple[np.ndarray, Projection]:
+def residual_quantity(target: Target, covariates: Covariates) -> tuple[np.ndarray, Projection]:
     """What the covariates leave of a quantity, (n, q) in units of its bandwidth; and its model."""
     values = np.ascontiguousarray(target.values.T)
     unlined = covariates.conditions.less_line(values)
@@ -120,7 +120,8 @@ def _residual_times(target: Target, covariates: Covariates | None, multiscale: b
     model, log_hazard = covariates.model if covariates else None, np.zeros(n)
     if covariates and model:
         log_hazard = times.fit(model.residuals)
-        extended = covariates.extended(model, times.residuals(log_hazard)[:1])
+        rows = unit_variance(_centred(times.working_response(log_hazard)))
+        extended = covariates.extended(model, rows, rows[:1])
         if extended is not model:
             model, log_hazard = extended, times.fit(extended.residuals)
     rows = (model or _mean_alone(n)).residuals(times.residuals(log_hazard))
@@ -143,7 +144,7 @@ def residual_features(
         leading = features[BASE]
     else:
         if covariates:
-            values, model = _residual_quantity(target, covariates)
+            values, model = residual_quantity(target, covariates)
         features = {BASE: base_features(values, n_basis)}
         leading = features[BASE][: LEADING_FEATURES * values.shape[1]]
         if multiscale:

@@ -134,8 +134,7 @@ class Residual:
 
     Attributes
     ----------
-    rows : those of the response. For censored times they are the working response of Cox's
-        regression: the martingale residuals, plus the log hazard times the share of events.
+    rows : those of the response; for censored times, the working response of Cox's regression.
     hazards : (1, n), the cumulative ones of censored times; else None.
     left, clipped : the residuals, and the same with outliers clipped.
     spreads : how far out each lies.
@@ -146,8 +145,8 @@ class Residual:
         self.response, self.span, self.rows, self.hazards = response, span, response.rows, None
         if times := response.times:
             log_hazard = times.fit(span.residuals)
-            self.rows, self.hazards = times.residuals(log_hazard), times.expected(log_hazard, 1)
-            self.rows[0] += self.hazards.mean() * log_hazard
+            self.rows = times.working_response(log_hazard)
+            self.hazards = times.expected(log_hazard, 1)
         self.left, self.clipped = response.residuals(span, self.rows)
         locations, self.spreads = response.features(self.left)
         self.features = span.residuals(np.concatenate([locations, self.spreads]))
