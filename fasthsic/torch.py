@@ -1,5 +1,7 @@
 """HSIC as a PyTorch loss. Nothing here is compiled against PyTorch."""
 
+from __future__ import annotations  # so that the site can be built without PyTorch
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

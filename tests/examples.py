@@ -6,7 +6,9 @@ import doctest
 import re
 import sys
 import textwrap
+from decimal import Decimal
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ import fasthsic
 CHECKOUT = Path(__file__).parents[1]
 PACKAGE = Path(fasthsic.__file__).resolve().parent
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"-?\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+)")  # but not a whole one
 SUITES = {
     "torch": r"(fasthsic\.)?torch",
     "peers": r"causallearn|dowhy|hyppo|lingam|openturns|pgmpy|pyHSICLasso|tigramite",
@@ -64,7 +67,24 @@ def page_blocks(page):
         yield text, suite
 
 
-def run_blocks(name, blocks, folder):
+class Checker(doctest.OutputChecker):
+    """Processors round differently, so a printed fraction may be off by one in its last digit."""
+
+    def check_output(self, want, got, optionflags):
+        pairs = zip_longest(NUMBER.findall(want), NUMBER.findall(got), fillvalue="nan")
+        if all(is_rounding(Decimal(a), Decimal(b)) for a, b in pairs):
+            want, got = NUMBER.sub("#", want), NUMBER.sub("#", got)
+        return super().check_output(want, got, optionflags)
+
+
+def is_rounding(a, b):
+    return (a - b).is_finite() and abs(a - b) <= Decimal(10) ** min(
+        a.as_tuple().exponent, b.as_tuple().exponent
+    )
+
+
+def run_blocks(name, blocks, folder, figures=None):
+    """`figures` has, by a block's text, the path to which what it draws is saved."""
     namespace = {"__name__": "__main__"}
     with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
         patch.setenv("MPLBACKEND", "Agg")
@@ -72,20 +92,23 @@ def run_blocks(name, blocks, folder):
             test = doctest.DocTestParser().get_doctest(text, namespace, name, name, 0)
             if test.examples:
                 flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-                runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
+                runner = doctest.DocTestRunner(Checker(), verbose=False, optionflags=flags)
                 assert not runner.run(test, clear_globs=False).failed
                 namespace = test.globs
             else:
                 exec(compile(text, f"<{name}, block {number}>", "exec"), namespace)
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        pyplot.close("all")
+            if pyplot := sys.modules.get("matplotlib.pyplot"):
+                if (path := (figures or {}).get(text)) and pyplot.get_fignums():
+                    pyplot.savefig(path)
+                pyplot.close("all")
 
 
 def pages(suite):
-    for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]:
+    for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]:
         blocks = list(page_blocks(path.read_text("utf-8")))
         if any(needed == suite for _, needed in blocks):
-            yield path.name, [text for text, needed in blocks if needed in (None, suite)]
+            name = path.relative_to(CHECKOUT).as_posix()
+            yield name, [text for text, needed in blocks if needed in (None, suite)]
 
 
 def docstrings(suite):

@@ -47,6 +47,6 @@ def test_an_unknown_simd_level_is_refused():
 
 def test_nothing_tells_anyone_to_install_fasthsic_by_name():
     """It is on no index, where the name could be anyone's."""
-    for path in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), *PACKAGE.rglob("*.py")]:
+    for path in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md"), *PACKAGE.rglob("*.py")]:
         text = path.read_text("utf-8")
         assert not re.search(r"(install|add)\s+(-\S+\s+)*[\"']?fasthsic|fasthsic\[", text), path

@@ -26,3 +26,11 @@ def test_a_wrong_example_fails(last, tmp_path):
     run_blocks("page", ["x = 2", last], tmp_path)
     with pytest.raises(AssertionError):
         run_blocks("page", ["x = 1", last], tmp_path)
+
+
+def test_only_the_last_digit_of_a_fraction_may_differ(tmp_path):
+    shown = ">>> print(x)\n3 0.25 1.2e-09"
+    run_blocks("page", ["x = '3 0.26 1.1e-09'", shown], tmp_path)
+    for wrong in "4 0.25 1.2e-09", "3 0.27 1.2e-09", "3 0.25 1.2e-08", "3 0.25", "3 0.3 1.2e-09":
+        with pytest.raises(AssertionError):
+            run_blocks("page", [f"x = {wrong!r}", shown], tmp_path)

@@ -7,8 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from fasthsic._methods.stagewise.bases import LINE, MOST_BINS, Basis, Block, Products
 from fasthsic._methods.stagewise.elimination import Regressand, wald_tests
-from fasthsic._methods.stagewise.gains import LEAST_FLAW, ChiSquare, better_size
-from fasthsic._methods.stagewise.gains import Noise
+from fasthsic._methods.stagewise.gains import LEAST_FLAW, ChiSquare, Noise, better_size
 from fasthsic._methods.stagewise.span import Span
 from fasthsic._native.terms.design import Design
 from fasthsic._smoothing.groups import Groups

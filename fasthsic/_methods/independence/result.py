@@ -1,20 +1,24 @@
 """The result of a test."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._methods.printing import Printed, Summary, column_name, pvalue_text
 from fasthsic._nulls.distributions import NO_EVIDENCE, Distribution, Resampled
 
 if TYPE_CHECKING:
     from fasthsic._methods.selection.screen import HSICScreenResult
 
+SHOWN_COLUMNS = 5
 
-@dataclass(frozen=True)
-class HSICTestResult:
+
+@dataclass(frozen=True, repr=False)
+class HSICTestResult(Printed):
     """The outcome of a test of independence.
 
     Attributes
@@ -83,6 +87,21 @@ class HSICTestResult:
         """
         logs: Any = self.distribution.log_tail(np.asarray(statistic, np.float64))
         return np.exp(logs)
+
+    def _summary(self) -> Summary:
+        shown: dict[str, Sequence[object]] = {
+            "pvalue": [pvalue_text(self.log_pvalue)],
+            "statistic": [f"{self.statistic:.3g}"],
+            "null": [self.null],
+        }
+        notes = []
+        if self.columns is not None and (count := np.sum(self.columns.qvalue < 0.05)):
+            first = np.argsort(self.columns.log_pvalue, kind="stable")[: min(count, SHOWN_COLUMNS)]
+            names = ", ".join(str(column_name(self.columns.names, k)) for k in first.tolist())
+            rest = f" and {count - len(first):,} more" if count > len(first) else ""
+            notes.append(f"Columns that differ, at q < 0.05: {names}{rest}")
+        title = "HSIC test" if self.n is None else f"HSIC test on {self.n:,} rows"
+        return Summary(title, shown, {"null"}, notes)
 
 
 def with_log_pvalue(

@@ -10,11 +10,14 @@ from fasthsic._methods.independence.pairwise import hsic_test
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.learning.changing_spread import scaled_residuals
 from fasthsic._methods.learning.regression import FOLDS, held_out_residuals, tame_rows
+from fasthsic._methods.printing import Printed, Summary, pvalue_text
 from fasthsic._system.threads import serial_blas
 
+LEVEL = 0.05  # at which a direction's model is rejected
 
-@dataclass(frozen=True)
-class CausalDirectionResult:
+
+@dataclass(frozen=True, repr=False)
+class CausalDirectionResult(Printed):
     """The likelier direction between two variables, and the evidence for it.
 
     Attributes
@@ -32,6 +35,28 @@ class CausalDirectionResult:
     score: float
     x_to_y: HSICTestResult
     y_to_x: HSICTestResult
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether exactly one direction's model was rejected, at 0.05."""
+        return (self.x_to_y.pvalue < LEVEL) != (self.y_to_x.pvalue < LEVEL)
+
+    def _summary(self) -> Summary:
+        tests = self.x_to_y, self.y_to_x
+        title = "Causal direction: " + ("x -> y" if self.cause == "x" else "y -> x")
+        notes = []
+        if not self.conclusive:
+            title += ", but not conclusive"
+            if self.x_to_y.pvalue < LEVEL:
+                notes.append("Neither model fits, as with a common cause or noise of another kind.")
+            else:
+                notes.append("Both models fit, as with few rows, or a line with Gaussian noise.")
+        columns = {
+            "model": ["x -> y", "y -> x"],
+            "pvalue": [pvalue_text(test.log_pvalue) for test in tests],
+            "rejected": ["yes" if test.pvalue < LEVEL else "no" for test in tests],
+        }
+        return Summary(title, columns, {"model", "rejected"}, notes)
 
 
 def _test_noise(cause: np.ndarray, effect: np.ndarray) -> HSICTestResult:
@@ -69,8 +94,8 @@ def causal_direction(
     Returns
     -------
     CausalDirectionResult
-        With `cause` ("x" or "y"), `score`, and the tests `x_to_y` and `y_to_x`. Swapping the
-        arguments swaps the answer.
+        With `cause` ("x" or "y"), `conclusive`, `score`, and the tests `x_to_y` and `y_to_x`.
+        Swapping the arguments swaps the answer.
 
     References
     ----------

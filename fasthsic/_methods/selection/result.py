@@ -4,19 +4,31 @@ import math
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fasthsic._columns.comparisons import Comparison, Scorer, Scores
 from fasthsic._columns.targets import WeightedTargets
 from fasthsic._input.sources import Source
-from fasthsic._methods.printing import column_name, formatted, table
+from fasthsic._methods.printing import (
+    MOST_FEATURES,
+    Printed,
+    Summary,
+    column_name,
+    formatted,
+    rest_of,
+)
 from fasthsic._methods.selection.lars import LEAST_WEIGHT, LassoPath, Stop
 from fasthsic._methods.selection.neighbors import COUNT, NeighborSearch
+from fasthsic._system.extras import require
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
-@dataclass(frozen=True, eq=False)
-class HSICLassoResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class HSICLassoResult(Printed):
     """The features that `hsic_lasso` selected.
 
     Attributes
@@ -63,19 +75,30 @@ class HSICLassoResult:
         """NHSIC between each selected feature and its `neighbors`."""
         return self._search()[1]
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> "DataFrame":
+        """A pandas frame with a row for each selected feature, by name, largest weight first."""
+        pandas = require("pandas", "pandas")
+        fields = {
+            "column": self.selected,
+            "weight": self.coef,
+            "relevance": self.relevance[self.selected],
+        }
+        return pandas.DataFrame(fields, pandas.Index(self.names, name="name", tupleize_cols=False))
+
+    def _summary(self) -> Summary:
         title = (
             f"HSIC Lasso ({self.task}): {len(self.selected)} of {len(self.relevance):,} features, "
             f"penalty {self.penalty:.4g}"
         )
+        shown = self.selected[:MOST_FEATURES]
         columns: dict[str, Sequence[object]] = {
-            "rank": range(1, len(self.selected) + 1),
-            "  column": self.selected.tolist(),
-            "name": self.names,
-            "   weight": formatted(self.coef, ".4g"),
-            "relevance": formatted(self.relevance[self.selected], ".4g"),
+            "rank": range(1, len(shown) + 1),
+            "column": shown.tolist(),
+            "name": self.names[:MOST_FEATURES],
+            "weight": formatted(self.coef[:MOST_FEATURES], ".3g"),
+            "relevance": formatted(self.relevance[shown], ".3g"),
         }
-        return table(title, columns, {"name"})
+        return Summary(title, columns, {"name"}, rest_of(len(self.selected), len(shown)))
 
 
 def assemble_result(

@@ -16,7 +16,15 @@ from fasthsic._input.options import check_count, check_flag, check_positive
 from fasthsic._input.paired import WITH_KEEP
 from fasthsic._input.refusals import quoted
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
-from fasthsic._methods.printing import column_name, formatted, table
+from fasthsic._methods.printing import (
+    MOST_TESTS,
+    Printed,
+    Summary,
+    column_name,
+    formatted,
+    pvalue_text,
+    rest_of,
+)
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.group_model import GroupedRows, determined
 from fasthsic._methods.selection.group_screen import screen_by_group
@@ -35,12 +43,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Model = TypeVar("Model")
-SHOWN = 10
 BYTES_A_TEST = 128  # of a result's arrays, and of the copies that they are joined from
 
 
-@dataclass(frozen=True, eq=False)
-class HSICScreenResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class HSICScreenResult(Printed):
     """The outcome of `hsic_screen`. Its arrays are (d,), or (d, targets) with `separately`.
 
     Attributes
@@ -70,6 +77,8 @@ class HSICScreenResult:
         Pearson's, given any covariates and without wild values, with a quantity, the later of two
         classes, or the martingale residual of censored times. Else, and for categories, it is 0.
 
+    Notes
+    -----
     A result that an earlier version pickled has None for the arrays that it lacked.
     """
 
@@ -85,14 +94,18 @@ class HSICScreenResult:
     n: np.ndarray | None = None
     correlation: np.ndarray | None = None
 
-    def to_frame(self) -> "DataFrame":
-        """A pandas frame with a row for each column of X, or for each column and target.
+    @property
+    def qvalue(self) -> np.ndarray:
+        """The least false discovery rate at which each column is found (Benjamini and Hochberg).
 
-        Besides the arrays it has `qvalue`, the least false discovery rate at which a row is found
-        (Benjamini and Hochberg), among the columns of its target.
+        With `separately` it is among the columns of each target.
         """
         from scipy.stats import false_discovery_control
 
+        return np.reshape(false_discovery_control(self.pvalue, axis=0), self.pvalue.shape)
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas frame of the arrays, with a row for each column, or each column and target."""
         pandas = require("pandas", "pandas")
         names = range(len(self.pvalue)) if self.names is None else self.names
         index = pandas.Index(names, name="column", tupleize_cols=False)
@@ -104,7 +117,7 @@ class HSICScreenResult:
             "statistic": self.statistic,
             "pvalue": self.pvalue,
             "log_pvalue": self.log_pvalue,
-            "qvalue": false_discovery_control(self.pvalue, axis=0),
+            "qvalue": self.qvalue,
             "sign": self.sign,
             "correlation": self.correlation,
             "n": self.n,
@@ -113,25 +126,24 @@ class HSICScreenResult:
         }
         return pandas.DataFrame({k: np.ravel(a) for k, a in arrays.items() if a is not None}, index)
 
-    def __repr__(self) -> str:
-        first = np.argsort(self.log_pvalue, axis=None, kind="stable")[:SHOWN]
+    def _summary(self) -> Summary:
+        first = np.argsort(self.log_pvalue, axis=None, kind="stable")[:MOST_TESTS]
         columns, targets = np.divmod(first, len(self.targets or [None]))
-        names = [column_name(self.names, k) for k in columns.tolist()]
-        what = f"{len(self.pvalue):,} columns"
-        if self.targets is not None:
-            names = [
-                f"{name} against {self.targets[k]}" for name, k in zip(names, targets, strict=True)
-            ]
-            what += f" times {len(self.targets):,} targets"
+        what, qvalue = f"{len(self.pvalue):,} columns", self.qvalue
         shown: dict[str, Sequence[object]] = {
-            "  column": columns.tolist(),
-            "name": names,
-            "statistic": formatted(self.statistic.flat[first], ".4g"),
-            "   pvalue": formatted(self.pvalue.flat[first], ".3g"),
-            "null": self.null.flat[first].tolist(),
+            "column": columns.tolist(),
+            "name": [column_name(self.names, k) for k in columns.tolist()],
         }
-        title = f"HSIC screen ({self.task}): the first {len(first)} of {what}"
-        return table(title, shown, {"name", "null"})
+        if self.targets is not None:
+            shown["target"] = [self.targets[k] for k in targets]
+            what += f" times {len(self.targets):,} targets"
+        shown["statistic"] = formatted(self.statistic.flat[first], ".3f")
+        if self.correlation is not None and self.correlation.any():
+            shown["correlation"] = formatted(self.correlation.flat[first], ".2f")
+        shown["pvalue"] = list(map(pvalue_text, self.log_pvalue.flat[first]))
+        shown["qvalue"] = formatted(qvalue.flat[first], ".2g")
+        title = f"HSIC screen ({self.task}) of {what}: {np.sum(qvalue < 0.05):,} with q < 0.05"
+        return Summary(title, shown, {"name", "target"}, rest_of(qvalue.size, len(first)))
 
 
 def _fitted(
@@ -217,8 +229,8 @@ def hsic_screen(
     Returns
     -------
     HSICScreenResult
-        Arrays `statistic`, `pvalue`, `log_pvalue` and `sign`, and `to_frame()`. A constant column
-        gets 0 and a p-value of 1.
+        Arrays `statistic`, `pvalue`, `qvalue` and `correlation`, and `to_frame()`. A constant
+        column gets 0 and a p-value of 1.
 
     References
     ----------
@@ -227,10 +239,9 @@ def hsic_screen(
     Examples
     --------
     >>> import numpy as np, fasthsic
-    >>> from scipy.stats import false_discovery_control
     >>> X = np.random.default_rng(0).normal(size=(300, 1000))
     >>> screen = fasthsic.hsic_screen(X, X[:, 7] ** 2 + np.sin(2 * X[:, 42]))
-    >>> np.flatnonzero(false_discovery_control(screen.pvalue) < 0.01).tolist()
+    >>> np.flatnonzero(screen.qvalue < 0.01).tolist()
     [7, 42]
     """
     check_flag(progress, "progress")

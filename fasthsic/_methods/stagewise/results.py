@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fasthsic._methods.printing import formatted, table
+from fasthsic._methods.printing import (
+    MOST_FEATURES,
+    MOST_TESTS,
+    Printed,
+    Summary,
+    formatted,
+    pvalue_text,
+    rest_of,
+)
 from fasthsic._system.extras import require
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-SHOWN_PAIRS, SHOWN_NAMES = 10, 3
-
-
-def _pvalue_text(log_pvalue: float) -> str:
-    """Also where the p-value itself underflows."""
-    if not log_pvalue < -700:
-        return f"{np.exp(log_pvalue):.2g}"
-    return f"1e{log_pvalue / np.log(10):.0f}"
+SHOWN_NAMES = 3
 
 
 def _listed(names: Sequence[Hashable], most: int) -> str:
@@ -27,8 +28,8 @@ def _listed(names: Sequence[Hashable], most: int) -> str:
     return ", ".join(map(str, names[:most])) + rest
 
 
-@dataclass(frozen=True, eq=False)
-class HSICSelectResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class HSICSelectResult(Printed):
     """The features that `hsic_select` selected, in their order of entry.
 
     Attributes
@@ -51,7 +52,7 @@ class HSICSelectResult:
         Of X.
     n_pairs_tested : int
         It is 0 if pairs were not asked for, or if the selection ended before their turn.
-    task : {"regression", "classification"}
+    task : {"regression", "classification", "survival"}
     terms : list of tuples
         The indices of one, two or three columns that act together, in order of entry.
     gain : ndarray of shape (m,)
@@ -125,7 +126,7 @@ class HSICSelectResult:
         }
         return pandas.DataFrame(fields, pandas.Index(self.names, name="name", tupleize_cols=False))
 
-    def __repr__(self) -> str:
+    def _summary(self) -> Summary:
         count = len(self.selected)
         title = f"HSIC selection ({self.task}): {count} of {self.n_columns:,} features"
         if self.n_significant < count:
@@ -134,7 +135,7 @@ class HSICSelectResult:
             "rank": range(1, count + 1),
             "column": self.selected.tolist(),
             "name": self.names,
-            "pvalue": list(map(_pvalue_text, self.log_pvalue)),
+            "pvalue": list(map(pvalue_text, self.log_pvalue)),
         }
         if self.gain is not None:
             columns["gain"] = formatted(self.gain, ".3f")
@@ -143,15 +144,16 @@ class HSICSelectResult:
         for heading, names in ("acts with", self._companions()), ("stand-ins", self.stand_ins):
             if names and any(names):
                 columns[heading] = [_listed(own, SHOWN_NAMES) for own in names]
-        lines = [table(title, columns, {"name", "acts with", "stand-ins"})]
+        columns = {heading: cells[:MOST_FEATURES] for heading, cells in columns.items()}
+        notes = rest_of(count, MOST_FEATURES)
         if self.n_pairs_tested and not self.all_pairs_tested:
             tested = f"{self.n_pairs_tested:,} pairs with a member among the strongest columns"
-            lines.append(f"Only the {tested} were tested; interactions='all' tests every pair.")
-        return "\n".join(lines)
+            notes.append(f"Only the {tested} were tested; interactions='all' tests every pair.")
+        return Summary(title, columns, {"name", "acts with", "stand-ins"}, notes)
 
 
-@dataclass(frozen=True, eq=False)
-class HSICInteractionsResult:
+@dataclass(frozen=True, eq=False, repr=False)
+class HSICInteractionsResult(Printed):
     """The pairs that `hsic_interactions` found, least p-value first.
 
     Attributes
@@ -167,7 +169,7 @@ class HSICInteractionsResult:
         underflows to 0.
     n_tested : int
         The number of all pairs.
-    task : {"regression", "classification"}
+    task : {"regression", "classification", "survival"}
     """
 
     pairs: np.ndarray
@@ -189,15 +191,15 @@ class HSICInteractionsResult:
         }
         return require("pandas", "pandas").DataFrame(fields)
 
-    def __repr__(self) -> str:
-        names = self.names[:SHOWN_PAIRS]
+    def _summary(self) -> Summary:
+        names = self.names[:MOST_TESTS]
         columns: dict[str, Sequence[object]] = {
             "first": [first for first, _ in names],
             "second": [second for _, second in names],
-            "statistic": formatted(self.statistic[:SHOWN_PAIRS], ".4f"),
-            "pvalue": list(map(_pvalue_text, self.log_pvalue[:SHOWN_PAIRS])),
+            "statistic": formatted(self.statistic[:MOST_TESTS], ".4f"),
+            "pvalue": list(map(pvalue_text, self.log_pvalue[:MOST_TESTS])),
         }
         title = (
             f"HSIC interactions ({self.task}): the first {len(names)} of {self.n_tested:,} pairs"
         )
-        return table(title, columns, {"first", "second"})
+        return Summary(title, columns, {"first", "second"})

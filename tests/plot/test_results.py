@@ -6,7 +6,6 @@ import polars
 import pytest
 import scipy.sparse
 from matplotlib import pyplot
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_equal
 
 import fasthsic
@@ -18,15 +17,28 @@ FRAME = pd.DataFrame(X, columns=[rf"_$\bad{k}$" for k in range(40)])
 RESULT = fasthsic.hsic_lasso(FRAME, X[:, :4].sum(axis=1), 12)
 
 
-@pytest.fixture
-def ax():
-    figure = Figure()
-    yield figure.subplots()
-    figure.draw_without_rendering()
-
-
 def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_selection_has_a_bar_for_each_step(ax):
+    result = fasthsic.hsic_select(FRAME, X[:, 0] + 2 * np.sign(X[:, 1] * X[:, 2]), 4)
+    assert plot.selection(result, ax=ax) is ax and result.n_significant == 3
+    widths = [bar.get_width() for bar in ax.patches]
+    assert_allclose(widths, [result.gain[0], result.gain[1:3].sum(), result.gain[3]])
+    assert ax.get_yticklabels()[1].get_text() == " & ".join(FRAME.columns[1:3])
+    assert len({bar.get_facecolor() for bar in ax.patches[:2]}) == 1
+    assert ax.patches[2].get_facecolor() != ax.patches[1].get_facecolor()
+
+
+def test_the_last_bar_of_a_long_selection_holds_the_rest(ax):
+    result = fasthsic.hsic_select(X, X[:, 0] + X[:, 1], 35, interactions=False)
+    widths = [bar.get_width() for bar in plot.selection(result, ax=ax).patches]
+    assert len(widths) == 30 and sum(widths) == pytest.approx(result.gain.sum())
+
+
+def test_nothing_selected(ax):
+    assert not plot.selection(fasthsic.hsic_select(X[:, 1:], X[:, 0]), ax=ax).patches
 
 
 def test_path(ax):
@@ -109,7 +121,7 @@ def test_a_far_value_leaves_the_null_visible(ax):
     x = rng.normal(size=5000)
     result = fasthsic.hsic_test(x, x)
     plot.null_distribution(result, ax=ax)
-    assert ax.get_xlim()[1] < result.statistic / 10 and "p < 1e-" in legend(ax)[1]
+    assert ax.get_xlim()[1] < result.statistic / 10 and "p = 1e-" in legend(ax)[1]
 
 
 def test_a_constant_variable_and_a_new_figure():
@@ -120,7 +132,7 @@ def test_a_constant_variable_and_a_new_figure():
 
 
 def test_wrong_arguments():
-    with pytest.raises(TypeError, match="must come from a test"):
+    with pytest.raises(TypeError, match=r"must come from a test.* drawn by path and relevance"):
         plot.null_distribution(RESULT)
     with pytest.raises(ValueError, match="indices from 0 to 39"):
         plot.redundancy(X, [40])
