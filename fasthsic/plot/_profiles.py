@@ -44,10 +44,16 @@ class Bins(NamedTuple):
             return cls(variable, codes[values], np.arange(len(names)), names, True)
         codes = quantile_bins(values, count)
         parts = np.split(np.sort(values), np.bincount(codes).cumsum()[:-1])
-        ends = [dict.fromkeys(map(_number, part[[0, -1]])) for part in parts]
         places = np.array([part[len(part) // 2] for part in parts])
+        decimals = 1 - int(np.floor(np.log10(np.diff(places).min(initial=1e3))))
+        ends = [dict.fromkeys(_rounded(end, decimals) for end in part[[0, -1]]) for part in parts]
         is_discrete = all(part[0] == part[-1] for part in parts)
         return cls(variable, codes, places, [" to ".join(own) for own in ends], is_discrete)
+
+
+def _rounded(value: float, decimals: int) -> str:
+    """To so many decimals, and at least to a whole number, without trailing zeros."""
+    return f"{round(float(value), max(decimals, 0)) + 0.0:.15g}"
 
 
 def _number(value: float) -> str:
@@ -246,5 +252,6 @@ def survival(
     for k, (when, alive) in enumerate(survival_curves(times, events, codes, covariates)):
         shown = np.linspace(0, len(when) - 1, min(len(when), MOST_STEPS)).round().astype(np.intp)
         lines += ax.step([0, *when[shown]], [1, *alive[shown]], where="post", color=f"C{k}")
+    _zoom(ax.set_xlim, times, np.zeros(1))
     legend(ax, lines, names, "; ".join(short(x.name) for x in xs))
     ax.set(xlabel="time", ylabel=_label("share with no event yet", covariates), ylim=(0, 1.02))

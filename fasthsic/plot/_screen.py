@@ -16,7 +16,7 @@ from fasthsic.plot._canvas import MOST_NAMED, MUTED, axes, check_result, dots, n
 
 HEIGHT = "-log10 p"
 STRIPS = 25  # across a picture; only the highest point of each may be named
-MOST_TICKS = 25
+MOST_LEVEL_LETTERS = 50  # in all the names of chromosomes; more stand upright
 
 
 def _one_target(result: HSICScreenResult, target: Hashable) -> Any:
@@ -71,6 +71,14 @@ def _end_to_end(codes: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.n
     return places + (starts - low)[codes], order, (starts + (high - low) / 2)[order]
 
 
+def _spaced(places: np.ndarray, gap: float) -> list[int]:
+    """The indices of some rising places, from the first on, that lie a gap apart."""
+    kept = [0]
+    while (following := int(places.searchsorted(places[kept[-1]] + gap, "right"))) < len(places):
+        kept.append(following)
+    return kept
+
+
 def manhattan(
     result: HSICScreenResult,
     *,
@@ -121,9 +129,9 @@ def manhattan(
         labels = _for_each_column(chromosome, "chromosome", count, True)
         x, order, middles = _end_to_end(codes := labels.values.astype(np.intp), x)
         is_odd, ax = (np.argsort(order) % 2 == 1)[codes], axes(ax)
-        shown = np.unique((middles * MOST_TICKS // middles[-1].clip(1e-300)), return_index=True)[1]
+        shown = _spaced(middles, np.ptp(x) * 12 / (ax.bbox.width * 72 / ax.figure.dpi))
         names = [short((labels.levels or [])[k]) for k in order[shown]]
-        upright = 90 * (sum(map(len, names)) > 2 * MOST_TICKS)
+        upright = 90 * (sum(map(len, names)) > MOST_LEVEL_LETTERS)
         ax.set_xticks(middles[shown], names, fontsize=8, rotation=upright, parse_math=False)
         ax.set_xlabel("chromosome")
     hits = heights > line

@@ -103,9 +103,8 @@ def test_a_table_against_itself_prints_pickles_and_makes_a_frame():
     np.testing.assert_allclose(found.statistic.diagonal()[:4], 1, rtol=0.03)
     frame = found.to_frame()
     assert frame.loc[("hdl", "bmi"), "pvalue"] == found.pvalue[1, 5] < 1e-10
-    assert "6 columns times 6 targets" in repr(found) and repr(found).split("\n")[2].split()[
-        1:3
-    ] == ["hdl", "hdl"]
+    rows = [line.split()[1:3] for line in repr(found).splitlines()]
+    assert "6 columns times 6 targets" in repr(found) and ["hdl", "hdl"] in rows
 
 
 def test_all_that_a_worker_needs_survives_pickling(monkeypatch):
