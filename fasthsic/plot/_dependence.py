@@ -158,5 +158,5 @@ def dependence(
     else:
         _profiles.quantity(ax, xs[0], ys[0], given)
     if left_out := source.shape[0] - len(rows):
-        ax.set_title(f"without {left_out:,} missing or wild rows", fontsize="small", loc="right")
+        ax.set_title(f"without {left_out:,} missing or far-out rows", fontsize="small", loc="right")
     return ax

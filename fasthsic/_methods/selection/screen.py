@@ -139,7 +139,7 @@ class HSICScreenResult(Printed):
             what += f" times {len(self.targets):,} targets"
         shown["statistic"] = formatted(self.statistic.flat[first], ".3f")
         if self.correlation is not None and self.correlation.any():
-            shown["correlation"] = formatted(self.correlation.flat[first], ".2f")
+            shown["correlation"] = [f"{r:z.2f}" if r else "" for r in self.correlation.flat[first]]
         shown["pvalue"] = list(map(pvalue_text, self.log_pvalue.flat[first]))
         shown["qvalue"] = formatted(qvalue.flat[first], ".2g")
         title = f"HSIC screen ({self.task}) of {what}: {np.sum(qvalue < 0.05):,} with q < 0.05"
