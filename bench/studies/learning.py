@@ -1,4 +1,4 @@
-"""The accuracy of HSICRegressor and causal_direction, as the tables of docs/learning.md."""
+"""The accuracy of HSICRegressor and causal_direction, as the tables of docs/methods/learning.md."""
 
 import argparse
 import itertools
@@ -67,10 +67,11 @@ def shift():
     print_table(["noise", *(f"n = {n:,}" for n in sizes)], rows)
 
 
-def is_right(cause, effect, rng):
+def verdict(cause, effect, rng):
+    """Whether the answer is right, with the arguments in random order, and whether conclusive."""
     if rng.random() < 0.5:
-        return causal_direction(cause, effect).cause == "x"
-    return causal_direction(effect, cause).cause == "y"
+        return (result := causal_direction(cause, effect)).cause == "x", result.conclusive
+    return (result := causal_direction(effect, cause)).cause == "y", result.conclusive
 
 
 def _spread(rng, x):
@@ -97,7 +98,7 @@ def simulated():
         for cause, noise, _ in itertools.product(causes, noises, range(2)):
             signal = function(x := NOISES[cause](rng, 500))
             noise = rng.uniform(0.2, 0.6) * NOISES[noise](rng, 500)
-            right.append(is_right(x, model(rng, x, signal / signal.std(), noise), rng))
+            right.append(verdict(x, model(rng, x, signal / signal.std(), noise), rng)[0])
         return np.mean(right)
 
     def row(name):
@@ -110,16 +111,18 @@ def simulated():
 
 def tuebingen(folder):
     """Weighted accuracy on the pairs in the folder that have one column on each side."""
-    rng, right, weights = np.random.default_rng(0), [], []
+    rng, verdicts, weights = np.random.default_rng(0), [], []
     for number, *ends, weight in np.loadtxt(folder / "pairmeta.txt"):
         path = folder / f"pair{number:04.0f}.txt"
         if path.exists() and ends[0] == ends[1] and ends[2] == ends[3]:
             columns = np.loadtxt(path, usecols=(int(ends[0]) - 1, int(ends[2]) - 1))
-            right.append(is_right(*columns.T, rng))
+            verdicts.append(verdict(*columns.T, rng))
             weights.append(weight)
+    right, conclusive = np.transpose(verdicts)
     accuracy, shares = np.average(right, weights=weights), np.divide(weights, sum(weights))
     error = np.sqrt(accuracy * (1 - accuracy) * (shares @ shares))
     print(f"Right on {sum(right)} of {len(right)}; weighted {accuracy:.1%} +- {error:.1%}.")
+    print(f"Right on {right[conclusive].sum()} of the {conclusive.sum()} conclusive ones.")
 
 
 if __name__ == "__main__":

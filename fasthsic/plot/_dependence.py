@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fasthsic._input.opening import Categorical, unchecked_source
+from fasthsic._input.options import check_choice
 from fasthsic._input.paired import take_rows
 from fasthsic._input.sources import Source
 from fasthsic._input.variables import Variable, read_variable
@@ -70,6 +71,7 @@ def dependence(
     task: str = "auto",
     categorical: Categorical = None,
     covariates: ArrayLike | None = None,
+    nan_policy: str = "omit",
     missing_value: float | None = None,
     ax: Any = None,
 ) -> Any:
@@ -104,6 +106,8 @@ def dependence(
         As for `hsic_screen`.
     covariates : array_like of shape (n,) or (n, c), optional
         Confounders, whose effect is taken out of what is drawn.
+    nan_policy : {"omit", "keep"}
+        With "keep", the rows in which a column is missing are a bin of their own.
     missing_value : number, optional
         A code, such as -127, that counts as NaN in X.
     ax : matplotlib.axes.Axes, optional
@@ -123,6 +127,7 @@ def dependence(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('x7', 'y, adjusted')
     """
+    check_choice(nan_policy, "nan_policy", ("omit", "keep"))
     options = Options(task, categorical, "omit", missing_value)
     problem = read_problem(X, y, covariates, None, LEAST_ROWS, options)
     source, ys, xs = problem.source, _read_y(y, problem), []
@@ -130,6 +135,7 @@ def dependence(
         x = read_variable(source, k)
         if np.isinf(x.values).any():
             source.refuse(k)
+        x = _profiles.with_gaps_as_level(x) if nan_policy == "keep" else x
         xs.append(_named(x, "x" if source.d == 1 else column_name(None, k)))
     is_survival = problem.task == "survival"
     if len(xs) == len(ys) == 2 and not is_survival:

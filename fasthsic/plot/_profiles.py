@@ -1,4 +1,4 @@
-"""The pictures that `dependence` chooses among. Their variables have no missing rows."""
+"""The pictures that `dependence` chooses among."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from fasthsic._input.tables import Table
 from fasthsic._input.variables import Variable
 from fasthsic._methods.measures.profiles import (
     even_sample,
+    is_usable,
     partial_residuals,
     quantile_bins,
     survival_curves,
@@ -49,6 +50,19 @@ class Bins(NamedTuple):
         ends = [dict.fromkeys(_rounded(end, decimals) for end in part[[0, -1]]) for part in parts]
         is_discrete = all(part[0] == part[-1] for part in parts)
         return cls(variable, codes, places, [" to ".join(own) for own in ends], is_discrete)
+
+
+def with_gaps_as_level(variable: Variable) -> Variable:
+    """As labels: its bins, and then "missing". A wild value is neither."""
+    if not (gaps := np.isnan(variable.values)).any():
+        return variable
+    rows = np.flatnonzero(~gaps if variable.levels else is_usable(variable.values))
+    codes, names = np.full(len(gaps), np.nan), []
+    if len(rows):
+        bins = Bins.of(variable.take(rows), 4, MOST_NAMED - 1)
+        codes[rows], names = bins.codes, bins.names
+    codes[gaps] = len(names)
+    return Variable(variable.name, codes, [*names, "missing"])
 
 
 def _rounded(value: float, decimals: int) -> str:

@@ -164,8 +164,9 @@ def qq(result: HSICScreenResult, *, target: Hashable = None, ax: Any = None) -> 
     Notes
     -----
     The inflation factor is the genomic-control lambda (Devlin and Roeder 1999): the chi-square of
-    one degree of freedom that has the median p-value, over the one that has p = 0.5. By chance
-    it is from about 0.9 to 1.1, and further from 1 where columns are few or correlated.
+    one degree of freedom that has the median p-value, over the one that has p = 0.5. The same
+    at the first tenth of the p-values follows in brackets. That one is the surer guide, since a
+    p-value that joins several bandwidths is only roughly uniform near 0.5.
 
     Examples
     --------
@@ -188,9 +189,10 @@ def qq(result: HSICScreenResult, *, target: Hashable = None, ax: Any = None) -> 
     ax.fill_between(expected[ranks - 1], *band, color="0.88", linewidth=0)
     ax.plot(expected[[0, -1]], expected[[0, -1]], color="0.4", linewidth=0.8)
     dots(ax, expected, observed, "C0")
-    log_pvalues = np.array([-np.median(observed) * math.log(10), math.log(0.5)])
+    log_pvalues = np.array([-np.quantile(observed, [0.5, 0.9]) * math.log(10), np.log([0.5, 0.1])])
     found, by_chance = ndtri_exp(log_pvalues - math.log(2)) ** 2
-    ax.set_title(f"inflation factor {found / by_chance:.2f}", fontsize="medium")
+    median, tenth = found / by_chance
+    ax.set_title(f"inflation {median:.2f} ({tenth:.2f} at p = 0.1)", fontsize="medium")
     ax.set(xlabel=f"expected {HEIGHT}", ylabel=f"observed {HEIGHT}")
     return ax
 

@@ -55,8 +55,8 @@ def selection(result: HSICSelectResult, *, ax: Any = None) -> Any:
     size = min(9, 220 / max(len(names), 1))
     ax.bar_label(bars, [f"{gain:.1%}" for gain in gains], padding=2, fontsize=size)
     ax.set_yticks(range(len(names)), names, fontsize=size, parse_math=False)
-    ax.yaxis.set_inverted(True)
-    ax.margins(x=0.12, y=0.02)
+    ax.set_ylim(max(len(names), 3) - 0.4, -0.6)
+    ax.margins(x=0.16)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     title = f"{len(ranks):,} of {result.n_columns:,} columns explain {sum(gains):.0%}"
     if result.n_significant < len(ranks):

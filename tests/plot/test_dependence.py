@@ -42,6 +42,12 @@ def test_means_and_intervals_by_label_without_the_missing_rows(container, ax):
     assert f"without {N - by_site.count().sum()} " in ax.get_title("right")
 
 
+@pytest.mark.parametrize("column", FRAME.columns)
+def test_kept_gaps_are_a_bin(column, ax):
+    plot.dependence(FRAME[column].where(noise < 1), noise, nan_policy="keep", ax=ax)
+    assert ticks(ax)[-1] == "missing" and means(ax)[-1] == pytest.approx(noise[noise >= 1].mean())
+
+
 def test_a_curve_without_its_wild_and_coded_rows(ax):
     x = np.concatenate([[-9999] * 30, [7] * 20, z[50:]])
     plot.dependence(x, z**2, missing_value=7, ax=ax)

@@ -54,9 +54,9 @@ def test_qq_leaves_out_constant_columns(ax):
 
 @pytest.mark.parametrize("factor", [1, 1.5])
 def test_the_inflation_factor(factor, ax):
-    statistics = factor * chi2.ppf((np.arange(1001) + 0.5) / 1001, 1)
+    statistics = factor * chi2.ppf((np.arange(10_001) + 0.5) / 10_001, 1)
     title = plot.qq(with_pvalues(chi2.sf(statistics, 1)), ax=ax).get_title()
-    assert title == f"inflation factor {factor:.2f}"
+    assert title == f"inflation {factor:.2f} ({factor:.2f} at p = 0.1)"
 
 
 def test_volcano_colours_by_the_trend(ax):
