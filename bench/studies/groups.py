@@ -225,5 +225,5 @@ def time():
 
 
 if __name__ == "__main__":
-    for study in sys.argv[1:] or ["level", "power", "two_samples", "time"]:
+    for study in sys.argv[1:] or ["level", "power", "selection", "two_samples", "time"]:
         globals()[study]()

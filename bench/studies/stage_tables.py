@@ -38,7 +38,6 @@ SECOND = {
     "cells": ("modeldata", "class", ["case"]),
     "hpc_data": ("modeldata", "class", []),
     "attrition": ("modeldata", "Attrition", []),
-    "Bikeshare": ("ISLR2", "bikers", ["casual", "registered"]),
     "CPS1988": ("AER", "wage", []),
     "spam7": ("DAAG", "yesno", []),
     "Computers": ("Ecdat", "price", []),
