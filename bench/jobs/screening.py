@@ -76,12 +76,13 @@ def with_plink_files():
     """`traits_with_covariates`, and a folder that holds the same for PLINK."""
     calls, traits, covariates = traits_with_covariates()
     folder, (n, d) = tempfile.TemporaryDirectory(), calls.shape
+    ids = range(1, n + 1)
     pairs = np.array([3, 2, 0], np.uint8)[calls.T].reshape(d, -1, 4) << np.uint8([0, 2, 4, 6])
     Path(folder.name, "x.bed").write_bytes(b"l\x1b\x01" + pairs.sum(2, np.uint8).tobytes())
     Path(folder.name, "x.bim").write_text("".join(f"1 v{k} 0 {k + 1} A C\n" for k in range(d)))
-    Path(folder.name, "x.fam").write_text("".join(f"{k} {k} 0 0 0 -9\n" for k in range(n)))
+    Path(folder.name, "x.fam").write_text("".join(f"{k} {k} 0 0 0 -9\n" for k in ids))
     for name, table in ("traits", traits), ("covariates", covariates):
-        np.savetxt(Path(folder.name, name), np.c_[range(n), range(n), table], "%g")
+        np.savetxt(Path(folder.name, name), np.c_[ids, ids, table], "%g")
     return calls, traits, covariates, folder
 
 
