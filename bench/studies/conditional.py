@@ -1,4 +1,4 @@
-"""The level and power of conditional tests, as the tables of docs/causal-discovery.md.
+"""The level and power of conditional tests, as the tables of docs/methods/conditional.md.
 
     python bench/studies/conditional.py level N DRAWS TEST [FAMILY ...]
     python bench/studies/conditional.py noiseless N DRAWS TEST [FAMILY ...]
