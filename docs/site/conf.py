@@ -4,13 +4,13 @@ import fasthsic
 
 project = "fasthsic"
 release = fasthsic.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
 myst_heading_anchors = 3
 default_role = "py:obj"
+smartquotes = False
 
-templates_path = ["templates"]
-exclude_patterns = ["docs/site/templates"]
-autosummary_ignore_module_all = False
+autodoc_default_options = {"members": True, "exclude-members": "set_fit_request, set_score_request"}
+toc_object_entries_show_parents = "hide"
 autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False

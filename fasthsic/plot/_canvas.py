@@ -64,17 +64,17 @@ def dots(ax: Any, x: np.ndarray, y: np.ndarray, colour: str, **style: Any) -> An
 
 
 def name_points(ax: Any, x: np.ndarray, y: np.ndarray, names: Iterable[object]) -> None:
-    """Name each in turn, towards the middle, unless its name would cover an earlier one."""
+    """Name each in turn, to its right or else its left, where that covers no earlier name."""
     ax.autoscale_view()
-    across, up = ax.transLimits.transform(np.column_stack([x, y])).T
-    width, height = ax.bbox.size * 72 / ax.figure.dpi  # in points, as is the type
-    boxes: list[tuple[float, float, float]] = []
-    for k, name in enumerate(names):
-        text, side = short(name), 1 if across[k] < 0.7 else -1
-        left, right = sorted(across[k] * width + side * np.array([-4, 8 + 6 * len(text)]))
-        level = up[k] * height
-        if all(right < a or b < left or abs(level - other) > 11 for a, b, other in boxes):
-            boxes.append((left, right, level))
-            place = {"ha": "left" if side > 0 else "right", "va": "center"}
-            offset = {"xytext": (4 * side, 0), "textcoords": "offset points"}
-            ax.annotate(text, (x[k], y[k]), fontsize=8, parse_math=False, **offset, **place)
+    size = ax.bbox.size * 72 / ax.figure.dpi  # in points, as is the type
+    places = ax.transLimits.transform(np.column_stack([x, y])) * size
+    taken: list[tuple[float, float, float]] = []
+    for k, (text, (across, up)) in enumerate(zip(map(short, names), places, strict=True)):
+        for side, align in (1, "left"), (-1, "right"):
+            left, right = sorted(across + side * np.array([0, 6 + 5 * len(text)]))
+            is_free = all(right < a or b < left or abs(up - level) > 10 for a, b, level in taken)
+            if is_free and left > 0 and right < size[0]:
+                taken.append((left, right, up))
+                style = {"ha": align, "va": "center", "fontsize": 8, "parse_math": False}
+                ax.annotate(text, (x[k], y[k]), (4 * side, 0), textcoords="offset points", **style)
+                break

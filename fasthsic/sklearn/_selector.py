@@ -109,7 +109,7 @@ class HSICLassoSelector(ColumnSelector):
     ----------
     selected_ : ndarray of shape (m,)
         Column indices, largest weight first.
-    coef_, relevance_ : ndarray of shape (n_features_in_,)
+    coef_, relevance_ : ndarray of shape (d,)
         Each column's weight, which is 0 unless it is selected, and its NHSIC with the target.
     penalty_ : float
         Where the path stopped.
