@@ -1,6 +1,7 @@
 """Screens with groups=: their level, their power beside pseudobulk, and their time.
 
-Run `python bench/studies/groups.py [level] [power] [selection] [two_samples] [time]`; by default all.
+Run `python bench/studies/groups.py [level] [power] [selection] [two_samples] [time]`; by
+default all.
 """
 
 import sys

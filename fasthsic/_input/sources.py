@@ -250,6 +250,7 @@ class FrameSource(Source):
     def __init__(self, frame: Frame, name: str) -> None:
         super().__init__(frame.data, name)
         self.frame, self.labels, self.index = frame, frame.labels, frame.index
+        self._codes: dict[int, np.ndarray] = {}  # of labels, which are slow to read on every pass
 
     def find_categories(self, declared: np.ndarray) -> None:
         self.categorical |= declared
@@ -271,6 +272,14 @@ class FrameSource(Source):
         is_label = bool(self.categorical[position])
         return read_recoded(cells, self.name, label, is_label, self.options.missing_value)
 
+    def _values(self, position: int) -> np.ndarray:
+        if position in self._codes:
+            return self._codes[position]
+        column = self._column(position)
+        if column.is_classes and len(self._codes) * self.column_bytes < CHUNK_BYTES:
+            self._codes[position] = column.values
+        return column.values
+
     def _chunk(self, columns: slice | np.ndarray) -> Chunk:
         plain, categorical = self.frame.plain[columns], self.categorical[columns]
         positions = np.arange(self.d)[columns]
@@ -285,7 +294,7 @@ class FrameSource(Source):
         if plain.all() and singly.any():
             numbers = numbers.astype(np.float64)
         for k in np.flatnonzero(singly):
-            numbers[:, k] = self._column(int(positions[k])).values
+            numbers[:, k] = self._values(int(positions[k]))
         numbers = numbers if self.options.rows is None else numbers[self.options.rows]
         return self.options.chunk(native_dtype(numbers), categorical)
 

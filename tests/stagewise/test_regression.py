@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from threadpoolctl import threadpool_limits
 
+from fasthsic._columns.targets import Target
 from fasthsic._methods.stagewise.bases import LINE, MOST_BINS, Basis, Block, Products
 from fasthsic._methods.stagewise.elimination import Regressand, wald_tests
-from fasthsic._methods.stagewise.gains import LEAST_FLAW, ChiSquare, better_size
-from fasthsic._methods.stagewise.gains import Noise
+from fasthsic._methods.stagewise.gains import LEAST_FLAW, ChiSquare, Noise, better_size
+from fasthsic._methods.stagewise.model import Model
+from fasthsic._methods.stagewise.response import Response
 from fasthsic._methods.stagewise.span import Span
 from fasthsic._native.terms.design import Design
 from fasthsic._smoothing.groups import Groups
@@ -124,3 +126,17 @@ def test_a_block_is_cut_with_its_unbinned_rows():
     block = Block(np.zeros(3, np.uint16), np.array([[1.0], [0], [2]]), {1: np.arange(3.0)})
     assert_equal(block[1:].on_rows(), [[0, 1, 2], [2, 2, 2]])
     assert not block[:1].unbinned
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_copy_gets_no_credit_for_a_flaw_that_another_column_follows(seed):
+    rng, n = np.random.default_rng(seed), 20_000
+    hour = rng.integers(24, size=n).astype(float)
+    other = (hour % 12 > 5) + hour / 6 + rng.normal(size=n) / 2
+    y = np.sin(hour) + np.sin(hour / 2) + (hour - 12) ** 2 / 50 + other + rng.normal(size=n) / 3
+    response = Response(Target("gaussian", y[:, None]), own_scale=True)
+    model = Model(response, Projection.of_groups(Groups.single(n)), None, link=False)
+    model.add({0: Basis(other, False)}, 8)
+    model.add({1: Basis(hour, False)}, 0)  # too few functions for its waves
+    copy = Basis(hour + 2 * rng.normal(size=n), False)
+    assert model.try_term({2: copy}, model.residual, -1).log_pvalue > -5

@@ -2,7 +2,9 @@
 
 A screen's evidence may be for a flaw of the model, which any column that follows a selected one can
 help to mend. So a new column counts only by its innovation: what the selected columns cannot
-predict of its functions. That of a noisy copy is the noise alone, whatever the model's flaws.
+predict of its functions. That of a noisy copy is the noise alone, whatever the model's flaws, if
+it loses its original's means first. What the model then takes from it is orthogonal to the
+residual.
 """
 
 from collections.abc import Mapping
@@ -69,10 +71,9 @@ class Trials(NamedTuple):
         outside, weights, test = self._fit(basis.functions[:most], self.span)
         size, log_pvalue = weights.shape[1], test.log_pvalue
         if log_pvalue < self.log_level:
-            own = self.span.base.residuals(basis.functions[:size].design.combine(weights))
-            fit = own - self.span.at(weights @ outside.coordinates[:size])
+            own = basis.functions[:size].design.combine(weights)
             original = nearest(outside.coordinates[0], self.span, self.selected)
-            log_pvalue = self._along(test, less_means(fit, original))
+            log_pvalue = self._along(test, self.span.residuals(less_means(own, original)))
         return Trial(log_pvalue, size, outside.novelty)
 
     def of_products(self, members: Mapping[int, Basis], most: int) -> Trial:
@@ -90,7 +91,7 @@ class Trials(NamedTuple):
         for (column, basis), own in zip(members.items(), products.needs(size), strict=True):
             if column in new:
                 original = nearest(wider.first_of((column,)), span, self.selected)
-                rows = less_means(span.residuals(own.on_rows()), original)
+                rows = span.residuals(less_means(own.on_rows(), original))
             else:
                 rows = span.base.residuals(own.on_rows())
             factors.append(rows if basis.omitted is None else rows * ~basis.omitted)
