@@ -1,12 +1,13 @@
 """The level of hsic_screen, with and without covariates, and what n_features="auto" selects.
 
-Run `python bench/studies/screening.py [exact] [levels] [covariates] [cost] [auto]`; by default all.
-Rates are divided by the level, so 1 is exact and less is conservative.
+Run `python bench/studies/screening.py [exact] [levels] [covariates] [joint] [cost] [auto]`; by
+default all. Rates are divided by the level, so 1 is exact and less is conservative.
 """
 
 import itertools
 import sys
 
+import conditional_families
 import numpy as np
 import pandas as pd
 from scipy import sparse, special, stats
@@ -140,6 +141,20 @@ def covariates(runs=120, selections=40):
         row(name, *np.mean(firsts, axis=0), *np.mean(rates, axis=0))
 
 
+def joint(runs=20, d=30):
+    """Rates at 0.05, where one hard function of the covariates is two thirds of y and of X."""
+    families = [getattr(conditional_families, k) for k in ("waves", "nets", "quadrics", "trees")]
+    print("| rows x covariates |", *(f"{family.__name__} |" for family in families))
+    for n, count in (500, 2), (500, 4), (3000, 4):
+        rng, rates = np.random.default_rng([n, count]), np.zeros(len(families))
+        for _, k in np.ndindex(runs, len(families)):
+            Z, effect = families[k](rng, n, count)
+            y, *X = effect / (effect.std() or 1) + 0.7 * rng.normal(size=(1 + d, n))
+            pvalues = fasthsic.hsic_screen(np.transpose(X), y, covariates=Z).pvalue
+            rates[k] += np.mean(pvalues < 0.05) / runs
+        row(f"{n:,} x {count}", *rates)
+
+
 def cost(runs=30):
     print("| idle covariates: share of a true column's log p that is kept | one | ten |")
     for n in (500, 2000):
@@ -175,6 +190,6 @@ def auto(runs=50, n=500, d=5000):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (exact, levels, covariates, cost, auto)}
+    studies = {study.__name__: study for study in (exact, levels, covariates, joint, cost, auto)}
     for name in sys.argv[1:] or studies:
         studies[name]()

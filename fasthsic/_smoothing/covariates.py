@@ -51,8 +51,8 @@ class _Term(NamedTuple):
     right: np.ndarray
 
 
-def predicted(model: Projection, values: np.ndarray, doubt: float = math.inf) -> np.ndarray:
-    """The fits of some centred rows, along the directions in which they predict, strongest first.
+def _predictable(model: Projection, values: np.ndarray, doubt: float) -> np.ndarray:
+    """The mixtures of some centred rows that a model predicts, strongest first.
 
     A fit that did not see its own row shares only the signal with the values. Where the rows are
     too few to rule out that it explains the share `doubt`, it counts as predicting.
@@ -61,12 +61,17 @@ def predicted(model: Projection, values: np.ndarray, doubt: float = math.inf) ->
     fit -= fit.mean(axis=1, keepdims=True)
     cross = fit @ values.T
     explained, directions = eigenpairs((cross + cross.T) / 2)
-    squares = np.diag(directions @ covariance @ directions.T).clip(0)
+    squares = np.diag(directions @ covariance @ directions.T).clip(1e-100)
     noise = np.sqrt(np.square(directions @ fit).mean(axis=1) * squares)
     # The best of k directions has a score of about 2 sqrt(k) by chance, as in a Wigner matrix.
     count = np.trace(covariance) ** 2 / (np.vdot(covariance, covariance) or 1)
     least = np.minimum((1 + 2 * count**0.5) * noise, doubt * squares - 2 * noise)
-    kept = directions[(explained > least) & (squares > 1e-12 * squares.max())] @ values
+    return directions[(explained > least) & (squares > 1e-12 * squares.max())] @ values
+
+
+def predicted(model: Projection, values: np.ndarray, doubt: float = math.inf) -> np.ndarray:
+    """The fits of those mixtures."""
+    kept = _predictable(model, values, doubt)
     return kept - model.residuals(kept)
 
 
@@ -201,6 +206,19 @@ class Covariates:
                 curves.append(polynomials(_stretched(midranks(fit, 1e-9)), degree))
         return model.including(np.concatenate(curves)) if curves else model
 
+    def _with_regression(self, model: Projection, values: np.ndarray, doubt: float) -> Projection:
+        """With the adaptive regression's own fit, where several covariates predict the values.
+
+        A series follows few of the ways in which covariates act together, and what it leaves of
+        such an effect has no shape that could be learnt. Without this, sums of plane waves in four
+        covariates give 70% of rejections at 5%, and with it 9%.
+        """
+        if not self.conditions.numeric or self.conditions.numeric + len(self._labels) < 2:
+            return model
+        if not len(rows := _predictable(model, values, doubt)[:MOST_CURVES]):
+            return model
+        return model.including(rows - predictive(self.conditions, rows).left)
+
     def extended(
         self, model: Projection, values: np.ndarray, target: np.ndarray | None = None
     ) -> Projection:
@@ -209,7 +227,7 @@ class Covariates:
         If those stand for a `target`, it gets its curve unless that is surely needless.
         """
         along, doubt = (values, math.inf) if target is None else (target, HARMFUL_SHARE)
-        model = self._along_fit(model, along, doubt)
+        model = self._along_fit(self._with_regression(model, values, doubt), along, doubt)
         for _ in range(MOST_ROUNDS):
             left = model.residuals(values)
             if not self._misses_something(principal_components(left, MOST_SCANNED)):

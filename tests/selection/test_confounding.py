@@ -124,6 +124,18 @@ def test_selection_and_pairs_take_the_same_model():
     assert hsic_interactions(X, y, **options).pvalue.min() > 0.01 / 66
 
 
+@pytest.mark.parametrize("as_classes", [False, True])
+def test_plane_waves_in_four_covariates(as_classes):
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(20):
+        Z, axes = rng.normal(size=(500, 4)), np.linalg.qr(rng.normal(size=(4, 2)))[0]
+        effect = np.sin(1.5 * Z @ axes + rng.uniform(0, 7, 2)).sum(axis=1)
+        y, *X = effect + 0.7 * rng.normal(size=(31, 500))
+        screen = hsic_screen(np.transpose(X), y > 0 if as_classes else y, covariates=Z)
+        rates.append(np.mean(screen.pvalue < 0.05))
+    assert np.mean(rates) < 0.15
+
+
 def test_a_slice_of_the_crossed_study(monkeypatch):
     """Its rates have errors of about 0.004 and 0.0005, so that three times the level fails."""
     monkeypatch.syspath_prepend(CHECKOUT / "bench" / "studies")
