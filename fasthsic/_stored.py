@@ -2,10 +2,10 @@
 
 Public classes and functions are pickled under their public module, and the private classes inside
 them under this one. Such a class keeps its name and reads its old fields for good: tests/stored
-holds pickles of each release.
+holds pickles of each release. It is known here once its module is imported, which `fasthsic` or the
+public class that holds it has seen to.
 """
 
-import importlib
 import sys
 from types import ModuleType
 from typing import TypeVar
@@ -27,6 +27,7 @@ MODULES_OF_0_1_0 = (
     "_methods.measures",
     "_methods.selection.published",
 )
+_public: dict[str, object] = {}
 
 
 def stored(definition: Definition) -> Definition:
@@ -39,15 +40,14 @@ def stored(definition: Definition) -> Definition:
 def publish(module: str) -> None:
     """Have the names in a public module's `__all__` pickled under that module."""
     for name in sys.modules[module].__all__:
-        getattr(sys.modules[module], name).__module__ = module
+        _public[name] = getattr(sys.modules[module], name)
+        _public[name].__module__ = module
 
 
 def __getattr__(name: str) -> object:
-    if not name.startswith("__"):
-        importlib.import_module("fasthsic.compat")  # the one home that is not imported at the start
-        for names in (globals(), vars(sys.modules["fasthsic"])):
-            if callable(names.get(name)):
-                return names[name]
+    found = globals().get(name) or _public.get(name)
+    if callable(found) and not name.startswith("__"):
+        return found
     raise AttributeError(f"fasthsic stores nothing named {name!r}")
 
 

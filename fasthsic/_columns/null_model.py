@@ -6,16 +6,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from fasthsic._gram.sampling import by_size, row_keys
 from fasthsic._native.bins import counting
 from fasthsic._native.bins.core_model import CoreModel
-from fasthsic._native.bins.kernels import side_of_classes as side_of_classes
+from fasthsic._native.bins.kernels import summary_of_classes as summary_of_classes
 from fasthsic._native.bins.screen import screen_columns
-from fasthsic._native.nulls.tails import LEADING
+from fasthsic._native.nulls.summary import LEADING, ZERO_MATRIX, KernelSummary
 from fasthsic._native.reading.chunks import Chunk
 
 if TYPE_CHECKING:
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 LEAST_SQUARES = 1e-9  # where one row lies far from all others, |B|^2 is lost in rounding below this
 SAMPLE_ROWS = 128  # whose pairs give a kernel's cubes and fourths
 SHIFT_SHARE = 8  # one in this many shifts of an order is used, so that draws are nearly independent
-POWERS = {"squares": 2, "cubes": 3, "fourths": 4, "triangles": 3}  # of B, in each of its sums
-
-Side = dict[str, Any]  # the fields of that struct in `_native/nulls/shapes.pxd`
 
 
 class Partition(Protocol):
@@ -40,13 +37,13 @@ class ClassKernel(NamedTuple):
     """YMY', for the indicators Y of some classes."""
 
     between: "csr_array"  # M
-    side: Side  # up to a factor
+    summary: KernelSummary  # up to a factor
 
 
 class TargetKernel(NamedTuple):
     rank: int
     trace: float
-    side: Side
+    summary: KernelSummary
     weights: np.ndarray
     weight_alone: float
     diagonal_excess: np.ndarray | None = None
@@ -76,14 +73,16 @@ def u_squares(diagonal: np.ndarray, freedom: float) -> float:
     return squares if squares > LEAST_SQUARES else 0.0
 
 
-def side_of_features(features: np.ndarray, diagonal: np.ndarray, values: int, freedom: int) -> Side:
+def summary_of_features(
+    features: np.ndarray, diagonal: np.ndarray, values: int, freedom: int
+) -> KernelSummary:
     """For residual features R whose kernel has a norm of 1, of a variable with so many values.
 
     The U-centred kernel is B = RR' - u1' - 1u' - D = FJF' - D, for F = [R, u, 1] and a diagonal D.
     """
     n, rank = len(diagonal), len(features)
     if not (squares := u_squares(diagonal, n - 1)):
-        return {"sums": dict.fromkeys(POWERS, 0.0), "leading": [0.0] * LEADING, "values": values}
+        return ZERO_MATRIX._replace(values=values)
     offsets = (diagonal.mean() - diagonal) / (n - 2) - diagonal.mean() / (2 * (n - 1))
     own, factor = diagonal - 2 * offsets, np.concatenate([features, [offsets, np.ones(n)]])
     signed = np.concatenate([features, -factor[: rank - 1 : -1]])  # JF'
@@ -102,17 +101,9 @@ def side_of_features(features: np.ndarray, diagonal: np.ndarray, values: int, fr
     entries = factor[:, rows].T @ signed[:, rows]
     terms = entries * entries * (np.outer(weights, weights) - np.diag(weights))
     terms *= squares / (terms.sum() or 1)
-    sums = squares, np.vdot(terms, entries), np.vdot(terms, entries * entries), triangles
-    side = {"sums": dict(zip(POWERS, sums, strict=True)), "leading": leading, "values": values}
-    return with_squares(side, u_squares(diagonal, freedom))
-
-
-def with_squares(side: Side, squares: float) -> Side:
-    """The side of the same matrix, times the number that gives it this |B|^2."""
-    sums = side["sums"]
-    scale = (squares / sums["squares"]) ** 0.5 if sums["squares"] > 0 else 0.0
-    sums = {name: sums[name] * scale**power for name, power in POWERS.items()}
-    return side | {"sums": sums, "leading": [value * scale for value in side["leading"]]}
+    cubes, fourths = np.vdot(terms, entries), np.vdot(terms, entries * entries)
+    summary = KernelSummary(squares, cubes, fourths, triangles, tuple(leading), values)
+    return summary.with_squares(u_squares(diagonal, freedom))
 
 
 @dataclass(frozen=True, eq=False)

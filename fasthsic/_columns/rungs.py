@@ -9,20 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.null_model import POWERS, ClassKernel
+from fasthsic._columns.null_model import ClassKernel
 from fasthsic._columns.prepared import principal
 from fasthsic._gram.bandwidths import ALL_RUNGS, RUNGS
 from fasthsic._gram.centred_ladder import FACTORED_RUNGS, useful_rungs
 from fasthsic._gram.kernel import distance_kernel
 from fasthsic._gram.nystrom import factorize
-from fasthsic._gram.pooling import pool_rows
 from fasthsic._gram.routes import LEAVES, TARGET_RANK
 from fasthsic._gram.sampling import evenly, row_keys
 from fasthsic._gram.terms import NOISE
-from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.reading.inspection import distinct_rows
-from fasthsic._native.tiles import small_batches
-from fasthsic._native.tiles.pooling import pool_column
+from fasthsic._native.tiles.binning import bin_column, bin_rows
+from fasthsic._native.tiles.small_batches import Uncentred, u_centred_matrices
 
 TARGET_RUNGS = np.array(RUNGS[:4])  # the next would have twice the features of these together
 LEAF_RUNGS = ALL_RUNGS[FACTORED_RUNGS:6]  # on a plane, the last is a leaf's own width
@@ -52,7 +50,7 @@ def _useful(squares: np.ndarray, counts: np.ndarray, n: int) -> tuple[list[int],
 def _of_one_column(
     column: np.ndarray, wanted: Collection[int], most: int
 ) -> Iterator[tuple[int, np.ndarray]]:
-    points, counts, values, _ = pool_column(column, np.sort(column), 1.0, POINTS)
+    points, counts, values, _ = bin_column(column, np.sort(column), 1.0, POINTS)
     places, kernels = _useful(np.square(values[:, None] - values), counts, len(column))
     places = [place for place in places if place in wanted]
     roots, centring = np.sqrt(counts), np.eye(len(counts)) - counts / len(column)
@@ -111,17 +109,15 @@ def leaf_kernels(values: np.ndarray, n_basis: int = 0) -> OnLeaves | None:
     from scipy.sparse import csr_array
     from scipy.spatial.distance import cdist
 
-    leaves, counts, centres = pool_rows(rows, n_basis or LEAVES)
+    leaves, counts, centres, _ = bin_rows(rows, n_basis or LEAVES)
     grams = [distance_kernel("gaussian", centres, width).gram for width in LEAF_RUNGS]
-    matrices, powers, means = small_batches.u_centred_matrices(grams, NOISE, [counts] * len(grams))
+    centred = u_centred_matrices([Uncentred(gram, len(counts), counts) for gram in grams], NOISE)
+    means = [each.mean for each in centred]
     places = useful_rungs([1.0] * FACTORED_RUNGS + means, len(rows), is_sampled=False)
     kept = [place - FACTORED_RUNGS for place in places if place >= FACTORED_RUNGS]
-    spectra = small_batches.leading_eigenvalues([matrices[k] for k in kept], LEADING)
     squares, kernels = cdist(centres, centres, "sqeuclidean"), {}
-    for k, leading in zip(kept, spectra, strict=True):
+    for k in kept:
         near = np.nonzero(squares <= (REACH * LEAF_RUNGS[k]) ** 2)
         between = csr_array((np.exp(squares[near] / (-2 * LEAF_RUNGS[k] ** 2)), near))
-        sums = dict(zip(POWERS, powers[k].tolist(), strict=True))
-        side = {"sums": sums, "leading": leading.tolist(), "values": len(counts)}
-        kernels[FACTORED_RUNGS + k] = ClassKernel(between, side)
+        kernels[FACTORED_RUNGS + k] = ClassKernel(between, centred[k].summary)
     return OnLeaves(leaves, kernels)

@@ -1,4 +1,9 @@
-"""The rules that turn the distances between rows into a default bandwidth."""
+"""The rules that turn the distances between rows into a default bandwidth.
+
+A measure takes their median: the median heuristic (Gretton et al. 2012). A test or a fit
+standardises the columns, and takes max(median, 90th percentile / 4) of the distances that are not
+0.
+"""
 
 import math
 
@@ -24,7 +29,7 @@ ALL_RUNGS = (*RUNGS, 1 / 81, 1 / 243, 1 / 729, 1 / 2187)
 def nonzero_quantile(ranked: Ranked, n: int, share: float) -> float:
     """A quantile of the non-zero distances between n rows, interpolated as in NumPy."""
     rank, fraction = divmod((n * (n - 1) // 2 - ranked.zeros - 1) * share, 1)
-    lower, upper = ranked.neighbours(ranked.zeros + int(rank))
+    lower, upper = ranked.order_statistics(ranked.zeros + int(rank))
     return lower + (upper - lower) * fraction if fraction else lower
 
 
@@ -35,8 +40,8 @@ def measure_bandwidth(ranked: Ranked, n: int) -> float:
     if upper_rank < ranked.zeros:
         return nonzero_quantile(ranked, n, 0.5)
     if lower_rank < 0:
-        return ranked.neighbours(0)[0] / 2
-    lower, upper = ranked.neighbours(lower_rank)
+        return ranked.order_statistics(0)[0] / 2
+    lower, upper = ranked.order_statistics(lower_rank)
     return lower if lower_rank == upper_rank else lower / 2 + upper / 2
 
 

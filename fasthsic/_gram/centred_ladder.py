@@ -1,13 +1,12 @@
 """What centred_pair.py gives for one pair of kernels, for every pair of rungs of two ladders.
 
-A long variable is pooled into a few points. The kernel of the pooled rows is a kernel like any
-other, with exact sums, so its test is as valid, and it costs little more than a table. In many
-columns the points are far from their rows; then the widest rungs are factors.
+A long variable is put in a few bins. The kernel of the binned rows is a kernel like any other, with
+exact sums, so its test is as valid, and it costs little more than a table. In many columns the
+bins' centres are far from their rows; then the widest rungs are factors.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -19,12 +18,11 @@ from fasthsic._gram.centred_pair import (
     MOST_SAMPLE_ROWS,
     Centred,
     CentredPair,
-    Powers,
-    Summary,
-    held_by_samples,
+    KernelSummary,
+    Totals,
+    summarised_by_samples,
 )
 from fasthsic._gram.kernel import AnyFactor, Kernel
-from fasthsic._gram.pooling import pool_rows
 from fasthsic._gram.terms import (
     FIRST,
     NOISE,
@@ -37,57 +35,50 @@ from fasthsic._gram.terms import (
     u_centre_all,
     u_centre_product,
 )
-from fasthsic._native.nulls.tails import LEADING
 from fasthsic._native.tiles import small_batches
+from fasthsic._native.tiles.binning import bin_column, bin_rows, totals_by_bin
 from fasthsic._native.tiles.gram import Gram
 from fasthsic._native.tiles.ladder_sums import ladder_sums
-from fasthsic._native.tiles.pooling import pool_column, totals_by_point
+from fasthsic._native.tiles.small_batches import Uncentred
 from fasthsic._native.tiles.small_matrices import SmallMatrix
 
 # A rung repeats the one before if the mean entry of its kernel has moved by under this share of
 # its distance from 0 or 1, as on data with a few values. On continuous data it falls to a third.
 LEAST_CHANGE = 0.05
-FACTORED_RUNGS = 3  # on these, in ten columns, a factor keeps far more of the evidence than points
+FACTORED_RUNGS = 3  # on these, in ten columns, a factor keeps far more of the evidence than bins
 SAMPLE_ROWS = 128  # whose pairs tell how far down a ladder goes
 
 
-class Pooled(NamedTuple):
-    """A variable's rows, pooled."""
+class Binned(NamedTuple):
+    """A variable's rows, in bins."""
 
-    labels: np.ndarray  # (n,): each row's point
-    counts: np.ndarray  # (points,)
-    gram: Gram  # of the points, with no bandwidth yet
-    merged: bool  # whether some point holds different values
+    labels: np.ndarray  # (n,): each row's bin
+    counts: np.ndarray  # (bins,)
+    gram: Gram  # of the bins' centres, with no bandwidth yet
+    merged: bool  # whether some bin holds different values
     suffices: bool = True  # for the wide rungs too
 
 
-@dataclass(slots=True)
-class CentredLadder:
-    """The rungs of one variable that are worth testing."""
+class CentredLadder(NamedTuple):
+    """The rungs of one variable that are worth testing: the `unbinned`, then the `matrices`."""
 
     kernel: Kernel  # at BASE
-    rungs: list[int]  # indices into ALL_RUNGS. A variable that does not climb has only BASE.
-    means: list[float]  # of each one's kernel between different rows, if the variable climbs
-    matrices: list[SmallMatrix]
-    powers: np.ndarray  # (rungs, 4)
-    points: Pooled | None = None
-    sampled: Sequence[Centred] = ()  # the first rungs, whose matrices are of a sample of rows
-    leading: np.ndarray | None = None  # (rungs, LEADING), once they are found
+    rungs: list[int]  # indices into ALL_RUNGS. A variable with no ladder has only BASE.
+    means: list[float]  # of each one's kernel between different rows, if there is a ladder
+    summaries: list[KernelSummary]
+    unbinned: list[Kernel]  # those on tiles or factors
+    matrices: list[SmallMatrix]  # those held whole: between the bins, if any, or the rows
+    bins: Binned | None = None
 
-    def centred(self, place: int) -> Centred:
-        if place < len(self.sampled):
-            result = self.sampled[place]
-        else:
-            kernel = self.kernel.widened(ALL_RUNGS[self.rungs[place]])
-            result = Centred(
-                kernel, Powers._make(self.powers[place].tolist()), self.matrices[place]
-            )
-        result.leading = None if self.leading is None else self.leading[place].tolist()
-        return result
+    def kernel_at(self, place: int) -> Kernel:
+        if place < len(self.unbinned):
+            return self.unbinned[place]
+        return self.kernel.widened(ALL_RUNGS[self.rungs[place]])
 
-    def points_of(self, place: int) -> Pooled | None:
-        """Those that hold this rung, if any do."""
-        return self.points if place >= len(self.sampled) else None
+    def merged_bins(self, place: int) -> Binned | None:
+        """Those that hold this rung, unless they hold it exactly."""
+        is_merged = place >= len(self.unbinned) and self.bins is not None and self.bins.merged
+        return self.bins if is_merged else None
 
 
 class CentredLadders(NamedTuple):
@@ -95,40 +86,37 @@ class CentredLadders(NamedTuple):
     x: CentredLadder
     y: CentredLadder
 
-    def leading_eigenvalues(self) -> np.ndarray:
-        """Those of x's rungs and then of y's, one to a row."""
-        x, y = self.x, self.y
-        found = small_batches.leading_eigenvalues(x.matrices + y.matrices, LEADING)
-        x.leading, y.leading = found[: len(x.rungs)], found[len(x.rungs) :]
-        for sampled, values in ((x.sampled, x.leading), (y.sampled, y.leading)):
-            if sampled:
-                values[: len(sampled)] *= [[centred.matrix_scale] for centred in sampled]
-        return found
-
     def pair(self, a: int, b: int) -> CentredPair:
         """That of one entry of `products`. It cannot be permuted.
 
-        For one column pooling gives only the shape of a matrix: its norm and the product are worked
-        out anew. For several, with more points than a factor has features, that would take a pass
-        over all pairs. Then the points stand in.
+        For one column the bins give only the shape of a matrix: its norm and the product are worked
+        out anew. For several, with more bins than a factor has features, that would take a pass
+        over all pairs. Then the bins stand in.
         """
-        x, y = self.x.centred(a), self.y.centred(b)
-        pools = self.x.points_of(a), self.y.points_of(b)
-        merged = [len(points.counts) if points and points.merged else 0 for points in pools]
+        kernels = self.x.kernel_at(a), self.y.kernel_at(b)
+        summaries = [self.x.summaries[a], self.y.summaries[b]]
+        sides = {FIRST: self.x.merged_bins(a), SECOND: self.y.merged_bins(b)}
+        merged = {side: len(bins.counts) for side, bins in sides.items() if bins}
         product, standing_in = self.products.item(a, b), 0
-        leaves = [
-            len(points.counts) for points in pools if points and points.gram.rows.shape[1] > 1
-        ]
-        if max(leaves, default=0) > routes.NYSTROM_RANK:
-            standing_in = max(merged)
-        elif any(merged):
-            plan = routes.choose((x.kernel, y.kernel), routes.SUMS_OF_TEST)
-            terms = terms_of(x.kernel, y.kernel, plan)
+        if any(
+            place >= len(ladder.unbinned) and _has_many_leaves(ladder.bins)
+            for ladder, place in ((self.x, a), (self.y, b))
+        ):
+            standing_in = max(merged.values(), default=0)
+        elif merged:
+            terms = terms_of(*kernels, routes.choose(kernels, routes.SUMS_OF_TEST))
             product = terms.u_centred(FIRST, SECOND)
-            x = x.with_squares(terms.u_centred(FIRST, FIRST)) if merged[0] else x
-            y = y.with_squares(terms.u_centred(SECOND, SECOND)) if merged[1] else y
-        n_basis = max(x.kernel.n_basis or 0, y.kernel.n_basis or 0, standing_in) or None
+            for side in merged:
+                summaries[side] = summaries[side].with_squares(terms.u_centred(side, side))
+        n_basis = max(kernels[0].n_basis or 0, kernels[1].n_basis or 0, standing_in) or None
+        x, y = map(Centred, kernels, summaries)
         return CentredPair(product, x, y, n_basis)
+
+
+def _has_many_leaves(bins: Binned | None) -> bool:
+    if bins is None or bins.gram.rows.shape[1] == 1:
+        return False
+    return len(bins.counts) > routes.NYSTROM_RANK
 
 
 class Variable(NamedTuple):
@@ -136,11 +124,11 @@ class Variable(NamedTuple):
     multiples: tuple[float, ...]  # of its bandwidth: the first of ALL_RUNGS, or 1 alone
 
     @classmethod
-    def of(cls, kernel: Kernel, climbs: bool) -> "Variable":
-        return cls(kernel, ALL_RUNGS[: _depth(kernel)] if climbs else (1.0,))
+    def of(cls, kernel: Kernel, has_ladder: bool) -> "Variable":
+        return cls(kernel, ALL_RUNGS[: _depth(kernel)] if has_ladder else (1.0,))
 
     @property
-    def climbs(self) -> bool:
+    def has_ladder(self) -> bool:
         return len(self.multiples) > 1
 
     @property
@@ -148,12 +136,13 @@ class Variable(NamedTuple):
         """Whether it has several columns, and rungs too narrow for a factor."""
         return self.kernel.columns > 1 and len(self.multiples) > FACTORED_RUNGS
 
-    def sampled(
+    def unbinned(
         self, places: list[int], means: list[float], centred: list[Centred]
     ) -> CentredLadder:
-        matrices, powers = [c.matrix for c in centred], np.array([c.powers for c in centred])
-        rungs = places if self.climbs else [BASE]
-        return CentredLadder(self.kernel, rungs, means, matrices, powers, None, centred)
+        """The ladder of these places among its multiples."""
+        summaries, kernels = [c.summary for c in centred], [c.kernel for c in centred]
+        rungs = places if self.has_ladder else [BASE]
+        return CentredLadder(self.kernel, rungs, means, summaries, kernels, [])
 
 
 def _sample_means(kernel: Kernel) -> Iterator[float]:
@@ -177,20 +166,21 @@ def _depth(kernel: Kernel) -> int:
 
 
 def centre_ladders(x: Variable, y: Variable, n_basis: int | None = None) -> CentredLadders:
-    """For variables that are not constant, of which at least one climbs."""
-    pools = [None if n_basis else _pool(v) for v in (x, y)]
-    unpooled = [v.kernel for v, p in zip((x, y), pools, strict=True) if not (p and p.suffices)]
-    if not unpooled:
-        left, right = _held_whole([x, y], pools)
+    """For variables that are not constant, of which at least one has a ladder."""
+    bins = [None if n_basis else _binned(v) for v in (x, y)]
+    unbinned = [v.kernel for v, b in zip((x, y), bins, strict=True) if not (b and b.suffices)]
+    if not unbinned:
+        left, right = _held_whole([x, y], bins)
         return CentredLadders(_through_table(left, right), left, right)
     job = routes.NARROW_LADDER if x.needs_leaves or y.needs_leaves else routes.TEST
-    route = routes.choose(unpooled, job, n_basis).route
+    route = routes.choose(unbinned, job, n_basis).route
     if route is routes.Route.TILES:
         return _from_tiles(x, y)
     if route is routes.Route.WHOLE:
         left, right = _held_whole([x, y], [None, None])
-        return CentredLadders(small_batches.products(left.matrices, right.matrices), left, right)
-    return _from_factors([x, y], pools, n_basis)
+        products = small_batches.products(left.matrices, right.matrices)
+        return CentredLadders(products, left, right)
+    return _from_factors([x, y], bins, n_basis)
 
 
 def _least_mean(n: int) -> float:
@@ -211,79 +201,83 @@ def useful_rungs(means: list[float], n: int, is_sampled: bool = True) -> list[in
     return kept
 
 
-def _pool(variable: Variable) -> Pooled | None:
+def _binned(variable: Variable) -> Binned | None:
     kernel = variable.kernel
-    if not (routes.can_be_pooled(kernel) and (kernel.columns == 1 or variable.needs_leaves)):
+    if not (routes.can_be_binned(kernel) and (kernel.columns == 1 or variable.needs_leaves)):
         return None
-    rows, most = kernel.gram.rows, routes.most_points(kernel)
+    rows, most = kernel.gram.rows, routes.most_bins(kernel)
     if kernel.name == "delta":
         counts = np.bincount(labels := kernel.codes).astype(np.float64)
-        return Pooled(labels, counts, kernel.gram.on(np.arange(0.0, len(counts))[:, None]), False)
+        return Binned(labels, counts, kernel.gram.on(np.arange(0.0, len(counts))[:, None]), False)
     if kernel.ordered is not None:
-        labels, counts, values, merged = pool_column(rows[:, 0], kernel.ordered, kernel.width, most)
-        return Pooled(labels, counts, kernel.gram.on(values[:, None]), merged)
-    # The tree takes a code for a number, in steps of a mismatch; a point's mean one is rounded.
+        bins = bin_column(rows[:, 0], kernel.ordered, kernel.width, most)
+        return Binned(bins.labels, bins.counts, kernel.gram.on(bins.centres[:, None]), bins.merged)
+    # The tree takes a code for a number, in steps of a mismatch; a bin's mean one is rounded.
     steps, codes = np.ones(kernel.columns), slice(kernel.columns - kernel.gram.label_count, None)
     steps[codes] = math.sqrt(kernel.gram.mismatch)
-    labels, counts, centres = pool_rows(rows * steps, most)
-    centres /= steps
+    bins = bin_rows(rows * steps, most)
+    centres = bins.centres / steps
     centres[:, codes] = centres[:, codes].round()
-    gaps = rows - centres[labels]
-    blur = float(np.minimum(np.square(gaps, out=gaps) @ (steps / kernel.width) ** 2, 1).mean())
-    return Pooled(labels, counts, kernel.gram.on(centres), blur > 0, routes.points_suffice(blur))
+    gaps = rows - centres[bins.labels]
+    distortion = np.minimum(np.square(gaps, out=gaps) @ (steps / kernel.width) ** 2, 1).mean()
+    suffices = routes.bins_suffice(float(distortion))
+    return Binned(bins.labels, bins.counts, kernel.gram.on(centres), bins.merged, suffices)
 
 
-def _held_whole(variables: list[Variable], pools: list[Pooled | None]) -> list[CentredLadder]:
-    n = variables[0].kernel.n
-    grams: list[Gram] = []
-    counts: list[np.ndarray | None] = []
-    least_means, least = [], [-math.inf] * (BASE + 1) + [_least_mean(n)] * len(ALL_RUNGS)
-    for variable, points in zip(variables, pools, strict=True):
-        gram, multiples = (points or variable.kernel).gram, variable.multiples
-        grams += [gram.with_bandwidth(variable.kernel.width * multiple) for multiple in multiples]
-        counts += [points.counts if points else None] * len(multiples)
-        least_means += least[: len(multiples)]
-    matrices, powers, means = small_batches.u_centred_matrices(grams, NOISE, counts, least_means)
-    ladders, start = [], 0
-    for variable, points in zip(variables, pools, strict=True):
-        stop = start + len(variable.multiples)
-        places = useful_rungs(means[start:stop], n)
-        kept, rungs = [start + k for k in places], places if variable.climbs else [BASE]
-        own = [means[k] for k in kept], [matrices[k] for k in kept], powers.take(kept, 0)
-        ladders.append(CentredLadder(variable.kernel, rungs, *own, points))
-        start = stop
+def _held_whole(variables: list[Variable], binned: list[Binned | None]) -> list[CentredLadder]:
+    """All their matrices are made in one call, so that threads share them."""
+    n, kernels = variables[0].kernel.n, []
+    for (kernel, multiples), bins in zip(variables, binned, strict=True):
+        gram, counts = (bins.gram, bins.counts) if bins else (kernel.gram, None)
+        for place, multiple in enumerate(multiples):
+            rung = gram.with_bandwidth(kernel.width * multiple)
+            least = _least_mean(n) if place > BASE else -math.inf
+            kernels.append(Uncentred(rung, kernel.value_count, counts, least))
+    found, ladders = iter(small_batches.u_centred_matrices(kernels, NOISE)), []
+    for variable, bins in zip(variables, binned, strict=True):
+        centred = list(islice(found, len(variable.multiples)))
+        places = useful_rungs([each.mean for each in centred], n)
+        kept = [centred[place] for place in places]
+        ladders.append(
+            CentredLadder(
+                variable.kernel,
+                rungs=places if variable.has_ladder else [BASE],
+                means=[each.mean for each in kept],
+                summaries=[each.summary for each in kept],
+                unbinned=[],
+                matrices=[each.matrix for each in kept],
+                bins=bins,
+            )
+        )
     return ladders
 
 
 def _through_table(x: CentredLadder, y: CentredLadder) -> np.ndarray:
-    """The products between the rungs that both hold on points."""
-    left, right = x.matrices[len(x.sampled) :], y.matrices[len(y.sampled) :]
-    if not (left and right and x.points and y.points):
-        return np.empty((len(left), len(right)))
-    shape = len(x.points.counts), len(y.points.counts)
-    table = np.bincount(x.points.labels * shape[1] + y.points.labels, minlength=shape[0] * shape[1])
-    return small_batches.products_through(left, right, table.reshape(shape))
+    """The products between the rungs that both hold on bins."""
+    if not (x.matrices and y.matrices and x.bins and y.bins):
+        return np.empty((len(x.matrices), len(y.matrices)))
+    shape = len(x.bins.counts), len(y.bins.counts)
+    table = np.bincount(x.bins.labels * shape[1] + y.bins.labels, minlength=shape[0] * shape[1])
+    return small_batches.products_through(x.matrices, y.matrices, table.reshape(shape))
 
 
 def _from_tiles(x: Variable, y: Variable) -> CentredLadders:
-    sides, n = (
-        [[v.kernel.widened(multiple) for multiple in v.multiples] for v in (x, y)],
-        x.kernel.n,
-    )
-    products, *sums = ladder_sums(*([rung.gram for rung in side] for side in sides))
-    summaries, kept, means = [], [], []
-    for side, (squares, rows) in zip(sides, sums, strict=True):
+    n = x.kernel.n
+    sides = [[v.kernel.widened(multiple) for multiple in v.multiples] for v in (x, y)]
+    sums = ladder_sums(*([rung.gram for rung in side] for side in sides))
+    totals, kept, means = [], [], []
+    for side, (squares, rows) in zip(sides, (sums.x, sums.y), strict=True):
         each = rows.sum(axis=1) / (n * (n - 1)) + [kernel.gram.shift for kernel in side]
         kept.append(useful_rungs(each.tolist(), n))
         means.append(each[kept[-1]].tolist())
         for k in kept[-1]:
             norm = u_centre(squares[k], rows[k], rows[k], NOISE * squares[k])
-            summaries.append(Summary(side[k], norm, centred_diagonal(side[k], rows[k])))
-    centred, split = held_by_samples(summaries), len(kept[0])
-    left = x.sampled(kept[0], means[0], centred[:split])
-    right = y.sampled(kept[1], means[1], centred[split:])
-    table = u_centre_all(products, sums[0][1], sums[1][1])[kept[0]][:, kept[1]]
-    return CentredLadders(np.ascontiguousarray(table), left, right)
+            totals.append(Totals(side[k], norm, centred_diagonal(side[k].gram, rows[k])))
+    centred, split = summarised_by_samples(totals), len(kept[0])
+    left = x.unbinned(kept[0], means[0], centred[:split])
+    right = y.unbinned(kept[1], means[1], centred[split:])
+    table = u_centre_all(sums.products, sums.x.row_sums, sums.y.row_sums)[kept[0]][:, kept[1]]
+    return CentredLadders(table, left, right)
 
 
 class _Factored(NamedTuple):
@@ -292,37 +286,35 @@ class _Factored(NamedTuple):
 
 
 def _factored(
-    variable: Variable, points: Pooled | None, n_basis: int | None
+    variable: Variable, bins: Binned | None, n_basis: int | None
 ) -> tuple[CentredLadder, list[_Factored]]:
-    """Its ladder, and the factors of its first rungs. The others are on its points."""
+    """Its ladder, and the factors of its first rungs. The others are on its bins."""
     kernel = variable.kernel
-    pooled = _held_whole([variable], [points])[0] if points else None
-    if pooled and points and points.suffices:
-        return pooled, []
+    binned = _held_whole([variable], [bins])[0] if bins else None
+    if binned and bins and bins.suffices:
+        return binned, []
     places, means, rungs = [BASE], [math.nan], [kernel]
-    if pooled:
-        places = [place for place in pooled.rungs if place < FACTORED_RUNGS]
-    elif variable.climbs:
+    if binned:
+        places = [place for place in binned.rungs if place < FACTORED_RUNGS]
+    elif variable.has_ladder:
         means = list(islice(_sample_means(kernel), len(variable.multiples)))
         places = useful_rungs(means, kernel.n)
         means = [means[place] for place in places]
-    if variable.climbs:
+    if variable.has_ladder:
         rungs = [routes.factor_rung(kernel, ALL_RUNGS[place], n_basis) for place in places]
     factored = [
         _Factored(k.factor, factor_diagonal(k.factor)) for k in rungs if k.factor is not None
     ]
-    centred = held_by_samples(
-        [
-            Summary(rung, _product(f, f), f.diagonal, f.factor)
-            for rung, f in zip(rungs, factored, strict=True)
-        ]
-    )
-    ladder = variable.sampled(places, means, centred)
-    if pooled is None:
+    totals = [
+        Totals(rung, _product(f, f), f.diagonal, f.factor)
+        for rung, f in zip(rungs, factored, strict=True)
+    ]
+    ladder = variable.unbinned(places, means, summarised_by_samples(totals))
+    if binned is None:
         return ladder, factored
-    pooled.sampled, wide = centred, slice(len(centred))
-    pooled.matrices[wide], pooled.powers[wide] = ladder.matrices, ladder.powers
-    return pooled, factored
+    narrow = slice(len(rungs), None)
+    summaries, matrices = ladder.summaries + binned.summaries[narrow], binned.matrices[narrow]
+    return binned._replace(summaries=summaries, unbinned=rungs, matrices=matrices), factored
 
 
 def _product(f: _Factored, g: _Factored) -> float:
@@ -330,27 +322,27 @@ def _product(f: _Factored, g: _Factored) -> float:
 
 
 def _from_factors(
-    variables: list[Variable], pools: list[Pooled | None], n_basis: int | None
+    variables: list[Variable], binned: list[Binned | None], n_basis: int | None
 ) -> CentredLadders:
     (x, rows), (y, columns) = (
-        _factored(v, p, n_basis) for v, p in zip(variables, pools, strict=True)
+        _factored(v, bins, n_basis) for v, bins in zip(variables, binned, strict=True)
     )
     table, a, b = np.empty((len(x.rungs), len(y.rungs))), len(rows), len(columns)
     table[:a, :b] = np.reshape([_product(f, g) for f in rows for g in columns], (a, b))
     table[a:, b:] = _through_table(x, y)
-    for pooled, factored, block in ((x, y, table[a:, :b].T), (y, x, table[:a, b:])):
-        if pooled.points and (matrices := pooled.matrices[len(pooled.sampled) :]):
-            for out, rung in zip(block, factored.sampled, strict=True):
-                sums = _sums_between_points(pooled.points, rung.kernel)
-                out[:] = small_batches.products_with_sums(matrices, sums)
+    for narrow, wide, block in ((x, y, table[a:, :b].T), (y, x, table[:a, b:])):
+        if narrow.bins and narrow.matrices:
+            for out, rung in zip(block, wide.unbinned, strict=True):
+                sums = _sums_between_bins(narrow.bins, rung)
+                out[:] = small_batches.products_with_sums(narrow.matrices, sums)
     return CentredLadders(table, x, y)
 
 
-def _sums_between_points(points: Pooled, kernel: Kernel) -> np.ndarray:
-    """The sums of a factored kernel's entries between the different rows of each two points."""
-    labels, count = points.labels, len(points.counts)
+def _sums_between_bins(bins: Binned, kernel: Kernel) -> np.ndarray:
+    """The sums of a factored kernel's entries between the different rows of each two bins."""
+    labels, count = bins.labels, len(bins.counts)
     if isinstance(kernel.factor, np.ndarray):
-        totals = totals_by_point(kernel.factor.T, labels, count)
+        totals = totals_by_bin(kernel.factor.T, labels, count)
         sums, own = totals.T @ totals, factor_diagonal(kernel.factor)
     else:  # many classes
         from scipy.sparse import csr_array

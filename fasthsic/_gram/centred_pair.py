@@ -1,7 +1,8 @@
-"""Two U-centred Gram matrices, reduced to the few sums that a test's null depends on.
+"""Two U-centred Gram matrices A and B, reduced to sum(A * B) and a `KernelSummary` of each.
 
-Small matrices are formed whole. Otherwise the product and the norms come from tiles or factors,
-and the rest, which only shapes the null, comes from a weighted sample of rows.
+A[i, j] is K[i, j] less r[i] and r[j], which make each row sum to 0 off the diagonal (Szekely and
+Rizzo 2014). Small matrices are formed whole. Otherwise the product and the norms come from tiles or
+factors, and the rest, which only shapes the null, comes from a weighted sample of rows.
 """
 
 import math
@@ -13,55 +14,25 @@ import numpy as np
 from fasthsic._gram import routes
 from fasthsic._gram.kernel import AnyFactor, Kernel
 from fasthsic._gram.sampling import by_size
-from fasthsic._gram.terms import FIRST, NOISE, SECOND, TileTerms, terms_of, u_offsets
-from fasthsic._native.nulls.tails import LEADING
+from fasthsic._gram.terms import FIRST, NOISE, SECOND, terms_of, u_offsets
+from fasthsic._native.nulls.summary import ZERO_MATRIX
+from fasthsic._native.nulls.summary import KernelSummary as KernelSummary
 from fasthsic._native.tiles import small_batches
-from fasthsic._native.tiles.centred_sums import tile_powers
-from fasthsic._native.tiles.gram import Gram
+from fasthsic._native.tiles.gamma_sums import gamma_sums
+from fasthsic._native.tiles.small_batches import Sample, Uncentred
 from fasthsic._native.tiles.small_matrices import SmallMatrix, of_features
 
 # The triangles of a sample cost its size cubed; at the least size they are within a few percent.
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 128, 512
 
 
-class Powers(NamedTuple):
-    """Of a U-centred matrix A: the sums of its entries' powers, and tr(AAA). Numbers or arrays."""
-
-    squares: float
-    cubes: float
-    fourths: float
-    triangles: float
-
-
-NO_POWERS = Powers(0.0, 0.0, 0.0, 0.0)
-
-
-@dataclass(slots=True)
-class Centred:
-    """One U-centred matrix."""
+class Centred(NamedTuple):
+    """One U-centred matrix. Permutations read its entries from either of the last two fields."""
 
     kernel: Kernel
-    powers: Powers
-    matrix: SmallMatrix  # all of it if `centring` is None, or else a weighted sample of its rows
+    summary: KernelSummary
+    matrix: SmallMatrix | None = None
     centring: np.ndarray | None = None  # the matrix is gram[i, j] - centring[i] - centring[j]
-    matrix_scale: float = 1.0  # brings the sample's norm to the matrix's
-    leading: list[float] | None = None  # kept by `leading_eigenvalues`
-
-    def with_squares(self, squares: float) -> "Centred":
-        """A matrix of the same shape with another norm."""
-        scale = math.sqrt(squares / self.powers.squares)
-        powers = Powers._make(v * scale**k for v, k in zip(self.powers, (2, 3, 4, 3), strict=True))
-        leading = self.leading and [value * scale for value in self.leading]
-        return Centred(self.kernel, powers, self.matrix, None, self.matrix_scale * scale, leading)
-
-
-def leading_eigenvalues(sides: list[Centred]) -> list[list[float]]:
-    """About the LEADING largest of each matrix, in descending order."""
-    if new := [side for side in sides if side.leading is None]:
-        found = small_batches.leading_eigenvalues([side.matrix for side in new], LEADING)
-        for side, values in zip(new, found.tolist(), strict=True):
-            side.leading = [value * side.matrix_scale for value in values]
-    return [side.leading or [] for side in sides]
 
 
 @dataclass(slots=True)
@@ -72,31 +43,7 @@ class CentredPair:
     n_basis: int | None  # None if the kernels are exact
 
 
-def centre_pair(
-    x: Kernel, y: Kernel, n_basis: int | None = None, job: routes.Job = routes.TEST
-) -> CentredPair:
-    plan = routes.choose((x, y), job, n_basis)
-    if plan.route is routes.Route.WHOLE:
-        (A, B), powers, _ = small_batches.u_centred_matrices([x.gram, y.gram], NOISE)
-        first, second = map(Powers._make, powers.tolist())
-        product = small_batches.products([A], [B]).item()
-        return CentredPair(product, Centred(x, first, A), Centred(y, second, B), None)
-    terms = terms_of(x, y, plan)
-    factors = plan.factors or (None, None)
-    left, right = held_by_samples(
-        [
-            Summary(kernel, terms.u_centred(side, side), terms.diagonals[side], factors[side])
-            for side, kernel in enumerate((x, y))
-        ]
-    )
-    if isinstance(terms, TileTerms) and left.powers.squares and right.powers.squares:
-        sums = tile_powers(x.gram, y.gram, np.array([left.centring, right.centring]))
-        left.powers = Powers(sums[2], sums[3], sums[4], left.powers.triangles)
-        right.powers = Powers(sums[5], sums[6], sums[7], right.powers.triangles)
-    return CentredPair(terms.u_centred(FIRST, SECOND), left, right, plan.n_basis)
-
-
-class Summary(NamedTuple):
+class Totals(NamedTuple):
     """What a pass over all the rows has found of a U-centred matrix."""
 
     kernel: Kernel
@@ -104,49 +51,62 @@ class Summary(NamedTuple):
     diagonal: np.ndarray  # of HKH
     factor: AnyFactor | None = None
 
-
-def held_by_sample(
-    kernel: Kernel, squares: float, diagonal: np.ndarray, factor: AnyFactor | None
-) -> Centred:
-    return held_by_samples([Summary(kernel, squares, diagonal, factor)])[0]
+    def centring(self) -> np.ndarray:
+        return (self.kernel.gram.diagonal() - self.diagonal) / 2 + u_offsets(self.diagonal)
 
 
-def held_by_samples(summaries: list[Summary]) -> list[Centred]:
+def centre_pair(
+    x: Kernel, y: Kernel, n_basis: int | None = None, job: routes.Job = routes.TEST
+) -> CentredPair:
+    plan = routes.choose((x, y), job, n_basis)
+    if plan.route is routes.Route.WHOLE:
+        kernels = [Uncentred(kernel.gram, kernel.value_count) for kernel in (x, y)]
+        A, B = small_batches.u_centred_matrices(kernels, NOISE)
+        product = small_batches.products([A.matrix], [B.matrix]).item()
+        left, right = Centred(x, A.summary, A.matrix), Centred(y, B.summary, B.matrix)
+        return CentredPair(product, left, right, None)
+    terms = terms_of(x, y, plan)
+    factors = plan.factors or (None, None)
+    left, right = summarised_by_samples(
+        [
+            Totals(kernel, terms.u_centred(side, side), terms.diagonals[side], factors[side])
+            for side, kernel in enumerate((x, y))
+        ]
+    )
+    return CentredPair(terms.u_centred(FIRST, SECOND), left, right, plan.n_basis)
+
+
+def summarised_by_samples(matrices: list[Totals]) -> list[Centred]:
     """Threads share the samples, of which there are at most as many as two ladders have rungs."""
-    samples: list[tuple[Gram | SmallMatrix, np.ndarray, np.ndarray, np.ndarray]] = []
-    centrings = []
-    for kernel, squares, diagonal, factor in summaries:
-        if squares > 0:
-            extra = u_offsets(diagonal)
-            centrings.append((kernel.gram.diagonal() - diagonal) / 2 + extra)
-            rows, weights = _sample_rows(kernel, np.abs(diagonal), squares)
-            if isinstance(factor, np.ndarray):
-                source = of_features(np.ascontiguousarray(factor[rows]))
-                samples.append((source, rows, extra[rows], weights))
-            else:
-                samples.append((kernel.gram, rows, centrings[-1][rows], weights))
-    found = zip(centrings, small_batches.weighted_samples(samples), strict=True)
-    return [
-        _scaled_up(summary, *next(found))
-        if summary.squares > 0
-        else Centred(summary.kernel, NO_POWERS, of_features(np.zeros((1, 1))))
-        for summary in summaries
-    ]
+    result = [Centred(totals.kernel, ZERO_MATRIX) for totals in matrices]
+    centrings = {k: totals.centring() for k, totals in enumerate(matrices) if totals.squares > 0}
+    samples = [_sample_of(matrices[k], centring) for k, centring in centrings.items()]
+    for k, sampled in zip(centrings, small_batches.summarise_samples(samples), strict=True):
+        summary = _scaled_up(sampled, matrices[k])
+        result[k] = Centred(matrices[k].kernel, summary, centring=centrings[k])
+    return result
 
 
-def _scaled_up(
-    summary: Summary, centring: np.ndarray, sample: tuple[SmallMatrix, list[float]]
-) -> Centred:
-    kernel, squares, diagonal, _ = summary
-    matrix, (sampled, cubes, fourths, triangles) = sample
-    ratio = 1.0
-    if sampled > squares / 4:
-        ratio = squares / sampled
-        powers = Powers(squares, cubes * ratio, fourths * ratio, triangles * ratio**1.5)
-    else:  # the sample missed the few pairs that matter, so take them to be as large as can be
-        largest = float(np.abs(diagonal).max())
-        powers = Powers(squares, squares * largest, squares * largest**2, triangles)
-    return Centred(kernel, powers, matrix, centring, math.sqrt(ratio))
+def _sample_of(totals: Totals, centring: np.ndarray) -> Sample:
+    kernel = totals.kernel
+    rows, weights = _sample_rows(kernel, np.abs(totals.diagonal), totals.squares)
+    if isinstance(totals.factor, np.ndarray):  # whose matrix is HKH
+        matrix = of_features(np.ascontiguousarray(totals.factor[rows]))
+        return Sample(matrix, kernel.value_count, u_offsets(totals.diagonal)[rows], weights)
+    return Sample(kernel.gram.take(rows), kernel.value_count, centring[rows], weights)
+
+
+def _scaled_up(sampled: KernelSummary, totals: Totals) -> KernelSummary:
+    """A sample's spectrum is brought to the known norm, and its entries are repeated."""
+    squares = totals.squares
+    if sampled.squares <= squares / 4:
+        # The sample missed the few pairs that matter, so take them to be as large as can be.
+        largest = float(np.abs(totals.diagonal).max())
+        cubes, fourths = squares * largest, squares * largest**2
+        return sampled._replace(squares=squares, cubes=cubes, fourths=fourths)
+    ratio = squares / sampled.squares
+    cubes, fourths = sampled.cubes * ratio, sampled.fourths * ratio
+    return sampled.with_squares(squares)._replace(cubes=cubes, fourths=fourths)
 
 
 def _sample_rows(
@@ -183,9 +143,9 @@ def gretton_sums(x: Kernel, y: Kernel, n_basis: int | None = None) -> GrettonSum
     terms = terms_of(x, y, plan)
     left, right = terms.diagonals
     if exact:
-        centrings = np.array([x.gram.diagonal() - left, y.gram.diagonal() - right]) / 2
-        product, squared_products = tile_powers(x.gram, y.gram, centrings)[:2]
-        product += left @ right
+        centrings = (x.gram.diagonal() - left) / 2, (y.gram.diagonal() - right) / 2
+        sums = gamma_sums(x.gram, y.gram, *centrings)
+        product, squared_products = sums.products + left @ right, sums.squared_products
     else:
         product = terms.centred(FIRST, SECOND)
         squared_products = (terms.centred(FIRST, FIRST) - left @ left) * (

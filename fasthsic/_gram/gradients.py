@@ -1,4 +1,8 @@
-"""HSIC's gradients in the rows of Gaussian and linear kernels, from tiles, factors or columns."""
+"""HSIC's gradients in the rows of Gaussian and linear kernels, from tiles, factors or columns.
+
+With A the centred K, the gradient of sum(A * L) in row i of L's variable y is
+2 sum_j A[i, j] L[i, j] (y[j] - y[i]) / sigma^2 for a Gaussian L, and 2 (A y)[i] for a linear one.
+"""
 
 import math
 from typing import NamedTuple
@@ -29,13 +33,13 @@ from fasthsic._native.factors import banded
 from fasthsic._native.factors.banded import Banded
 from fasthsic._native.tiles.column_images import image_of
 from fasthsic._native.tiles.gradients import Centring, from_tiles
-from fasthsic._native.tiles.gram import Gram, Kind
+from fasthsic._native.tiles.gradients import Loss as Loss
+from fasthsic._native.tiles.gram import Gram
 
 # A dense factor's error is multiplied by the distance between rows, in bandwidths.
 WIDEST_DENSE_SPREAD = 1e6
 
 Gradient = np.ndarray | None
-Loss = tuple[float, Gradient, Gradient]  # the value, and its gradients in x and in y
 
 
 class Estimator(NamedTuple):
@@ -79,7 +83,7 @@ class LossKernel:
 
     def centring(self, unbiased: bool) -> Centring:
         if unbiased not in self._centrings:
-            gram = Gram(Kind.LINEAR, self._dense_factor()) if self.approximate else self.kernel.gram
+            gram = Gram("linear", self._dense_factor()) if self.approximate else self.kernel.gram
             self._centrings[unbiased] = Centring(gram, unbiased)
         return self._centrings[unbiased]
 
@@ -136,7 +140,7 @@ def _from_factors(
         divisor = math.prod(norms)
     for slope in slopes.values():
         slope /= divisor
-    return product / divisor, slopes.get(0), slopes.get(1)
+    return Loss(product / divisor, slopes.get(0), slopes.get(1))
 
 
 def _from_columns(
@@ -170,7 +174,7 @@ def _from_columns(
             u_centre_image(image, (gram.rows - gram.centre).astype(image.dtype), diagonal)
         return image
 
-    return value, gradient(0) if moves[0] else None, gradient(1) if moves[1] else None
+    return Loss(value, gradient(0) if moves[0] else None, gradient(1) if moves[1] else None)
 
 
 def _in_kernel_units(
@@ -181,7 +185,7 @@ def _in_kernel_units(
     pairs = needed_pairs(*kernels, estimator.unbiased, estimator.normalised)
     if not (x.approximate or x.flat or y.flat) and routes.suits_columns(kernels, pairs):
         return _from_columns(kernels, pairs, moves, estimator)
-    columns = max(move_x * x.kernel.columns, move_y * y.kernel.columns)
+    columns = max(kernel.columns for kernel, move in zip(kernels, moves, strict=True) if move)
     job = routes.GRADIENT_IN_COLUMNS if columns > 1 else routes.GRADIENT
     factored = not (x.flat or y.flat) and routes.choose(kernels, job).factors
     if x.flat or y.flat:
@@ -206,8 +210,8 @@ def hsic_and_gradients(
     """
     if (found := _in_kernel_units(x, y, move_x, move_y, estimator)) is None:
         in_x, in_y = (np.zeros_like(side.kernel.gram.rows) for side in (x, y))
-        return 0.0, in_x if move_x else None, in_y if move_y else None
-    value, gradients = found[0], list(found[1:])
+        return Loss(0.0, in_x if move_x else None, in_y if move_y else None)
+    value, gradients = found.value, [found.gradient_x, found.gradient_y]
     for k, kernel in enumerate((x.kernel, y.kernel)):
         exponent = 0 if estimator.normalised else x.kernel.exponent + y.kernel.exponent
         # A linear kernel's rows are scaled by the root of what the kernel is.
@@ -216,7 +220,7 @@ def hsic_and_gradients(
             gradients[k] = np.ldexp(np.asarray(gradient, np.float64), exponent)
     if not estimator.normalised:
         value = in_own_scale(value, x.kernel, y.kernel)
-    return value, gradients[0], gradients[1]
+    return Loss(value, *gradients)
 
 
 def small_batch_gradients(
@@ -227,7 +231,7 @@ def small_batch_gradients(
     estimator: Estimator,
 ) -> Loss | None:
     """The same from unchecked arrays, or None unless `small_gaussians` has their kernels."""
-    grams = small_gaussians(x, y, sigmas, routes.GRADIENT.least_rows_for_factors)
+    grams = small_gaussians(x, y, sigmas, routes.GRADIENT)
     if grams is None:
         return None
     left, right = Centring(grams[0], estimator.unbiased), Centring(grams[1], estimator.unbiased)

@@ -1,4 +1,8 @@
-"""dHSIC of several kernels, as observed and with each variable's rows shuffled apart."""
+"""dHSIC of several kernels, as observed and with each variable's rows shuffled apart.
+
+With products over the kernels, it is mean_ij prod K_ij - 2 mean_i prod mean_j K_ij +
+prod mean_ij K_ij (Pfister et al. 2018).
+"""
 
 import math
 from functools import cached_property

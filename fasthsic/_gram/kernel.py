@@ -1,8 +1,12 @@
-"""A variable together with its kernel and bandwidth."""
+"""A variable together with its kernel and bandwidth.
+
+A radial kernel has its formula in `_native/tiles/kinds.pxd`. The linear one is (x - mean)'(y -
+mean), and the delta kernel is 1 / (rows in the class) within a class and 0 between classes.
+"""
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +18,7 @@ from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import Table
 from fasthsic._native.factors.banded import Banded
 from fasthsic._native.nulls.permuted_sums import draw_orders
+from fasthsic._native.nulls.summary import MOST_COUNTED_VALUES
 from fasthsic._native.reading.inspection import (
     distinct_rows,
     largest_magnitude,
@@ -22,17 +27,10 @@ from fasthsic._native.reading.inspection import (
 from fasthsic._native.reading.scaling import centred
 from fasthsic._native.tiles.centre import column_means
 from fasthsic._native.tiles.differences import Differences
-from fasthsic._native.tiles.gram import MOST_DIRECT_COLUMNS, Gram, Kind
+from fasthsic._native.tiles.gram import KERNELS, MOST_DIRECT_COLUMNS, RADIAL_KERNELS, Gram
 from fasthsic._native.tiles.neighbours import neighbour_score
 
-KINDS = {
-    "gaussian": Kind.GAUSSIAN,
-    "laplacian": Kind.LAPLACIAN,
-    "linear": Kind.LINEAR,
-    "delta": Kind.DELTA,
-    "precomputed": Kind.PRECOMPUTED,
-}
-KERNEL_NAMES = ("auto", *KINDS)
+KERNEL_NAMES = ("auto", *KERNELS)
 # Classes this many bandwidths apart have a Gaussian or Laplacian kernel of exactly 0.
 CLASS_GAP = 1000
 MOST_CLASS_GAP = 1e150  # in the data's units, so that its square is finite
@@ -50,7 +48,7 @@ MOST_SQUARED_OFFSET = 1e10
 MOST_SINGLE_SPREAD = 16
 # And in a linear kernel if one were this many times the median: U-centring takes out a far row.
 FAR_RATIO = 1e4
-MOST_COPIED = 4096  # values of a linear kernel: a centred copy is quicker than doing without
+MOST_COPIED = 4096  # values of a linear kernel: with a centred copy, `hsic` is 1.6 times as fast
 
 AnyFactor = Banded | np.ndarray
 BandwidthRule = Callable[[Ranked, int], float]
@@ -61,7 +59,7 @@ class Kernel:
 
     Attributes
     ----------
-    name : a key of KINDS.
+    name : one of KERNELS.
     gram : the native source of tiles.
     constant : whether the centred matrix is 0.
     sigma : the bandwidth, or None for a kernel that has none. A constant variable's default is 1.
@@ -98,10 +96,10 @@ class Kernel:
     ) -> None:
         self.name, (self.n, self.columns) = name, rows.shape
         self._orders: list[np.ndarray] = []  # which its rungs share
-        self.gram = Gram(KINDS[name], rows, table, centre, label_count, mismatch)
+        self.gram = Gram(name, rows, table, centre, label_count, mismatch)
         if rows.itemsize == 4:
             self.constant = not self.gram.norms.any()
-        elif name in ("gaussian", "laplacian") and self.columns == 1:
+        elif self.is_radial and self.columns == 1:
             self.ordered = rows.flatten()
             self.ordered.sort()
             self.constant = self.ordered.item(0) == self.ordered.item(-1)
@@ -116,6 +114,17 @@ class Kernel:
     @property
     def is_one_gaussian_column(self) -> bool:
         return self.name == "gaussian" and self.ordered is not None
+
+    @property
+    def is_radial(self) -> bool:
+        """Whether it is a function of the distance between rows, with a bandwidth."""
+        return self.name in RADIAL_KERNELS
+
+    @cached_property
+    def value_count(self) -> int:
+        """How many distinct rows it has; any number over MOST_COUNTED_VALUES stands for more."""
+        rows = distinct_rows(self.gram.rows, MOST_COUNTED_VALUES)
+        return len(rows) if rows else MOST_COUNTED_VALUES + 1
 
     def canonical_order(self) -> np.ndarray:
         """An order of the rows that does not depend on the order in which they came."""
@@ -242,7 +251,7 @@ def _safe_unit(rows: np.ndarray) -> float:
 def distance_kernel(
     name: str, rows: np.ndarray, sigma: float | BandwidthRule, room: float | None = None
 ) -> Kernel:
-    """A Gaussian or Laplacian kernel on checked rows, which may keep `room` bytes for its tiles."""
+    """A radial kernel on checked rows, which may keep `room` bytes for its tiles."""
     unit = 1.0
     if rows.itemsize == 8 or rows.shape[1] <= MOST_DIRECT_COLUMNS:
         rows = np.asarray(rows, np.float64)
@@ -330,7 +339,7 @@ def make_kernel(
         name = "gaussian" if table.numbers.shape[1] else "delta"
     if sigma is not None:
         sigma = check_positive(sigma, f"sigma{suffix}")
-    if name in ("gaussian", "laplacian") and table.numbers.shape[1]:
+    if name in RADIAL_KERNELS and table.numbers.shape[1]:
         rows, is_scaled = table.numbers, fitting and sigma is None
         rule: float | BandwidthRule = sigma or measure_bandwidth
         if is_scaled:

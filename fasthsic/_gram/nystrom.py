@@ -1,9 +1,10 @@
 """Dense factors of a centred kernel, by Nystrom's method with adaptive landmarks.
 
 Each round samples rows in proportion to what is left of their diagonal, picks the pivots that
-remove the most trace among them, and extends those to all rows with matrix products. It factors
-K(a, b) - K(a, z) - K(z, b) + K(z, z) for a central row z. Centred, that is the same matrix as K,
-but it is as small as the centred kernel, so the tolerance holds at any bandwidth.
+remove the most trace among them, and extends those to all rows with matrix products: a blocked form
+of the randomly pivoted Cholesky of Chen, Epperly, Tropp and Webber, with a systematic sample. It
+factors K(a, b) - K(a, z) - K(z, b) + K(z, z) for a central row z. Centred, that is the same matrix
+as K, but it is as small as the centred kernel, so the tolerance holds at any bandwidth.
 """
 
 import math

@@ -1,22 +1,29 @@
-"""Exact order statistics of the distances between rows, in linear memory."""
+"""Exact order statistics of the distances between rows, in linear memory.
+
+As in the selection of Floyd and Rivest (1975), a sample brackets the rank, and one pass counts the
+distances below the bracket and gathers those in it.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from fasthsic._native.tiles import distances
-from fasthsic._native.tiles.boxes import LEAF, BoxTree
 from fasthsic._native.tiles.gram import Gram
-from fasthsic._native.tiles.small_inputs import listed
+from fasthsic._native.tiles.kd_tree import LEAF, KDTree
+
+if TYPE_CHECKING:
+    from fasthsic._native.tiles.tally import Gathered
 
 # Neither changes a result. Past 32 MB of gathered distances, a histogram and one more pass take
 # over; a sample of 8 MB leaves a bracket of 0.3% of the pairs.
 MOST_GATHERED = 1 << 22
 MOST_SAMPLED = 1 << 20
-# Up to 32,640 pairs, partitioning them all is quicker than sorting a sample and scanning.
+# Up to 32,640 pairs, partitioning them all is quicker than sorting a sample and scanning: `hsic`
+# of 100 x 3 is 1.5 times as fast.
 MOST_LISTED_ROWS = 256
 # Rows that differ in this many leading columns need no look at the rest.
 TELLING_COLUMNS = 64
@@ -28,7 +35,7 @@ EXPONENTIAL_NS = 0.8  # the part of a tile's entry that a scan does without
 TREE_SHARE = 3
 OVERFLOW = "the rows are so far apart that their squared distances overflow"
 
-Scan = Callable[[float, float, int], "distances.Gathered"]
+Scan = Callable[[float, float, int], "Gathered"]
 
 
 class Ranked(Protocol):
@@ -38,7 +45,7 @@ class Ranked(Protocol):
     def zeros(self) -> int:
         """How many are 0."""
 
-    def neighbours(self, rank: int) -> tuple[float, float]:
+    def order_statistics(self, rank: int) -> tuple[float, float]:
         """Those of this rank (from 0) and of the next."""
 
 
@@ -46,10 +53,10 @@ class ListedDistances:
     """Distances in several columns, between rows so few that all can be listed."""
 
     def __init__(self, gram: Gram) -> None:
-        self._squares = listed(gram)
+        self._squares = distances.listed(gram)
         self.zeros = len(self._squares) - int(np.count_nonzero(self._squares > 0))
 
-    def neighbours(self, rank: int) -> tuple[float, float]:
+    def order_statistics(self, rank: int) -> tuple[float, float]:
         squares = self._squares
         squares.partition(rank)
         upper = np.minimum.reduce(squares[min(rank + 1, len(squares) - 1) :])
@@ -61,7 +68,7 @@ class ListedDistances:
 class RowDistances:
     """Distances in several columns: a sample brackets a rank, and one scan of the pairs finds it.
 
-    The scan is over tiles or, where the columns or the distinct rows are few, over a tree of boxes.
+    The scan is over tiles or, where the columns or the distinct rows are few, over a k-d tree.
     """
 
     def __init__(self, gram: Gram) -> None:
@@ -80,7 +87,7 @@ class RowDistances:
         tile_ns = SCAN_NS + (0 if gram.keeps_distances else gram.entry_ns - EXPONENTIAL_NS)
         if distinct * (distinct / 2 * pair_ns + TREE_ROW_NS) < self._pairs * tile_ns:
             firsts = np.flatnonzero(counts)
-            tree = BoxTree(np.asarray(gram.rows[firsts], np.float64), counts[firsts])
+            tree = KDTree(np.asarray(gram.rows[firsts], np.float64), counts[firsts])
             self._scan = partial(tree.scan, pair_ns=pair_ns)
             self._scanned, self._unseen = distinct * (distinct - 1) // 2, self.zeros
 
@@ -90,7 +97,7 @@ class RowDistances:
         size = (self._scanned / (1 + self._gram.rows.shape[1] / 50)) ** (2 / 3)
         return np.sort(distances.sample(self._gram, int(min(max(size, 256), MOST_SAMPLED))))
 
-    def neighbours(self, rank: int) -> tuple[float, float]:
+    def order_statistics(self, rank: int) -> tuple[float, float]:
         ranks = [rank, min(rank + 1, self._pairs - 1)]
         if ranks[1] < self.zeros:
             return 0.0, 0.0
@@ -109,7 +116,7 @@ class RowDistances:
             # There will be two passes anyway. One that gathers nothing is quicker, and leaves only
             # the sample's error between its own place and the rank.
             probe = sample[int(place)]
-            missed = (rank - self._unseen - self._scan(probe, probe, 0)[0]) / self._pairs * size
+            missed = (rank - self._unseen - self._scan(probe, probe, 0).below) / self._pairs * size
             place = min(max(sample.searchsorted(probe) + missed, 0), size)
             margin = 3 * math.sqrt(abs(missed)) + 6
         first, last = int(place - margin), int(place + margin)
@@ -121,7 +128,7 @@ class RowDistances:
 
     def _select(self, ranks: list[int], low: float, high: float, capacity: int) -> list[float]:
         """The squared distances of two adjacent ranks, probably between `low` and `high`."""
-        below, values, weights, bins = self._scan(low, high, capacity)
+        below, values, weights, histogram = self._scan(low, high, capacity)
         indices = [rank - below for rank in ranks]
         if indices[0] < 0:
             return self._select(ranks, 0.0, high, capacity)
@@ -133,8 +140,8 @@ class RowDistances:
         elif values is not None and indices[1] < len(values):
             values.partition(indices[0])
             return [values[indices[0]], values[indices[1] :].min()]
-        elif bins is not None and indices[1] < bins[0].sum():
-            counts, least, greatest = bins
+        elif histogram is not None and indices[1] < histogram.counts.sum():
+            counts, least, greatest = histogram
             first, last = np.searchsorted(counts.cumsum(), indices, side="right")
             if first != last or least[first] == greatest[first]:
                 return [greatest[first], least[last]]

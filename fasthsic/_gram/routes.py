@@ -17,7 +17,7 @@ from fasthsic._gram.kernel import AnyFactor, Kernel
 from fasthsic._gram.nystrom import EXACT, exact_factor, factorize
 from fasthsic._gram.rows import distinct_rows
 from fasthsic._native.factors import banded
-from fasthsic._native.tiles.pooling import MOST_POINTS
+from fasthsic._native.tiles.binning import MOST_BINS
 from fasthsic._system.memory import memory_limit
 
 
@@ -26,7 +26,7 @@ class Route(Enum):
     TILES = auto()  # a pass over all pairs of rows
     FACTORS = auto()  # K = FF', banded or dense
     COLUMNS = auto()  # the products of the columns of linear kernels
-    TABLE = auto()  # the counts of each combination of values, or of points that pool them
+    TABLE = auto()  # the counts of each combination of values, or of their bins
     CELLS = auto()  # a target of one column, sorted into cells like the columns that it meets
 
 
@@ -65,9 +65,9 @@ MEASURE = Job()
 # Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.
 TEST = Job(most_rows_whole=256, most_rows_on_tiles=50_000)
 RESAMPLED_TEST = TEST._replace(most_rows_on_tiles=20_000)  # which makes many passes
-# Up to here a ladder of several columns costs less on tiles than on points.
-MOST_ROWS_OF_UNPOOLED_COLUMNS = 8000
-NARROW_LADDER = TEST._replace(least_rows_for_pivoting=MOST_ROWS_OF_UNPOOLED_COLUMNS + 1)
+# Up to here a ladder of several columns costs less on tiles than on bins.
+MOST_ROWS_OF_UNBINNED_COLUMNS = 8000
+NARROW_LADDER = TEST._replace(least_rows_for_pivoting=MOST_ROWS_OF_UNBINNED_COLUMNS + 1)
 # A rung that is not exact anyway may lose a little more, at no cost in power.
 LOOSE_RUNG = TEST._replace(tolerance=1e-3)
 SUMS_OF_TEST = TEST._replace(most_rows_whole=0)  # where no matrix is wanted
@@ -82,20 +82,20 @@ TARGET_RANK = 256  # always affordable, and enough for three normal columns
 TARGET_RANK_SHARE = 0.25  # a larger factor must beat tiles by far, since it is what takes memory
 NYSTROM_RANK = 100  # of a kernel that stands in: linear time, and most of the power
 MOST_ROWS_TIMES_ROOT_COLUMNS = 400_000  # on tiles, where a pass costs n^2 times the columns
-# Up to here a ladder's whole matrices cost less than those on points and then an exact pair.
-MOST_ROWS_UNPOOLED = 110
-# The points of a pooled column. With 63, one of a normal column spans an eighteenth of a deviation,
+# Up to here a ladder's whole matrices cost less than those on bins and then an exact pair.
+# On 200 rows, bins are 2.2 times as fast.
+MOST_ROWS_UNBINNED = 110
+# The bins of one column. With 63, one of a normal column spans an eighteenth of a deviation,
 # which widens the narrowest rung by a sixth. More cost little beside the rest on many rows.
-FEW_POINTS, MOST_ROWS_FOR_FEW_POINTS = 63, 2000
-# The points of several columns: two for the rows that the narrowest useful rung takes in.
+FEW_BINS, MOST_ROWS_FOR_FEW_BINS = 63, 2000
+# The bins of several columns: two for the rows that the narrowest useful rung takes in.
 LEAVES = 1024
-# The blur is the mean of min(|row - its point| / bandwidth, 1)^2. It is 0.012 in three normal
-# columns, and 0.033 in four.
-MOST_BLUR = 0.02
+# The distortion is the mean of min(|row - its bin's centre| / bandwidth, 1)^2. It is 0.012 in three
+# normal columns, and 0.033 in four.
+MOST_DISTORTION = 0.02
 MOST_ROWS_FOR_EXACT_FIT = 2000  # a fit makes some fifty passes
 MOST_WHOLE_ENTRIES = 4 << 20  # that are held at once without a thought: 32 MB
 LEAST_ROWS_FOR_COLUMNS = 100  # with fewer, listing the squares of X'Y takes longer than a tile
-MOST_ROWS_OF_SHORT_COLUMNS = 256  # past two tiles a side, threads pay
 MOST_TABLE_VALUES = 32  # of one variable, as many as can be counted in a quick look
 # Where a kernel varies by less than this, centring its banded features would cancel.
 LEAST_BANDED_CONTRAST = 0.01
@@ -190,9 +190,9 @@ def choose(kernels: Sequence[Kernel], job: Job, n_basis: int | None = None) -> P
     return plan
 
 
-def suits_short_columns(n: int) -> bool:
-    """Whether a measure of two Gaussian columns is to take their pairs of rows without tiles."""
-    return n <= MOST_ROWS_OF_SHORT_COLUMNS and _forced.get() is None
+def is_short(n: int, job: Job) -> bool:
+    """Whether any kernels of so few rows go on tiles."""
+    return n < job.least_rows_for_factors and _forced.get() is None
 
 
 def suits_columns(kernels: Sequence[Kernel], pairs: Sequence[tuple[int, int]]) -> bool:
@@ -202,37 +202,37 @@ def suits_columns(kernels: Sequence[Kernel], pairs: Sequence[tuple[int, int]]) -
     if route := _forced.get():
         return route is Route.COLUMNS
     n, widths = kernels[0].n, [kernel.columns for kernel in kernels]
-    in_columns = sum(widths[a] * widths[b] / (1 + (a == b)) for a, b in pairs)
+    in_columns = sum(widths[a] * widths[b] / (2 if a == b else 1) for a, b in pairs)
     on_tiles = n / 2 * (sum(widths) + len(pairs) + len(widths) * TILE_ENTRY_NS / PRODUCT_NS)
     return n >= LEAST_ROWS_FOR_COLUMNS and in_columns < on_tiles
 
 
-def can_be_pooled(kernel: Kernel) -> bool:
-    """Whether its rows are to be pooled into points for a ladder."""
+def can_be_binned(kernel: Kernel) -> bool:
+    """Whether its rows are to be put in bins for a ladder."""
     route, n = _forced.get(), kernel.n
     if kernel.name == "delta":
-        is_possible = kernel.gram.table is not None and kernel.gram.table.size <= MOST_POINTS
+        is_possible = kernel.gram.table is not None and kernel.gram.table.size <= MOST_BINS
     else:
-        is_possible = kernel.name in ("gaussian", "laplacian")
+        is_possible = kernel.is_radial
     if route:
         return is_possible and route in (Route.TABLE, Route.FACTORS)
     if not is_possible or kernel.columns == 1:
-        return is_possible and n > MOST_ROWS_UNPOOLED
-    return n > MOST_ROWS_OF_UNPOOLED_COLUMNS or (
+        return is_possible and n > MOST_ROWS_UNBINNED
+    return n > MOST_ROWS_OF_UNBINNED_COLUMNS or (
         n > TEST.most_rows_whole and distinct_rows(kernel, NYSTROM_RANK) is not None
     )
 
 
-def most_points(kernel: Kernel) -> int:
+def most_bins(kernel: Kernel) -> int:
     if kernel.columns > 1:
         return LEAVES
-    return FEW_POINTS if kernel.n <= MOST_ROWS_FOR_FEW_POINTS else MOST_POINTS
+    return FEW_BINS if kernel.n <= MOST_ROWS_FOR_FEW_BINS else MOST_BINS
 
 
-def points_suffice(blur: float) -> bool:
-    """Whether the points of several columns are to hold their wide rungs too."""
+def bins_suffice(distortion: float) -> bool:
+    """Whether the bins of several columns are to hold their wide rungs too."""
     route = _forced.get()
-    return route is Route.TABLE if route else blur < MOST_BLUR
+    return route is Route.TABLE if route else distortion < MOST_DISTORTION
 
 
 def factor_rung(base: Kernel, multiple: float, n_basis: int | None) -> Kernel:

@@ -1,4 +1,8 @@
-"""Samples of rows that need no random numbers, and do not depend on the order of the rows."""
+"""Samples of rows that need no random numbers, and do not depend on the order of the rows.
+
+`by_size` is systematic sampling with probability proportional to size (Madow 1949), with the
+weights of Horvitz and Thompson (1952).
+"""
 
 import numpy as np
 

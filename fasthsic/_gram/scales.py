@@ -30,7 +30,6 @@ class RobustScale(NamedTuple):
 def robust_scale(numbers: np.ndarray) -> RobustScale:
     """No number may be infinite. NaN is passed over, and is NaN among the scores."""
     numbers = np.ascontiguousarray(numbers, np.float64)
-    scores, facts, has_wild = robustly_standardised(numbers)
-    low, high = facts[2], facts[3]
+    scores, (mean, deviation, low, high), has_wild = robustly_standardised(numbers)
     wild = (numbers < low) | (numbers > high) if has_wild else None
-    return RobustScale(scores, facts[0], facts[1], low, high, wild)
+    return RobustScale(scores, mean, deviation, low, high, wild)

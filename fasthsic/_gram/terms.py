@@ -1,4 +1,9 @@
-"""The terms of HSIC between two kernels, from tiles, from factors or from columns."""
+"""The terms of HSIC between two kernels, from tiles, from factors or from columns.
+
+The biased estimate is tr(KHLH) / (n - 1)^2, for H = I - 11'/n (Gretton et al. 2005). The unbiased
+one is sum(A * B) / (n (n - 3)), for the U-centred matrices A and B (Song et al. 2012; Szekely and
+Rizzo 2014). Each kind of terms gives the first product as `centred`, and the second as `u_centred`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,8 +18,8 @@ from fasthsic._gram.nystrom import cross_product
 from fasthsic._native.factors import banded
 from fasthsic._native.factors.banded_products import centred_cross_norm
 from fasthsic._native.tiles.column_products import cross_products
+from fasthsic._native.tiles.gram import Gram
 from fasthsic._native.tiles.pair_sums import centred_product, off_diagonal_sums
-from fasthsic._native.tiles.small_columns import centred_sums
 
 # A U-centred norm below this share of the sum that it came from is rounding noise.
 NOISE = 1e-11
@@ -26,31 +31,28 @@ FIRST, SECOND = 0, 1
 LEAST_UNBIASED_ROWS = 4  # the U-statistic is a mean over four different rows
 
 
-@dataclass
 class TileTerms:
     """Sums over i != j of two matrices that equal the kernels up to centring."""
 
-    kernels: tuple[Kernel, Kernel]
-
-    def __post_init__(self) -> None:
-        x, y = self.kernels
-        x.gram.prepare_tiles()
-        y.gram.prepare_tiles()
-        xy, xx, yy, self.row_sums = off_diagonal_sums(x.gram, y.gram)
-        self.products = ((xx, xy), (xy, yy))
+    def __init__(self, x: Gram, y: Gram) -> None:
+        x.prepare_tiles()
+        y.prepare_tiles()
+        sums = off_diagonal_sums(x, y)
+        self._grams, self._row_sums = (x, y), sums.row_sums
+        self._products = ((sums.xx, sums.xy), (sums.xy, sums.yy))
 
     @cached_property
     def diagonals(self) -> list[np.ndarray]:
         """Those of HKH and HLH."""
-        return list(map(centred_diagonal, self.kernels, self.row_sums))
+        return list(map(centred_diagonal, self._grams, self._row_sums))
 
     def centred(self, a: int, b: int) -> float:
-        left, right, sums = self.kernels[a].gram, self.kernels[b].gram, self.row_sums
-        return centred_product(self.products[a][b], sums[a], sums[b], left, right)
+        grams, sums = self._grams, self._row_sums
+        return centred_product(self._products[a][b], sums[a], sums[b], grams[a], grams[b])
 
     def u_centred(self, a: int, b: int) -> float:
-        product = self.products[a][b]
-        return u_centre(product, self.row_sums[a], self.row_sums[b], NOISE * product * (a == b))
+        product, sums = self._products[a][b], self._row_sums
+        return u_centre(product, sums[a], sums[b], NOISE * product if a == b else 0)
 
 
 @dataclass
@@ -94,10 +96,10 @@ class ColumnTerms:
             self._found.update(zip(again, found, strict=True))
 
     def matrix(self, a: int, b: int) -> np.ndarray:
-        return self._found[a, b][1] if a <= b else self._found[b, a][1].T
+        return self._found[a, b].matrix if a <= b else self._found[b, a].matrix.T
 
     def centred(self, a: int, b: int) -> float:
-        return self._found[a, b][0]
+        return self._found[a, b].squared_norm
 
     def u_centred(self, a: int, b: int) -> float:
         return u_centre_product(self.centred(a, b), self.diagonals[a], self.diagonals[b], a == b)
@@ -106,11 +108,11 @@ class ColumnTerms:
 Terms = TileTerms | FactorTerms | ColumnTerms
 
 
-def centred_diagonal(kernel: Kernel, row_sums: np.ndarray) -> np.ndarray:
+def centred_diagonal(gram: Gram, row_sums: np.ndarray) -> np.ndarray:
     """That of HKH, from the off-diagonal row sums of the kernel's tiles."""
-    own = kernel.gram.diagonal()
-    means = (row_sums + own) / kernel.n
-    return own - 2 * means + means.sum() / kernel.n
+    own = gram.diagonal()
+    means = (row_sums + own) / len(own)
+    return own - 2 * means + means.sum() / len(own)
 
 
 def factor_diagonal(factor: AnyFactor) -> np.ndarray:
@@ -141,7 +143,7 @@ def u_centre_product(whole: float, left: np.ndarray, right: np.ndarray, same: bo
 
     A centred matrix's off-diagonal row sums are minus its diagonal.
     """
-    return u_centre(whole - left @ right, left, right, NOISE * whole * same)
+    return u_centre(whole - left @ right, left, right, NOISE * whole if same else 0)
 
 
 def u_centre(
@@ -167,7 +169,7 @@ def u_centre_all(products: np.ndarray, left_rows: np.ndarray, right_rows: np.nda
 def terms_of(x: Kernel, y: Kernel, plan: routes.Plan) -> Terms:
     if plan.factors:
         return FactorTerms((plan.factors[0], plan.factors[1]))
-    return TileTerms((x, y))
+    return TileTerms(x.gram, y.gram)
 
 
 def pair_terms(x: Kernel, y: Kernel, n_basis: int | None = None) -> Terms:
@@ -191,11 +193,6 @@ def in_own_scale(value: float, x: Kernel, y: Kernel) -> float:
     return value
 
 
-def _normalised(product: float, left: float, right: float) -> float:
-    norms = math.sqrt(max(left, 0)) * math.sqrt(max(right, 0))
-    return min(max(product / norms, -1.0), 1.0) if norms else 0.0
-
-
 def needed_pairs(x: Kernel, y: Kernel, unbiased: bool, normalised: bool) -> list[tuple[int, int]]:
     """Of `ColumnTerms`, which judges by a kernel's own product whether float32 will do."""
     if normalised or (unbiased and (x.gram.single or y.gram.single)):
@@ -203,12 +200,14 @@ def needed_pairs(x: Kernel, y: Kernel, unbiased: bool, normalised: bool) -> list
     return [(FIRST, SECOND)]
 
 
-def short_estimate(
-    columns: Sequence[np.ndarray], widths: Sequence[float], normalised: bool
-) -> float:
-    """The biased estimate for two short Gaussian columns."""
-    sums = centred_sums(columns[0], columns[1], widths[0], widths[1])
-    return _normalised(*sums) if normalised else sums[0] / (len(columns[0]) - 1) ** 2
+def estimate_from(terms: Terms, n: int, unbiased: bool, normalised: bool) -> float:
+    """HSIC or NHSIC of the two `gram`s."""
+    inner = terms.u_centred if unbiased else terms.centred
+    product = inner(FIRST, SECOND)
+    if not normalised:
+        return product / divisor_of(n, unbiased)
+    norms = math.sqrt(max(inner(FIRST, FIRST), 0)) * math.sqrt(max(inner(SECOND, SECOND), 0))
+    return min(max(product / norms, -1.0), 1.0) if norms else 0.0
 
 
 def estimate(
@@ -217,15 +216,8 @@ def estimate(
     """HSIC or NHSIC."""
     if x.constant or y.constant:
         return 0.0
-    is_pair = x.is_one_gaussian_column and y.is_one_gaussian_column
-    if is_pair and not unbiased and n_basis is None and routes.suits_short_columns(x.n):
-        columns = x.gram.rows[:, 0], y.gram.rows[:, 0]
-        return short_estimate(columns, (x.width, y.width), normalised)
     pairs = needed_pairs(x, y, unbiased, normalised)
     by_columns = n_basis is None and routes.suits_columns((x, y), pairs)
     terms = ColumnTerms((x, y), pairs) if by_columns else pair_terms(x, y, n_basis)
-    inner = terms.u_centred if unbiased else terms.centred
-    value = inner(FIRST, SECOND)
-    if not normalised:
-        return in_own_scale(value / divisor_of(x.n, unbiased), x, y)
-    return _normalised(value, inner(FIRST, FIRST), inner(SECOND, SECOND))
+    value = estimate_from(terms, x.n, unbiased, normalised)
+    return value if normalised else in_own_scale(value, x, y)

@@ -1,4 +1,9 @@
-"""The one rule that picks a null, for one test on numbers or for many on arrays."""
+"""The one rule that picks a null, for one test on numbers or for many on arrays.
+
+In order of precedence: all outcomes are listed, where they can be and a curve would not be trusted;
+permutations are counted, where the null is rough and they can reach the p-value; and otherwise the
+tail is analytic.
+"""
 
 import math
 
@@ -6,19 +11,21 @@ import numpy as np
 
 from fasthsic._nulls.distributions import LOG_FAR, Flags, Numbers
 
-# In rising order of precedence. Each code has the bits of those before it, so `|` picks the last.
-PEARSON3, SPECTRAL, PERMUTATION, EXACT = 0b0, 0b1, 0b11, 0b111
+NAMES = ("pearson3", "spectral", "permutation", "exact")
+PEARSON3, SPECTRAL, PERMUTATION, EXACT = range(len(NAMES))
 
 
 def names_of(codes: np.ndarray) -> np.ndarray:
-    names = np.empty(EXACT + 1, object)
-    names[[PEARSON3, SPECTRAL, PERMUTATION, EXACT]] = "pearson3", "spectral", "permutation", "exact"
-    return names[codes]
+    return np.array(NAMES, object)[codes]
 
 
 def is_far(log_pearson3: Numbers) -> Flags:
     """Whether a p-value is too small for three moments to give it."""
     return log_pearson3 <= LOG_FAR
+
+
+def analytic_code(log_pearson3: Numbers) -> np.ndarray:
+    return np.where(is_far(log_pearson3), SPECTRAL, PEARSON3)
 
 
 def within_reach(log_pvalue: Numbers, n_resamples: int) -> Flags:
@@ -33,7 +40,7 @@ def choose_null(
     listable: Flags,
     n_resamples: int,
     rough_level: float = 1.0,
-) -> int | np.ndarray:
+) -> np.ndarray:
     """The code of the null to report.
 
     Parameters
@@ -48,4 +55,4 @@ def choose_null(
     unsafe = rough & (log_pearson3 <= math.log(rough_level))
     exact = listable & (far | unsafe)
     resampled = unsafe & ((log_pearson3 > LOG_FAR) | within_reach(log_analytic, n_resamples))
-    return SPECTRAL * far | PERMUTATION * resampled | EXACT * exact
+    return np.where(exact, EXACT, np.where(resampled, PERMUTATION, analytic_code(log_pearson3)))

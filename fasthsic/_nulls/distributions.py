@@ -1,26 +1,21 @@
 """The null distributions that the result of a test can carry.
 
-Those with formulas describe one test or, given arrays for their fields, one test to an entry.
+Each takes a statistic or an array of them. `Gamma` may also have arrays for its fields, one test to
+an entry. `_native/nulls/tails.pyx` works out the tails.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from fasthsic._native.nulls import tails
+from fasthsic._native.nulls.tails import LEAST_SKEWNESS
+from fasthsic._native.nulls.tails import LOG_FAR as LOG_FAR
 from fasthsic._stored import stored
 
 Numbers = float | np.ndarray  # one for each test
 Flags = bool | np.ndarray
-
-# Below this skewness a Pearson III is a normal. A negative one would end the upper tail.
-LEAST_SKEWNESS = 1e-4
-# Above this p-value three moments fit best, and below it the spectrum does.
-LOG_FAR = math.log(0.01)
-# Sums over E effective rows are normal down to a log p of about this times -E^(1/3) (Cramer).
-TRUSTED_DEPTH = 3
 
 
 class Distribution(Protocol):
@@ -42,8 +37,8 @@ class Gamma:
     @classmethod
     def from_moments(cls, mean: Numbers, deviation: Numbers, skewness: Numbers) -> "Gamma":
         """Pearson's type III curve with these three moments."""
-        too_small = skewness < LEAST_SKEWNESS
-        root = 2 / (skewness + too_small * (LEAST_SKEWNESS - skewness))
+        larger = max if isinstance(skewness, float) else np.maximum  # which is slow on a number
+        root = 2 / larger(skewness, LEAST_SKEWNESS)
         return cls(root * root, deviation / root, mean - deviation * root)
 
     def log_tail(self, statistic: Numbers) -> Numbers:
@@ -79,14 +74,14 @@ class Spectral:
     `triangles` and the leading eigenvalues are those of A and B over their norms.
     """
 
-    deviation: Numbers
-    triangles: Numbers  # tr(AAA) tr(BBB)
-    leading_x: tuple[Numbers, ...]
-    leading_y: tuple[Numbers, ...]
+    deviation: float
+    triangles: float  # tr(AAA) tr(BBB)
+    leading_x: tuple[float, ...]
+    leading_y: tuple[float, ...]
 
     def log_tail(self, statistic: Numbers) -> Numbers:
-        standardised = statistic / self.deviation
-        return tails.log_spectral_tail(standardised, self.triangles, self.leading_x, self.leading_y)
+        score = statistic / self.deviation
+        return tails.log_spectral_tail(score, self.triangles, self.leading_x, self.leading_y)
 
 
 @stored
@@ -101,13 +96,12 @@ class FarTail:
 
     pearson3: Gamma
     spectral: Distribution
-    effective_rows: Numbers
-    bulk_is_safe: Flags
+    effective_rows: float
+    bulk_is_safe: bool
 
     def log_tail(self, statistic: Numbers) -> Numbers:
-        bulk = self.pearson3.log_tail(statistic)
-        spectral, cap = self.spectral.log_tail(statistic), LOG_FAR * self.bulk_is_safe
-        return tails.log_far_tail(bulk, spectral, self.effective_rows, TRUSTED_DEPTH, cap)
+        bulk, spectral = self.pearson3.log_tail(statistic), self.spectral.log_tail(statistic)
+        return tails.log_far_tail(bulk, spectral, self.effective_rows, self.bulk_is_safe)
 
 
 @stored

@@ -1,4 +1,8 @@
-"""The weights of a ladder's rungs, and the rule that joins their p-values."""
+"""The weights of a ladder's rungs, and the one rule that joins their p-values.
+
+With T the weighted mean of cot(pi p), the joined p-value is 1/2 - arctan(T) / pi (Liu and Xie 2020,
+Cauchy combination test), but for the cap and the slack below.
+"""
 
 import math
 
@@ -21,10 +25,10 @@ SLACK, HALF_SLACK_AT = 0.8, 3.0
 
 
 def join(log_pvalues: np.ndarray, weights: np.ndarray) -> Numbers:
-    """The log p-value of the Cauchy rule (Liu and Xie 2020), over the last axis of both arrays.
+    """The log p-value of the Cauchy rule, over the last axis of both arrays.
 
-    The weighted mean of cot(pi p) has about the tail of a Cauchy variable, however the p-values
-    depend on each other. Rungs of weight 0 are left out, whatever their entries hold.
+    It about holds however the p-values depend on each other. Rungs of weight 0 are left out,
+    whatever their entries hold. One that is left alone keeps its p-value, and none gives 1.
     """
     shape = log_pvalues.shape
     rows = [

@@ -1,4 +1,8 @@
-"""The one resampling driver, with its rule for ties, its early stop and its budget of time."""
+"""The one resampling driver, with its rule for ties, its early stop and its budget of time.
+
+Of B permutations, of which h reach the observed statistic, p = (h + 1) / (B + 1). The early stop is
+that of Besag and Clifford (1991), Sequential Monte Carlo p-values.
+"""
 
 import math
 from collections.abc import Callable
@@ -90,8 +94,8 @@ def count_extremes(
             advance(len(draws))
             done, missing = draws.stop, int(wanted.max())
             size = int(1.2 * missing * done / (1 + enough - missing)) + 16  # by the rate so far
-    unfinished = wanted > 0
-    return enough - wanted + unfinished, drawn + unfinished
+    observed = np.where(wanted > 0, 1, 0)
+    return enough - wanted + observed, drawn + observed
 
 
 class _Recording:

@@ -1,7 +1,8 @@
 """The exact permutation null of two variables that each take two values.
 
 With a and b rows marked in the two variables and k in both, the U-centred product is a parabola in
-k, whatever the kernels, and k is hypergeometric. Takes numbers, or arrays with one entry per test.
+k, whatever the kernels, and k is hypergeometric. So the tail is the chance of a k as far from the
+vertex, on either side.
 """
 
 from dataclasses import dataclass
@@ -13,11 +14,11 @@ from fasthsic._nulls.distributions import Numbers
 from fasthsic._stored import stored
 
 
-def _vertex(n: int, a: Numbers, b: Numbers) -> Numbers:
+def _vertex(n: int, a: int, b: int) -> float:
     return 0.5 + (a - 1.0) * (b - 1.0) / (n - 2)
 
 
-def marked_product(n: int, a: Numbers, b: Numbers, both: Numbers) -> Numbers:
+def marked_product(n: int, a: int, b: int, both: Numbers) -> Numbers:
     """sum(A * B) for kernels that are 1 between two marked rows and 0 otherwise."""
     vertex = _vertex(n, a, b)
     # Its mean is 0, and the mean of a square is a variance plus a squared bias.
@@ -25,7 +26,7 @@ def marked_product(n: int, a: Numbers, b: Numbers, both: Numbers) -> Numbers:
     return (both - vertex) ** 2 - variance - (a / n * b - vertex) ** 2
 
 
-def log_two_by_two_tail(n: int, a: Numbers, b: Numbers, both: Numbers) -> Numbers:
+def log_two_by_two_tail(n: int, a: int, b: int, both: Numbers) -> Numbers:
     """log P(the product is as large as with `both` rows marked in both variables)."""
     vertex = _vertex(n, a, b)
     distance = np.abs(both - vertex) - 0.25 / n  # distinct distances differ by at least 1 / n
@@ -45,4 +46,4 @@ class TwoByTwo:
     def log_tail(self, statistic: Numbers) -> Numbers:
         vertex = _vertex(self.n, self.a, self.b)
         square = statistic / self.scale - marked_product(self.n, self.a, self.b, vertex)
-        return log_two_by_two_tail(self.n, self.a, self.b, vertex + (square * (square > 0)) ** 0.5)
+        return log_two_by_two_tail(self.n, self.a, self.b, vertex + np.maximum(square, 0) ** 0.5)

@@ -22,7 +22,7 @@ NORMAL_QUARTILE_RANGE = 1.349
 def _root_half_median_square(ranked: Ranked, n: int) -> float:
     """sqrt(median of the positive squared distances / 2)."""
     rank, between = divmod(n * (n - 1) // 2 - ranked.zeros - 1, 2)
-    lower, upper = ranked.neighbours(ranked.zeros + rank)
+    lower, upper = ranked.order_statistics(ranked.zeros + rank)
     return math.hypot(lower, upper if between else lower) / 2
 
 

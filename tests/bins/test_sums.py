@@ -13,6 +13,8 @@ from fasthsic._methods.selection import null_model
 from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.null_model import fit_target
 from fasthsic._methods.selection.significance import Screen
+from fasthsic._native.nulls.moments import moments_of
+from fasthsic._native.nulls.summary import KernelSummary
 from fasthsic._smoothing.covariates import Covariates
 
 ERROR = {"rel": 0.03, "abs": 0.002}
@@ -81,12 +83,9 @@ def features_of(model, number=0):
 
 def shuffled_moments(A, B):
     """The deviation and skewness of sum(A * B), from the formulas that single tests are held to."""
-    from fasthsic._gram.centred_pair import Powers
-    from fasthsic._nulls.moments import Moments
-
-    sides = (Powers((M**2).sum(), (M**3).sum(), (M**4).sum(), np.trace(M @ M @ M)) for M in (A, B))
-    moments = Moments(len(A), *sides)
-    return moments.deviation, 2 / moments.pearson3.shape**0.5
+    sums = (((M**2).sum(), (M**3).sum(), (M**4).sum(), np.trace(M @ M @ M)) for M in (A, B))
+    moments = moments_of(len(A), *(KernelSummary(*each, (0, 0, 0), 11) for each in sums))
+    return moments.deviation, max(moments.skewness, 1e-4)
 
 
 def problem(target, gaps, n=200):
@@ -119,7 +118,7 @@ def test_the_base_pair_has_the_permutation_null_of_the_observed_rows(target, gap
 
 
 @pytest.mark.parametrize("target", ["quantity", "two classes"])
-def test_the_other_pairs_are_joined_by_their_weights(target):
+def test_the_other_pairs_have_their_pvalues_and_weights(target):
     X, y, task = problem(target, "none")
     x, y = X[3:, 0], np.random.default_rng(1).permutation(y[3:])
     (found,), model, _ = outcomes(x, y, task, categorical=None, multiscale=True)
@@ -132,9 +131,9 @@ def test_the_other_pairs_are_joined_by_their_weights(target):
             pvalues.append(stats.pearson3.sf((A * B).sum() / deviation, skewness))
             weights.append(kernel.weights[rung])
     assert len(pvalues) == (12 if target == "quantity" else 3) and min(pvalues) > 0.01
-    score = np.average(1 / np.tan(np.pi * np.minimum(pvalues[1:], 0.99)), weights=weights[1:])
-    assert found["weight_of_others"] == sum(weights[1:])
-    assert np.exp(found["log_others"]) == pytest.approx(stats.cauchy.sf(score), rel=0.05)
+    others = len(pvalues) - 1
+    assert found["other_weights"].tolist() == weights[1:] + [0] * (17 - others)
+    np.testing.assert_allclose(np.exp(found["other_log_pvalues"][:others]), pvalues[1:], rtol=0.05)
 
 
 def residual_maker(shared, model, rows):

@@ -12,7 +12,7 @@ from fasthsic._gram.centred_pair import MOST_SAMPLE_ROWS
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._gram.routes import Route
 from fasthsic._input.tables import read_table
-from fasthsic._native.tiles.pooling import MOST_POINTS, pool_column
+from fasthsic._native.tiles.binning import MOST_BINS, bin_column
 
 N = 270
 X, NOISE = draw("normal", N, 2), draw("normal", N, 2, seed=1)
@@ -35,12 +35,12 @@ def variable(values, name):
 
 
 def matrices(ladder):
-    """Those that the ladder stands for: of its points, of its Nystrom factors, or exact."""
+    """Those that the ladder stands for: of its bins, of its Nystrom factors, or exact."""
     for place in range(len(ladder.rungs)):
-        kernel = ladder.centred(place).kernel
+        kernel = ladder.kernel_at(place)
         rows = kernel.gram.rows
-        if place >= len(ladder.sampled) and ladder.points:
-            rows = ladder.points.gram.rows[ladder.points.labels]
+        if place >= len(ladder.unbinned) and ladder.bins:
+            rows = ladder.bins.gram.rows[ladder.bins.labels]
         if kernel.n_basis:
             yield dense.u_centre(kernel.factor @ kernel.factor.T)
         else:
@@ -77,23 +77,22 @@ def test_products_and_powers(route, kinds, monkeypatch):
     )
     for ladder, dense_side in ((ladders.x, left), (ladders.y, right)):
         for place, A in enumerate(dense_side):
-            side = ladder.centred(place)
             powers = [(A**2).sum(), (A**3).sum(), (A**4).sum(), np.vdot(A @ A, A)]
-            known = 4 if side.centring is None else 1  # the others come from a sample
-            np.testing.assert_allclose(side.powers[:known], powers[:known], rtol=1e-9)
+            known = 1 if place < len(ladder.unbinned) else 4  # the others come from a sample
+            np.testing.assert_allclose(ladder.summaries[place][:known], powers[:known], rtol=1e-9)
 
 
-def test_leading_eigenvalues_on_points():
+def test_leading_eigenvalues_on_bins():
     ladders = centre_ladders(variable(X[:, 0].round(), "auto"), variable(Y[:, 0], "auto"))
-    for found, A in zip(ladders.leading_eigenvalues(), matrices(ladders.x), strict=False):
-        assert found[0] == pytest.approx(np.linalg.eigvalsh(A)[-1], rel=0.02)
+    for found, A in zip(ladders.x.summaries, matrices(ladders.x), strict=True):
+        assert found.leading[0] == pytest.approx(np.linalg.eigvalsh(A)[-1], rel=0.02)
 
 
-@pytest.mark.parametrize(("n", "pooled"), [(0, False), (1, True)])
-def test_long_columns_are_pooled_and_the_chosen_pair_is_exact(n, pooled):
-    x, y = (V[: routes.MOST_ROWS_UNPOOLED + n, 0] for V in (X, Y))
+@pytest.mark.parametrize(("n", "binned"), [(0, False), (1, True)])
+def test_long_columns_are_binned_and_the_chosen_pair_is_exact(n, binned):
+    x, y = (V[: routes.MOST_ROWS_UNBINNED + n, 0] for V in (X, Y))
     ladders = centre_ladders(variable(x, "auto"), variable(y, "auto"))
-    assert bool(ladders.x.points) == pooled
+    assert bool(ladders.x.bins) == binned
     pair = ladders.pair(3, 1)
     A = dense.u_centre(dense.gram(x[:, None] / x.std(), pair.x.kernel.sigma, dtype=float))
     B = dense.u_centre(dense.gram(y[:, None] / y.std(), pair.y.kernel.sigma, dtype=float))
@@ -101,24 +100,24 @@ def test_long_columns_are_pooled_and_the_chosen_pair_is_exact(n, pooled):
     assert ladders.products[3, 1] == pytest.approx(pair.product, rel=0.05)
 
 
-@pytest.mark.parametrize("distinct", [3, MOST_POINTS, MOST_POINTS + 1, 5000])
+@pytest.mark.parametrize("distinct", [3, MOST_BINS, MOST_BINS + 1, 5000])
 @pytest.mark.parametrize("kind", ["normal", "cauchy"])
-def test_pooling(kind, distinct):
+def test_binning(kind, distinct):
     x = np.resize(draw(kind, distinct)[:, 0], 5000)
-    labels, counts, values, merged = pool_column(x, np.sort(x), 1.0, MOST_POINTS)
-    assert merged == (distinct > MOST_POINTS) == (values[labels] != x).any()
-    assert len(values) <= MOST_POINTS and (np.diff(labels[np.argsort(x)]) >= 0).all()
+    labels, counts, values, merged = bin_column(x, np.sort(x), 1.0, MOST_BINS)
+    assert merged == (distinct > MOST_BINS) == (values[labels] != x).any()
+    assert len(values) <= MOST_BINS and (np.diff(labels[np.argsort(x)]) >= 0).all()
     np.testing.assert_array_equal(counts, np.bincount(labels))
     np.testing.assert_allclose(values, [np.median(x[labels == k]) for k in range(len(values))])
     np.testing.assert_array_equal(
-        pool_column(-x, np.sort(-x), 1.0, MOST_POINTS)[0], labels.max() - labels
+        bin_column(-x, np.sort(-x), 1.0, MOST_BINS)[0], labels.max() - labels
     )
     assert np.median(np.abs(values[labels] - x)) < RUNGS[-1]
 
 
 def test_a_rare_far_cluster_stays_apart():
     x = np.append(draw("normal", 100_000)[:, 0], [50, 50.1, 50.2])
-    labels = pool_column(x, np.sort(x), 1.0, MOST_POINTS)[0]
+    labels = bin_column(x, np.sort(x), 1.0, MOST_BINS)[0]
     assert labels[:-3].max() < labels[-3]
 
 

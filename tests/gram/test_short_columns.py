@@ -13,7 +13,7 @@ from fasthsic._native.factors import banded
 from fasthsic._native.tiles.differences import Differences
 
 
-@pytest.mark.parametrize("n", [*range(2, 20), 255, routes.MOST_ROWS_OF_SHORT_COLUMNS, 257])
+@pytest.mark.parametrize("n", [*range(2, 20), 129, 349, 350])
 def test_short_columns_of_any_length(n):
     x = draw("normal", n)[:, 0]
     y = x**2 + draw("normal", n, seed=1)[:, 0]
@@ -21,6 +21,17 @@ def test_short_columns_of_any_length(n):
     assert hsic(x, y) == pytest.approx(dense.hsic(K, L), rel=1e-11)
     assert nhsic(x, y) == pytest.approx(dense.nhsic(K, L), rel=1e-11)
     assert hsic(x, y) == hsic(list(x), list(y)) == hsic(np.repeat(x, 2)[::2], y[:, None])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [3, 40, 41])
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_short_arrays_give_what_their_lists_do(columns, unbiased, dtype):
+    X, Y = draw("lognormal", 60, columns).astype(dtype), draw("normal", 60, 2, seed=1)
+    for measure in (hsic, nhsic):
+        expected = measure(X.tolist(), Y.tolist(), unbiased=unbiased)
+        single = dtype == np.float32 and columns > 40
+        assert measure(X, Y, unbiased=unbiased) == pytest.approx(expected, 1e-5 if single else 0, 0)
 
 
 @pytest.mark.parametrize("sigma", [1e-200, 1e-3, 1e4, 1e99])
@@ -38,7 +49,7 @@ def test_every_rank_of_the_differences(kind, n, decimals):
     expected, ranked = np.sort((x - x[:, None])[np.triu_indices(n, 1)]), Differences(x)
     assert ranked.zeros == np.count_nonzero(expected == 0)
     for rank in np.linspace(0, len(expected) - 2, 50 * (n > 2)).astype(int):
-        assert ranked.neighbours(rank) == tuple(expected[rank : rank + 2])
+        assert ranked.order_statistics(rank) == tuple(expected[rank : rank + 2])
 
 
 @pytest.mark.parametrize("repeats", [39, 40, 41, 129])  # about the least run that takes moments

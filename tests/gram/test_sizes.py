@@ -22,8 +22,8 @@ from fasthsic import (
 from fasthsic._gram import quantiles, routes
 from fasthsic._gram.nystrom import CANDIDATES, cross_product
 from fasthsic._native.nulls import permuted_sums
-from fasthsic._native.tiles import joint_sums, pair_sums, small_batches, small_inputs
-from fasthsic._native.tiles.gram import Gram, Kind
+from fasthsic._native.tiles import distances, joint_sums, pair_sums
+from fasthsic._native.tiles.gram import Gram
 
 TILE = 128
 MOST_DIRECT_COLUMNS, MOST_DIRECT_GRADIENT_COLUMNS = 40, 6
@@ -129,14 +129,14 @@ def test_threads_that_share_a_gram_see_no_unfinished_cached_tile():
     X = draw("normal", 6 * TILE, 200)
 
     def new_gram():
-        made = Gram(Kind.GAUSSIAN, X)
+        made = Gram("gaussian", X)
         made.set_bandwidth(20.0)
         made.keep_distances()
         return made
 
     def row_sums(shared):
         with threadpool_limits(1, "openmp"):
-            return pair_sums.off_diagonal_sums(shared, shared)[3].tobytes()
+            return pair_sums.off_diagonal_sums(shared, shared).row_sums.tobytes()
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
         expected = row_sums(new_gram())
@@ -148,7 +148,7 @@ def test_threads_that_share_a_gram_see_no_unfinished_cached_tile():
 def test_distances_can_be_listed_for_any_number_of_tiles(n):
     X = draw("normal", n, 3)
     expected = dense.distances(X, float)[np.triu_indices(n, 1)] ** 2
-    np.testing.assert_allclose(small_inputs.listed(Gram(Kind.GAUSSIAN, X)), expected, rtol=1e-13)
+    np.testing.assert_allclose(distances.listed(Gram("gaussian", X)), expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize("n", [CANDIDATES, CANDIDATES + 1])
@@ -214,18 +214,3 @@ def test_joint_permuted_sums_at_the_edges_of_their_tasks(variables, count):
         moved = [K[np.ix_(order, order)] for K, order in zip(matrices[1:], each, strict=True)]
         expected.append(2 * np.triu(matrices[0] * np.prod(moved, axis=0), 1).sum())
     assert joint_sums.permuted_sums(matrices, orders) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("n", [2 * TILE + 1, 3 * TILE + 1, 4 * TILE + 1])  # odd and even sides
-@pytest.mark.parametrize("kind", [Kind.GAUSSIAN, Kind.LAPLACIAN, Kind.LINEAR])
-def test_a_sample_from_kept_distances_is_that_from_its_rows(n, kind):
-    made = Gram(kind, draw("normal", n, MOST_DIRECT_COLUMNS + 1))
-    made.set_bandwidth(7.0)
-    rows = np.random.default_rng(0).permutation(n)[:150]
-    sample = made, rows, np.zeros(150), np.ones(150)
-    assert not made.has_all_distances
-    expected = small_batches.weighted_samples([sample])[0][1]
-    made.keep_distances()
-    pair_sums.off_diagonal_sums(made, made)
-    assert made.has_all_distances
-    assert small_batches.weighted_samples([sample])[0][1] == pytest.approx(expected, rel=1e-10)

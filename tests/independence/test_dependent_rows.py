@@ -174,3 +174,28 @@ def test_the_default_warns_where_the_order_decides(test):
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         hsic_test(np.arange(200), np.arange(200) % 7, **options)
+
+
+@pytest.mark.parametrize("n", [40, dependent_rows.MOST_SEGMENT_ROWS + 1])
+def test_sums_of_products_match_their_definitions(n):
+    rng = np.random.default_rng(0)
+    f, g, i, j = rng.normal(size=(3, n)), rng.normal(size=(2, n)), *np.array([[2, 0, 1], [0, 1, 1]])
+    left, right = dependent_rows.Spectra(f), dependent_rows.Spectra(g)
+    sums, parts = dependent_rows.shifted_parts(left, right, i, j)
+    np.testing.assert_allclose(sums, (f[i] * g[j]).sum(axis=1), rtol=1e-10)
+    near = round(0.1 * left.length)
+    padded = [
+        np.pad(h, ((0, 0), (0, -n % left.length))).reshape(3, -1, left.length) for h in (f[i], g[j])
+    ]
+    shifted = (padded[0] * np.roll(padded[1], near + 1, axis=2)).sum(axis=(1, 2))
+    assert parts.shape == (3, left.length - 2 * near + 1)
+    np.testing.assert_allclose(parts[:, 1] * parts.shape[1] ** 0.5, shifted, rtol=1e-10)
+
+    counts = np.bincount(codes := rng.permutation(np.minimum(np.arange(n) // 3, 10)))
+    left, right = (dependent_rows.InGroups(h, codes, counts) for h in (f, g))
+    sums, parts = dependent_rows.grouped_parts(left, right, i, j)
+    weights = np.minimum(3 / counts, 1)[codes]  # so that each of the 11 groups has an equal share
+    f, g = (h - np.average(h, 1, weights, keepdims=True) for h in (f, g))
+    by_group = (f[i] * g[j] * weights) @ np.eye(11)[codes]
+    np.testing.assert_allclose(sums, by_group.sum(axis=1), rtol=1e-10)
+    np.testing.assert_allclose(parts, by_group / (1 - 1 / 11) ** 0.5, rtol=1e-10)

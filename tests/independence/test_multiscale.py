@@ -52,14 +52,14 @@ def test_the_statistic_is_exact_on_every_route(n, columns):
 
 
 @pytest.mark.parametrize(
-    "n", [routes.MOST_ROWS_UNPOOLED + 1, 600, routes.MOST_ROWS_FOR_FEW_POINTS + 1]
+    "n", [routes.MOST_ROWS_UNBINNED + 1, 600, routes.MOST_ROWS_FOR_FEW_BINS + 1]
 )
 def test_pooling_keeps_the_evidence(n):
     X, Y = wavy(n)
-    pooled = hsic_test(X, Y)
+    binned = hsic_test(X, Y)
     with routes.forced(routes.Route.TILES):
         exact = hsic_test(X, Y)
-    assert exact.log_pvalue < -2 and pooled.log_pvalue == pytest.approx(exact.log_pvalue, rel=0.2)
+    assert exact.log_pvalue < -2 and binned.log_pvalue == pytest.approx(exact.log_pvalue, rel=0.2)
 
 
 @pytest.mark.parametrize("options", [{"multiscale": False}, {"sigma_y": 1.0}, {"null": "spectral"}])
@@ -90,7 +90,7 @@ def test_a_rough_base_is_permuted_while_the_other_rungs_count():
 
 
 @pytest.mark.parametrize("columns_y", [1, 2])
-def test_on_factors_a_narrow_rung_says_its_points(columns_y, monkeypatch):
+def test_on_factors_a_narrow_rung_says_its_bins(columns_y, monkeypatch):
     monkeypatch.setattr(routes, "LEAVES", 200)
     X, Y = wavy(700, 2, 4)
     with routes.forced(routes.Route.FACTORS):
@@ -104,8 +104,8 @@ def test_on_factors_a_narrow_rung_says_its_points(columns_y, monkeypatch):
     ("n", "n_basis"),
     [
         (1000, None),
-        (routes.MOST_ROWS_OF_UNPOOLED_COLUMNS, None),
-        (routes.MOST_ROWS_OF_UNPOOLED_COLUMNS + 1, routes.LEAVES),
+        (routes.MOST_ROWS_OF_UNBINNED_COLUMNS, None),
+        (routes.MOST_ROWS_OF_UNBINNED_COLUMNS + 1, routes.LEAVES),
         (30_000, routes.LEAVES),
     ],
 )
@@ -117,8 +117,8 @@ def test_two_columns_keep_their_fine_scales_at_any_size(n, n_basis):
 
 
 @pytest.mark.parametrize(("columns", "n_basis"), [(3, routes.LEAVES), (4, None)])
-def test_points_hold_the_wide_rungs_only_while_they_are_near_their_rows(columns, n_basis):
-    X = standardised(draw("normal", routes.MOST_ROWS_OF_UNPOOLED_COLUMNS + 1, columns))
+def test_bins_hold_the_wide_rungs_only_while_they_are_near_their_rows(columns, n_basis):
+    X = standardised(draw("normal", routes.MOST_ROWS_OF_UNBINNED_COLUMNS + 1, columns))
     y = np.where(X[:, 0] + 10 * draw("normal", len(X), seed=1)[:, 0] > 0, "high", "low")
     result = hsic_test(X, y)
     exact = hsic(X, y, result.sigma_x, unbiased=True)
@@ -143,23 +143,23 @@ def test_the_ladder_goes_on_into_tight_clusters(route, monkeypatch):
 
 @pytest.mark.parametrize("n", [3000, 60_000])
 @pytest.mark.parametrize("distinct", [routes.NYSTROM_RANK, routes.NYSTROM_RANK + 1])
-def test_a_lattice_beside_a_pooled_column_is_exact_while_a_factor_can_be(n, distinct):
+def test_a_lattice_beside_a_binned_column_is_exact_while_a_factor_can_be(n, distinct):
     rng = np.random.default_rng(0)
     X = np.column_stack(np.divmod(rng.integers(distinct, size=n), 10))
     result = hsic_test(X, X.sum(axis=1) % 2 + n**0.5 / 30 * rng.normal(size=n))
-    stands_in = distinct > routes.NYSTROM_RANK and n > routes.MOST_ROWS_OF_UNPOOLED_COLUMNS
+    stands_in = distinct > routes.NYSTROM_RANK and n > routes.MOST_ROWS_OF_UNBINNED_COLUMNS
     assert result.pvalue < 1e-4 and (result.n_basis is not None) == stands_in
 
 
-def test_labels_are_pooled_with_the_numbers(monkeypatch):
+def test_labels_are_binned_with_the_numbers(monkeypatch):
     monkeypatch.setattr(routes, "LEAVES", 200)
     X, Y = wavy(600)
     site = np.arange(600) % 3
     frame, y = pd.DataFrame({"x": X[:, 0], "site": site.astype(str)}), Y[:, 0] * (site - 1)
     exact = hsic_test(frame, y, serial=False)
     with routes.forced(routes.Route.TABLE):
-        pooled = hsic_test(frame, y, serial=False)
-    assert pooled.n_basis == 200 and pooled.log_pvalue == pytest.approx(exact.log_pvalue, rel=0.2)
+        binned = hsic_test(frame, y, serial=False)
+    assert binned.n_basis == 200 and binned.log_pvalue == pytest.approx(exact.log_pvalue, rel=0.2)
 
 
 def test_power_on_a_sine_a_spiral_and_a_weak_line():

@@ -69,7 +69,6 @@ def test_tiles_match_the_definition(n, widths, kernels, estimator):
 )
 def test_factors_match_the_definition(widths, kernels, estimator, monkeypatch):
     monkeypatch.delattr(gradients, "from_tiles")
-    monkeypatch.setattr(gradients, "small_gaussians", lambda *arguments: None)
     with routes.forced(routes.Route.FACTORS):
         check(200, widths, kernels, estimator)
 

@@ -13,10 +13,9 @@ from scipy import stats
 
 from fasthsic import hsic, hsic_test
 from fasthsic._gram import permutations
-from fasthsic._gram.centred_pair import Powers, centre_pair
+from fasthsic._gram.centred_pair import KernelSummary, centre_pair
 from fasthsic._gram.kernel import make_kernel
 from fasthsic._input.tables import read_table
-from fasthsic._native.nulls import shapes
 from fasthsic._native.nulls.permuted_sums import draw_orders
 from fasthsic._nulls import moments, two_by_two
 
@@ -29,8 +28,9 @@ def u_centred(X, sigma, name="gaussian"):
     return dense.u_centre(dense.gram(X, sigma, name, float))
 
 
-def powers(A):
-    return Powers((A**2).sum(), (A**3).sum(), (A**4).sum(), (A @ A * A).sum())
+def summary_of(A, values=11):
+    sums = (A**2).sum(), (A**3).sum(), (A**4).sum(), (A @ A * A).sum()
+    return KernelSummary(*sums, tuple(np.linalg.eigvalsh(A)[:-4:-1]), values)
 
 
 def products(A, B, orders):
@@ -49,10 +49,11 @@ def test_moments_and_exact_p_match_full_enumeration(n, columns):
     pair = centre_pair(kernel(X, 1.0), kernel(Y, 2.0))
     assert pair.product == pytest.approx(values[0], rel=1e-10)
     assert values.mean() == pytest.approx(0, abs=1e-13)
-    null = moments.Moments(n, pair.x.powers, pair.y.powers)
+    null = moments.PermutationNull(n, pair.x.summary, pair.y.summary).moments
     assert null.deviation == pytest.approx(values.std(), rel=1e-10)
-    assert 2 / null.pearson3.shape**0.5 == pytest.approx(max(stats.skew(values), 1e-4), rel=1e-9)
-    assert shapes.moments(n, null.x, null.y)[1] == pytest.approx(stats.skew(values), rel=1e-9)
+    shape = moments.pearson3_of(null).shape
+    assert 2 / shape**0.5 == pytest.approx(max(stats.skew(values), 1e-4), rel=1e-9)
+    assert null.skewness == pytest.approx(stats.skew(values), rel=1e-9)
     for options in [{}, {"null": "permutation", "n_resamples": 5039}]:
         result = hsic_test(X, Y, 1.0, 2.0, **options)
         assert (result.null, result.pvalue) == ("exact", np.mean(values > values[0] - 1e-12))
@@ -64,13 +65,11 @@ def test_sums_of_each_route(kind, n, columns):
     X, Y = draw(kind, n, columns), draw("normal", n, columns, seed=1)
     A, B = u_centred(X, 1.5), u_centred(Y, 2.0)
     pair = centre_pair(kernel(X, 1.5), kernel(Y, 2.0))
-    found, expected = pair.x.powers, powers(A)
+    found, expected = pair.x.summary, summary_of(A)
     assert pair.product == pytest.approx(np.vdot(A, B), rel=1e-8)
     assert found.squares == pytest.approx(expected.squares, rel=1e-10)
-    # Past 256 rows the rest is estimated: factors give no powers, and tiles no triangles.
-    assert found.fourths == pytest.approx(
-        expected.fourths, 0.2 if (n, columns) == (700, 1) else 1e-9
-    )
+    # Past 256 rows the rest is estimated from a sample.
+    assert found.fourths == pytest.approx(expected.fourths, 0.2 if n > 256 else 1e-9)
     error = (found.triangles - expected.triangles) / expected.squares**1.5
     assert abs(error) < (1e-10 if n <= 256 else 0.03 if columns == 1 else 0.08)
 
@@ -132,7 +131,7 @@ def test_two_by_two_matches_the_sum_over_all_tables(n, share_a, share_b, share_b
     result = hsic_test(x, ys[at], 1.0, 1.0)
     assert result.null == "exact" and result.statistic == pytest.approx(values[at], abs=1e-12)
     assert result.log_pvalue == pytest.approx(expected, abs=1e-9)
-    batch = two_by_two.log_two_by_two_tail(n, np.full(len(values), a), b, counts)
+    batch = two_by_two.log_two_by_two_tail(n, a, b, counts)
     assert batch[at] == pytest.approx(expected, abs=1e-9)
 
 

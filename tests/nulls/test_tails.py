@@ -57,16 +57,15 @@ def test_saddlepoint_matches_a_sum_of_two_exponentials():
     assert ChiSquareSum([1, 2]).log_tail(-1.0) == pytest.approx(0)
 
 
-def test_a_spectral_null_is_its_sum_of_chi_squares_for_one_test_or_many():
-    spectra = np.sort(np.random.default_rng(0).random((2, 3, 5)), axis=1)[:, ::-1]
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spectral_null_is_its_sum_of_chi_squares(seed):
+    spectra = np.sort(np.random.default_rng(seed).random((2, 3)))[:, ::-1]
     a, b = spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
-    values, triangles = np.arange(1.0, 6) ** 3, (a**3).sum(axis=0) * (b**3).sum(axis=0)
-    together = Spectral(2.0, triangles, tuple(a), tuple(b)).log_tail(values)
-    for k, value in enumerate(values):
-        weights = np.outer(a[:, k], b[:, k]).ravel() * 2**0.5
-        expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(value)
-        alone = Spectral(2.0, triangles[k], tuple(a[:, k]), tuple(b[:, k])).log_tail(value)
-        assert alone == together[k] == pytest.approx(expected, rel=1e-9)
+    null = Spectral(2.0, (a**3).sum() * (b**3).sum(), tuple(a), tuple(b))
+    values, weights = np.arange(1.0, 6) ** 3, np.outer(a, b).ravel() * 2**0.5
+    expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(values)
+    np.testing.assert_allclose(null.log_tail(values), expected, rtol=1e-9)
+    assert null.log_tail(values).tolist() == [*map(null.log_tail, values.tolist())]
 
 
 def test_the_rest_of_a_spectrum_keeps_its_variance_and_skewness():

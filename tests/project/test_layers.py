@@ -32,7 +32,7 @@ NATIVE_GROUND = {"arena", "blas", "compiled_folder", "lanes", "runtime", "search
 NATIVE_MAY_IMPORT = {
     "reading": set(),
     "nulls": set(),
-    "tiles": set(),
+    "tiles": {"nulls"},
     "factors": {"tiles"},
     "smoothing": {"tiles"},
     "cells": {"reading"},

@@ -1,4 +1,8 @@
-"""`hsic_test` for a time series or for repeated measures, on the kernels' leading features."""
+"""`hsic_test` for a time series or for repeated measures, on the kernels' leading features.
+
+With f and g the principal components of the two kernels, HSIC is the sum of the squares of the sums
+s = sum over rows of f_i g_j. `_nulls/dependent_rows.py` has the null of |s|^2.
+"""
 
 import math
 from functools import cached_property
@@ -9,12 +13,13 @@ from fasthsic._gram.bandwidths import BASE, RUNGS
 from fasthsic._gram.centred_ladder import useful_rungs
 from fasthsic._gram.kernel import Kernel
 from fasthsic._gram.nystrom import factorize
-from fasthsic._methods.independence.multiscale import joined, rung_weights, variable_of
+from fasthsic._methods.independence.multiscale import has_ladder, joined, rung_weights
 from fasthsic._methods.independence.one_scale import in_own_units
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.independence.row_order import Rows, no_stronger_than, result_of_parts
 from fasthsic._nulls import dependent_rows
 from fasthsic._smoothing.coordinates import principal_components
+from fasthsic._smoothing.groups import Groups
 
 # The covariance of the products is estimated, so only those with the most variance are kept. They
 # cannot tell the narrowest rung from the one before it.
@@ -31,6 +36,13 @@ class Features:
         self.kernel, self.rows = kernel, principal_components(factor.matrix.T, rank)
         self.variances = np.einsum("ij,ij->i", self.rows, self.rows) / kernel.n
         self.mean_entry = 1 - self.variances.sum() / (1 - factor.lost)  # if its diagonal is 1
+        self._in_groups: dependent_rows.InGroups | None = None
+
+    def in_groups(self, groups: Groups) -> dependent_rows.InGroups:
+        """For the one partition of a test."""
+        if self._in_groups is None:
+            self._in_groups = dependent_rows.InGroups(self.rows, groups.codes, groups.counts)
+        return self._in_groups
 
     @cached_property
     def spectra(self) -> dependent_rows.Spectra:
@@ -47,22 +59,16 @@ def features_test(x: Features, y: Features, rows: Rows, rank: int) -> HSICTestRe
         ranking[variances.flat[ranking] > 1e-4 * variances[0, 0]], variances.shape
     )
     if rows.groups is None:
-        sums = (x.rows @ y.rows.T)[i, j]
-        parts = dependent_rows.shifted_parts(x.spectra, y.spectra, i, j)
+        sums, parts = dependent_rows.shifted_parts(x.spectra, y.spectra, i, j)
     else:
-        weights = dependent_rows.capped_weights(rows.groups.counts)
-        shares = weights * rows.groups.counts / (weights @ rows.groups.counts)
-        by_row = (shares / rows.groups.counts)[rows.groups.codes]
-        left, right = (side.rows - (side.rows @ by_row)[:, None] for side in (x, y))
-        parts = rows.groups.sums(left[a] * right[b] for a, b in zip(i, j, strict=True)) * weights
-        # Centring takes a group's share of the weight from the variance of each of its features,
-        # but only once from that of the sum of their products.
-        sums, parts = parts.sum(axis=1), parts / np.sqrt(1 - shares)
-    return result_of_parts(sums / (n - 1), parts / (n - 1), sigmas, rank)
+        left, right = x.in_groups(rows.groups), y.in_groups(rows.groups)
+        sums, parts = dependent_rows.grouped_parts(left, right, i, j)
+    parts /= n - 1
+    return result_of_parts(sums / (n - 1), parts, sigmas, rank)
 
 
 def _ladder_of(kernel: Kernel, multiscale: bool, rank: int) -> dict[int, Features]:
-    if not (multiscale and variable_of(kernel).climbs):
+    if not (multiscale and has_ladder(kernel)):
         return {BASE: Features(kernel, rank)}
     rungs = [Features(kernel.widened(multiple), rank) for multiple in RUNGS[:RUNGS_USED]]
     return {k: rungs[k] for k in useful_rungs([rung.mean_entry for rung in rungs], kernel.n)}

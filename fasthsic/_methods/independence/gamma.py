@@ -1,4 +1,7 @@
-"""The gamma approximation of Gretton et al. (2008), A kernel statistical test of independence."""
+"""The gamma approximation of Gretton et al. (2008), A kernel statistical test of independence.
+
+tr(KHLH) / n is taken to be a gamma variable with its null's mean and variance.
+"""
 
 from fasthsic._gram.centred_pair import gretton_sums
 from fasthsic._gram.kernel import Kernel

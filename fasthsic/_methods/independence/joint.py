@@ -1,13 +1,18 @@
-"""The test of mutual independence of several variables."""
+"""The test of mutual independence of several variables: dHSIC (Pfister et al. 2018).
+
+`_gram/joint_terms.py` has the statistic. For large n its null is a sum of chi-squares weighted by
+the eigenvalues of an operator S, whose variance and skewness follow from tr(S^2) and tr(S^3).
+"""
 
 import dataclasses
 import math
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasthsic._gram.centred_pair import Powers, centre_pair
+from fasthsic._gram.centred_pair import KernelSummary, centre_pair
 from fasthsic._gram.joint_terms import JointTerms
 from fasthsic._gram.kernel import Kernel, make_kernel
 from fasthsic._gram.terms import LEAST_UNBIASED_ROWS
@@ -64,15 +69,21 @@ def _trace_of_power(traces: np.ndarray, power: int) -> float:
     return float(state[-1])
 
 
-def _powers(kernels: list[Kernel]) -> list[Powers]:
+def _summaries(kernels: list[Kernel]) -> list[KernelSummary]:
     pairs = map(centre_pair, kernels[::2], [*kernels[1::2], kernels[-1]])
-    return [side.powers for pair in pairs for side in (pair.x, pair.y)][: len(kernels)]
+    return [side.summary for pair in pairs for side in (pair.x, pair.y)][: len(kernels)]
 
 
-def _moments(terms: JointTerms, kernels: list[Kernel]) -> tuple[float, float, float]:
-    """The null's deviation and skewness, and about how much of that is due to single pairs."""
+class _Moments(NamedTuple):
+    deviation: float
+    skewness: float
+    lumpiness: float  # about how much of the skewness is due to single pairs of rows
+
+
+def _moments(terms: JointTerms, kernels: list[Kernel]) -> _Moments:
     n = terms.n
-    squares, cubes, _, triangles = np.array(_powers(kernels)).T / (n * (n - 3))
+    sums = np.array([(each.squares, each.cubes, each.triangles) for each in _summaries(kernels)])
+    squares, cubes, triangles = sums.T / (n * (n - 3))
     a, b = terms.means, terms.row_means.var(axis=1)
     curvatures = np.array([terms.row_mean_curvature(index) for index in range(len(kernels))])
     # Each kernel is divided by its root mean square, or many variables would underflow.
@@ -81,7 +92,7 @@ def _moments(terms: JointTerms, kernels: list[Kernel]) -> tuple[float, float, fl
     third = np.array([a**3, a * b, curvatures, np.maximum(triangles, 0) / n]).T / scales**3
     variance = 2 * _trace_of_power(second, 2)
     if variance < 1e-100:
-        return 0.0, 0.0, math.inf
+        return _Moments(0.0, 0.0, math.inf)
     # E[h^3] / E[h^2]^1.5 for the statistic's kernel h is about the product of the variables' own:
     # of all the kernels, or of the centred ones where a few of those are dominated by rare rows.
     plain = (a**3 + 6 * a * b + 3 * a * squares + 6 * curvatures + cubes) / scales[:, 0] ** 3
@@ -91,7 +102,7 @@ def _moments(terms: JointTerms, kernels: list[Kernel]) -> tuple[float, float, fl
     skewness = 8 * _trace_of_power(third, 3) / variance**1.5 + lumpiness
     diagonal = terms.diagonal_deviation()
     deviation = math.hypot(math.sqrt(variance / (n * (n - 1))) * scales.prod(), diagonal)
-    return deviation, skewness, lumpiness + (2 * diagonal / (deviation or 1)) ** 2
+    return _Moments(deviation, skewness, lumpiness + (2 * diagonal / (deviation or 1)) ** 2)
 
 
 def _analytic(

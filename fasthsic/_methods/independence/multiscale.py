@@ -1,4 +1,8 @@
-"""The default test: one for each pair of rungs of two ladders of bandwidths, joined."""
+"""The default test: one for each pair of rungs of two ladders of bandwidths, joined.
+
+Each pair has the analytic p-value of one_scale.py, and `_nulls/ladder.py` joins them. A pair whose
+null is rough is left out, but for the base pair, which is counted by permutations.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,7 +15,6 @@ from fasthsic._gram.kernel import Kernel
 from fasthsic._methods.independence.one_scale import (
     MOST_ROWS_LISTED,
     PairTest,
-    count_values,
     in_own_units,
     kernel_pair_test,
 )
@@ -21,9 +24,9 @@ from fasthsic._nulls.moments import smooth_log_pvalues
 from fasthsic._nulls.resampling import Resampling
 
 
-def variable_of(kernel: Kernel, values: int | None = None) -> Variable:
+def has_ladder(kernel: Kernel) -> bool:
     """On two values, the kernels of all bandwidths are multiples of each other once centred."""
-    return Variable.of(kernel, kernel.sigma is not None and (values or count_values(kernel)) > 2)
+    return kernel.sigma is not None and kernel.value_count > 2
 
 
 def rung_weights(x: list[int], y: list[int]) -> np.ndarray:
@@ -54,15 +57,11 @@ def ladder_test(
     weigh: Callable[[CentredLadders], np.ndarray] = usual_weights,
 ) -> HSICTestResult:
     """`hsic_test` at its default bandwidths, on checked options."""
-    values = count_values(x), count_values(y)
-    left, right = variable_of(x, values[0]), variable_of(y, values[1])
-    if x.constant or y.constant or x.n <= MOST_ROWS_LISTED or not (left.climbs or right.climbs):
+    if x.constant or y.constant or x.n <= MOST_ROWS_LISTED or not (has_ladder(x) or has_ladder(y)):
         return kernel_pair_test(x, y, "auto", resampling, n_basis)
-    ladders = centre_ladders(left, right, n_basis)
+    ladders = centre_ladders(Variable.of(x, has_ladder(x)), Variable.of(y, has_ladder(y)), n_basis)
     first, second = ladders.x, ladders.y
-    log_pvalues = smooth_log_pvalues(
-        x.n, ladders.products, first.powers, second.powers, values, ladders.leading_eigenvalues
-    )
+    log_pvalues = smooth_log_pvalues(x.n, ladders.products, first.summaries, second.summaries)
     base, strongest = (first.rungs.index(BASE), second.rungs.index(BASE)), None
     if log_pvalues[base] == math.inf:  # no curve fits, and only this pair is worth permutations
         strongest = kernel_pair_test(x, y, "auto", resampling, n_basis)
@@ -73,6 +72,6 @@ def ladder_test(
     if strongest is None or (a, b) != base:
         pair = ladders.pair(a, b)
         pair.n_basis = n_basis or pair.n_basis
-        strongest = in_own_units(PairTest(pair).analytic(rough=False)[0], x, y)
-    weights = weigh(ladders) * (log_pvalues < math.inf)
+        strongest = in_own_units(PairTest(pair).analytic(), x, y)
+    weights = np.where(log_pvalues < math.inf, weigh(ladders), 0)
     return joined(strongest, (first.rungs[a], second.rungs[b]), log_pvalues, weights)

@@ -74,7 +74,7 @@ def hsic_test(
     n_basis : int, optional
         Test with Nystrom kernels of this rank. By default kernels are exact up to 50,000 rows
         (fewer with many columns or with permutations), and past that of rank 100 unless they have
-        an exact form in linear time. For the ladder, a few columns are pooled into 1,024 points
+        an exact form in linear time. For the ladder, a few columns are put in 1,024 bins
         past 8,000 rows.
     rng : int or numpy.random.Generator, optional
         Seeds the permutations. Without it "auto" uses a fixed seed, and "permutation" a new one.

@@ -94,7 +94,7 @@ def _parts(
         return parts / np.sqrt(1 - (rows.groups.counts - 1) / n)
     pairs, places = np.unique([chosen.j, chosen.k], axis=1, return_inverse=True)
     right, places = y.features[pairs[0]] * given.factor[pairs[1]], places.ravel()
-    parts = shifted_parts(Spectra(x.features), Spectra(right), chosen.i, places)
+    parts = shifted_parts(Spectra(x.features), Spectra(right), chosen.i, places).parts
     # A shift also parts rows whose spreads rise together with Z. It tells by what factor time
     # changes each variance, and that is applied to the variance of the rows as they are paired.
     shuffled = np.square(x.features).sum(axis=1)[chosen.i] * np.square(right).mean(axis=1)[places]

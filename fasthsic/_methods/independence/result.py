@@ -30,8 +30,8 @@ class HSICTestResult:
         The bandwidths, or None for a kernel that has none. A default one is on the scale of
         standardised columns.
     n_basis : int or None
-        The rank of the Nystrom kernels, or the number of points that several columns were pooled
-        into; None if the kernels were exact.
+        The rank of the Nystrom kernels, or the number of bins that several columns were put
+        in; None if the kernels were exact.
     rung : (float, float) or None
         Where a ladder of bandwidths was tested, the strongest pair, in multiples of the defaults.
         The p-value is then the whole ladder's, and all the rest describes this pair.

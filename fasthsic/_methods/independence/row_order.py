@@ -12,7 +12,8 @@ from fasthsic._input.options import check_flag
 from fasthsic._input.tables import Table, read_argument
 from fasthsic._methods.independence.result import HSICTestResult, with_log_pvalue
 from fasthsic._nulls.dependent_rows import centred_null, deflated, inflation
-from fasthsic._nulls.distributions import LOG_FAR, FarTail
+from fasthsic._nulls.distributions import LOG_FAR
+from fasthsic._nulls.moments import name_of
 from fasthsic._smoothing.groups import Groups
 
 LEVEL = 0.05  # at which two readings of the rows agree or disagree
@@ -56,8 +57,7 @@ def result_of_parts(
     if (found := centred_null(sums, parts)) is None:
         return HSICTestResult.without_evidence("pearson3", sigmas, n_basis)
     statistic, null = found
-    name = "spectral" if isinstance(null, FarTail) else "pearson3"
-    return HSICTestResult.under(null, statistic, name, sigmas, n_basis)
+    return HSICTestResult.under(null, statistic, name_of(null), sigmas, n_basis)
 
 
 def no_stronger_than(

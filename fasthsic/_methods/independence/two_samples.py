@@ -1,4 +1,8 @@
-"""The test that two samples come from one distribution."""
+"""The test that two samples come from one distribution.
+
+HSIC between the pooled rows and their sample's label is MMD^2, up to a factor (Gretton et al.
+2012). Simes' rule joins that test with one for each column.
+"""
 
 from dataclasses import replace
 

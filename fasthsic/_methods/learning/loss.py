@@ -178,5 +178,5 @@ def _at_constant_bandwidths(
         if options.unbiased:
             left, right = for_u_statistic(left), for_u_statistic(right)
         if not any(moves):
-            return estimate(left, right, options.unbiased, options.normalize), None, None
+            return Loss(estimate(left, right, options.unbiased, options.normalize), None, None)
         return hsic_and_gradients(LossKernel(left), LossKernel(right), *moves, estimator)

@@ -1,4 +1,4 @@
-"""NHSIC between every pair of columns."""
+"""NHSIC between every pair of columns: tr(KHLH) / (|HKH| |HLH|), by the engine of `hsic_lasso`."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""Measures of dependence between two variables."""
+"""Measures of dependence between two variables. `_gram/terms.py` has their formulas."""
 
 import math
 import warnings
@@ -6,11 +6,12 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fasthsic._gram import routes
 from fasthsic._gram.far_rows import for_u_statistic
 from fasthsic._gram.kernel import make_kernel, make_kernel_pair, read_for_kernels
 from fasthsic._gram.nystrom import EXACT, cross_product, factorize
-from fasthsic._gram.small_inputs import small_measure
-from fasthsic._gram.terms import estimate, least_rows_of
+from fasthsic._gram.small_inputs import small_gaussians
+from fasthsic._gram.terms import TileTerms, estimate, estimate_from, least_rows_of
 from fasthsic._input.options import check_count, check_flag
 from fasthsic._input.paired import read_tables
 from fasthsic._system.threads import serial_blas
@@ -34,9 +35,8 @@ def _estimate(
         n_basis = check_count(n_basis, "n_basis")
     # By identity, since an option may be an array, which is for the general route to refuse.
     is_plain = kernels[0] is kernels[1] is AUTO and nan_policy is RAISE and n_basis is None
-    value = small_measure(X, Y, sigmas, normalised) if is_plain and not unbiased else None
-    if value is not None:
-        return value
+    if is_plain and (grams := small_gaussians(X, Y, sigmas, routes.MEASURE)):
+        return estimate_from(TileTerms(*grams), len(grams[0].rows), unbiased, normalised)
     with serial_blas:
         x, y = make_kernel_pair(X, Y, sigmas, kernels, least_rows=least_rows, nan_policy=nan_policy)
         if unbiased and n_basis is None:

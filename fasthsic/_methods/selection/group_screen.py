@@ -107,9 +107,7 @@ def _significance(target: GroupTarget, facts: np.ndarray, slopes: np.ndarray) ->
     own = np.where(is_number[:, None], FEATURE_WEIGHTS, 1 / len(FEATURE_WEIGHTS))
     weights = (target.weights[:, None] * own[:, None] * is_tested).reshape(len(facts), -1)
     logs = np.minimum(log_ndtr(-np.abs(scores)) + math.log(2), 0).reshape(len(facts), -1)
-    log_pvalue = np.where(weights > 0, logs, 0).min(axis=1)
-    several = np.count_nonzero(weights, axis=1) > 1
-    log_pvalue[several] = ladder.join(logs[several], weights[several])
+    log_pvalue = np.asarray(ladder.join(logs, weights))
     # The correlations of the features over all rows, given the covariates.
     product, right = (slopes[name].sum(1, dtype=float) for name in ("product", "regressor_squares"))
     left = slopes["response_squares"][:, 0] + facts["within_squares"][:, None]

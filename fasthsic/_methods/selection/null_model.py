@@ -17,10 +17,9 @@ from fasthsic._columns.null_model import (
     ClassKernel,
     TargetKernel,
     TargetModel,
-    side_of_classes,
-    side_of_features,
+    summary_of_classes,
+    summary_of_features,
     u_squares,
-    with_squares,
 )
 from fasthsic._columns.prepared import class_factor
 from fasthsic._columns.rungs import TARGET_RUNGS, base_features, leaf_kernels, rung_features
@@ -170,10 +169,10 @@ def _of_features(
     for place, rows in features.items():
         rows = rows / (np.sqrt(np.linalg.norm(rows @ rows.T)) or 1)
         diagonal = np.einsum("ij,ij->j", rows, rows)
-        side = side_of_features(rows, diagonal, values, model.spare_rows)
+        summary = summary_of_features(rows, diagonal, values, model.spare_rows)
         within = in_strata(strata, diagonal, squares_of_features(strata, rows)) if strata else ()
         weights = own_weights.get(place) or _weights(place, list(features))
-        kernel = TargetKernel(len(rows), float(diagonal.sum()), side, *weights, *within)
+        kernel = TargetKernel(len(rows), float(diagonal.sum()), summary, *weights, *within)
         yield kernel, [rows, diagonal[None] - diagonal.mean()]
 
 
@@ -194,7 +193,7 @@ def _of_classes(
     known = _class_sums(classes, model) / np.sqrt(scales)[:, None]
     if len(known) > len(classes):
         known = np.linalg.qr(known, mode="r")
-    for place, (between, side) in kernels.items():
+    for place, (between, summary) in kernels.items():
         spread, means = between @ known.T, between @ sizes / sizes.sum()
         whole = between.diagonal() * sizes
         left = whole - (known.T * spread).sum(axis=1)  # the trace, class by class
@@ -203,12 +202,15 @@ def _of_classes(
         squares = sizes @ between.power(2) @ sizes - 2 * sizes @ np.square(spread).sum(axis=1)
         norm = np.sqrt(squares + np.square(known @ spread).sum())
         diagonal = (left / sizes - means + np.average(means, weights=sizes))[classes.codes] / norm
-        between, side = between / norm, with_squares(side, u_squares(diagonal, model.spare_rows))
+        between, summary = (
+            between / norm,
+            summary.with_squares(u_squares(diagonal, model.spare_rows)),
+        )
         weights = _weights(BASE, [BASE]) if place == BASE else LEAF_WEIGHTS
         within: tuple[np.ndarray, ...] = ()
         if strata:
             within = in_strata(strata, diagonal, squares_of_classes(strata, classes, between))
-        kernel = TargetKernel(0, float(diagonal.sum()), side, *weights, *within)
+        kernel = TargetKernel(0, float(diagonal.sum()), summary, *weights, *within)
         yield kernel._replace(between=between), [diagonal[None] - diagonal.mean()]
 
 
@@ -258,7 +260,7 @@ def model_of_classes(classes: Groups, shared: Projection | None = None) -> Targe
 
     own = np.arange(len(classes))
     kernel = ClassKernel(
-        csr_array((1 / classes.counts, (own, own))), side_of_classes(classes.counts)
+        csr_array((1 / classes.counts, (own, own))), summary_of_classes(classes.counts)
     )
     model = shared or _mean_alone(len(classes.codes))
     strata = find_strata(shared, _centred(contrasts(classes))) if shared else None
@@ -293,8 +295,8 @@ def fit_target(
     found = _assembled(parts, whole, len(shared.basis) if shared else 0, strata, leaves)
     if is_classes and not shared:  # exact, where that of features is from a sample of the rows
         classes, (kernel,) = Groups(target.values), found.kernels
-        side = with_squares(side_of_classes(classes.counts), kernel.side["sums"]["squares"])
-        found = found._replace(kernels=[kernel._replace(side=side)], classes=classes)
+        summary = summary_of_classes(classes.counts).with_squares(kernel.summary.squares)
+        found = found._replace(kernels=[kernel._replace(summary=summary)], classes=classes)
     trend = features[BASE][0] if target.kernel == "survival" else target.trend()
     if trend is None:
         return found
@@ -309,5 +311,5 @@ def for_shuffling(target: TargetModel) -> TargetModel:
     if not base.rank and target.classes:
         return model_of_classes(Groups(target.classes.codes))
     features = _centred(target.columns[: base.rank].astype(np.float64))
-    plain = model_of_features({BASE: features}, values=base.side["values"])
+    plain = model_of_features({BASE: features}, values=int(base.summary.values))
     return plain._replace(classes=None if target.class_sums is not None else target.classes)

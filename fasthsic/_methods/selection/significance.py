@@ -18,7 +18,6 @@ from fasthsic._input.sources import Source
 from fasthsic._methods.selection.null_model import COLUMN_RUNGS, for_shuffling
 from fasthsic._nulls import choice, ladder
 from fasthsic._nulls.distributions import Gamma
-from fasthsic._nulls.moments import LIMITS
 from fasthsic._nulls.resampling import Resampling, count_extremes, least_extreme
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
@@ -101,11 +100,9 @@ class Screen:
             self._model(covariates or self._plain, batch) for batch in _batches(targets)
         ]
         self._options: dict[str, object] = {
-            "limits": LIMITS,
             "rungs": len(COLUMN_RUNGS) if multiscale else 1,
             "bandwidths": [RUNGS[place] for place in COLUMN_RUNGS],
             "least_change": LEAST_CHANGE,
-            "log_cap": ladder.LOG_CAP,
         }
 
     def _model(self, covariates: Projection, targets: Sequence[TargetModel]) -> NullModel:
@@ -117,7 +114,7 @@ class Screen:
         """Replace the unsafe log p-values of the base pair, and return the codes of its nulls."""
         logs, listable = found["log_pvalue"], found["tables"] <= MOST_TABLES
         pearson3, rough, draws = found["log_pearson3"], found["rough"] > 0, RESAMPLING.n_resamples
-        codes = np.asarray(choice.choose_null(pearson3, logs, rough, listable, draws, ROUGH_LEVEL))
+        codes = choice.choose_null(pearson3, logs, rough, listable, draws, ROUGH_LEVEL)
         listed, drawn = codes == choice.EXACT, codes == choice.PERMUTATION
         if listed.any() or drawn.any():
             model = self._model(self._plain, [for_shuffling(target)])
@@ -139,12 +136,13 @@ class Screen:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The log p-values, and the code of the strongest pair's null."""
         codes, logs = self._count(target, chunk, columns, found), found["log_pvalue"]
-        is_far = choice.is_far(found["strongest_pearson3"])
-        codes = np.where(found["log_strongest"] < logs, choice.SPECTRAL * is_far, codes)
-        if (climbs := found["weight_of_others"] > 0).any():
-            weights = np.full((len(logs), 2), ladder.WEIGHTS[BASE, BASE])
-            weights[:, 1] = found["weight_of_others"]
-            logs = np.where(climbs, ladder.join(np.c_[logs, found["log_others"]], weights), logs)
+        if found["other_weights"][:, 0].any():
+            # A smooth pair's p-value is far exactly where its Pearson III is.
+            strongest = found["other_log_pvalues"].min(axis=1)
+            codes = np.where(strongest < logs, choice.analytic_code(strongest), codes)
+            weights = np.insert(found["other_weights"], 0, ladder.WEIGHTS[BASE, BASE], axis=1)
+            each = np.insert(found["other_log_pvalues"], 0, logs, axis=1)
+            logs = np.asarray(ladder.join(each, weights))
         return logs, codes.astype(np.int8)
 
     def _statistic(self, target: TargetModel, found: np.ndarray) -> np.ndarray:

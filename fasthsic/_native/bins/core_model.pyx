@@ -11,6 +11,7 @@ from fasthsic._native.bins.matrices cimport padded
 from fasthsic._native.bins.null_model cimport (
     LINE, NullModel, Partition, Span, Symmetric, Target, TargetKernel,
 )
+from fasthsic._native.nulls.summary cimport from_python
 from fasthsic._native.reading.chunks cimport Chunk
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport round_up
@@ -92,7 +93,7 @@ cdef class CoreModel:
             out.class_sums = self.doubles(with_padding(target.class_sums))
         for k, kernel in enumerate(target.kernels):
             kernels[k].start, kernels[k].rank, kernels[k].trace = start, kernel.rank, kernel.trace
-            kernels[k].side, kernels[k].weights = kernel.side, kernel.weights
+            kernels[k].summary, kernels[k].weights = from_python(kernel.summary), kernel.weights
             kernels[k].weight_alone = kernel.weight_alone
             kernels[k].diagonal_excess = self.doubles(kernel.diagonal_excess)
             kernels[k].pair_squares = self.doubles(kernel.pair_squares)

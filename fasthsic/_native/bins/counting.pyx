@@ -18,7 +18,7 @@ from fasthsic._native.bins.statistic cimport (
 )
 from fasthsic._native.bins.sums cimport count_by_bin
 from fasthsic._native.bins.tables cimport log_table_tail
-from fasthsic._native.nulls.shapes cimport null_deviation
+from fasthsic._native.nulls.moments cimport null_deviation
 from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
 
 cdef struct Job:
@@ -113,8 +113,8 @@ cdef void permute(void* data, Py_ssize_t index, Entries* entries, void* scratch)
             scores[k] += sums.statistic - sums.expected
     if bins.slices > 1:
         describe_categories(bins, bins.values.group_count - 1, column.fit.freedom, kernel)
-    cdef double deviation = null_deviation(bins.observed, kernel.side.sums.squares,
-                                           column.observed.side.sums.squares)
+    cdef double deviation = null_deviation(bins.observed, kernel.summary.sums.squares,
+                                           column.observed.summary.sums.squares)
     for k in range(job.draws):
         scores[k] = scores[k] / deviation if deviation else 0
 

@@ -1,7 +1,7 @@
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.bins.column cimport Bins
 from fasthsic._native.bins.null_model cimport Moments, NullModel, Span, Target, TargetKernel
-from fasthsic._native.nulls.shapes cimport Side
+from fasthsic._native.nulls.summary cimport Summary
 
 cdef enum:
     ROWS_AT_ONCE = 64
@@ -9,7 +9,7 @@ cdef enum:
 cdef struct Observed:
     # A target's kernel on the rows that a column has.
     double trace
-    Side side
+    Summary summary
     bint has_leading  # until `find_observed_leading`, its eigenvalues may be those on all rows
     double* means  # (rank,) or (classes,): of R, or of YM less those on all rows
     # Scratch.

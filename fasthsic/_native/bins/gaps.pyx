@@ -16,8 +16,7 @@ from fasthsic._native.bins.matrices cimport (
 from fasthsic._native.bins.null_model cimport (
     Moments, NullModel, Partition, Span, Symmetric, Target, TargetKernel, row_of, widen_row,
 )
-from fasthsic._native.nulls.shapes cimport Sums, cubed_norm, u_squares
-from fasthsic._native.nulls.tails cimport LEADING
+from fasthsic._native.nulls.summary cimport LEADING, PowerSums, cubed_norm, u_squares
 from fasthsic._native.simd cimport add_scaled, dot
 
 cdef double LEAST_SQUARES = 1e-9  # of a kernel whose norm is 1 on all rows: less is rounding
@@ -130,28 +129,29 @@ cdef Moments moments_without(const Bins* bins, const NullModel* model, const Tar
 cdef void observe(const Bins* bins, const NullModel* model, const Target* target,
                   const TargetKernel* kernel, const double* gap_sums,
                   Observed* observed) noexcept nogil:
-    """Fill the trace and the side and, if there are gaps, the means. A side of 0 has no null."""
-    observed.trace, observed.side = kernel.trace, kernel.side
+    """Fill the trace and the summary and, if there are gaps, the means."""
+    observed.trace, observed.summary = kernel.trace, kernel.summary
     observed.has_leading = bins.observed == bins.n or not kernel.rank
     if bins.observed == bins.n:
         return
     cdef Moments own = moments_without(bins, model, target, kernel, gap_sums, observed)
     cdef const Moments* whole = &kernel.moments
-    cdef const Sums* sums = &kernel.side.sums
+    cdef const PowerSums* sums = &kernel.summary.sums
     cdef double ratio = own.squares / whole.squares, squares = sums.squares * ratio
     cdef double rows = bins.observed, n = bins.n
     cdef Py_ssize_t k
     if not (squares > LEAST_SQUARES and whole.squares > 0):
-        observed.side.sums.squares = 0
+        observed.summary.sums.squares = 0
         return
     cdef double skewness = n * sums.cubes / cubed_norm(sums.squares) + own.skewness - whole.skewness
     cdef double kurtosis = n * n * sums.fourths / sums.squares ** 2 * own.kurtosis / whole.kurtosis
     observed.trace *= own.trace / whole.trace
-    observed.side.sums = Sums(squares, skewness * cubed_norm(squares) / rows,
-                              max(kurtosis, skewness * skewness) * (squares / rows) ** 2,
-                              sums.triangles * cubed_norm(ratio) * own.triangles / whole.triangles)
+    observed.summary.sums = PowerSums(
+        squares, skewness * cubed_norm(squares) / rows,
+        max(kurtosis, skewness * skewness) * (squares / rows) ** 2,
+        sums.triangles * cubed_norm(ratio) * own.triangles / whole.triangles)
     for k in range(LEADING):
-        observed.side.leading[k] *= sqrt(ratio)
+        observed.summary.leading[k] *= sqrt(ratio)
 
 
 cdef void find_observed_leading(const TargetKernel* kernel, Observed* observed) noexcept nogil:
@@ -160,6 +160,7 @@ cdef void find_observed_leading(const TargetKernel* kernel, Observed* observed) 
         return
     observed.has_leading = True
     cdef double norm_squared = dot(observed.gram, observed.gram, count * padded(count))
-    leading_eigenvalues(observed.gram, observed.square, count, observed.rows, observed.side.leading)
+    leading_eigenvalues(observed.gram, observed.square, count, observed.rows,
+                        observed.summary.leading)
     for k in range(LEADING):
-        observed.side.leading[k] *= sqrt(observed.side.sums.squares / norm_squared)
+        observed.summary.leading[k] *= sqrt(observed.summary.sums.squares / norm_squared)

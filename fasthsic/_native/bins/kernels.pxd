@@ -1,7 +1,7 @@
 from fasthsic._native.arena cimport Arena
 from fasthsic._native.bins.column cimport Bins
 from fasthsic._native.bins.fit cimport Fit
-from fasthsic._native.nulls.shapes cimport Side
+from fasthsic._native.nulls.summary cimport Summary
 
 cdef struct ColumnKernel:
     double* matrix  # (bins, bins): K, centred over the observed rows
@@ -10,9 +10,9 @@ cdef struct ColumnKernel:
     double whole_trace
     double trace, norm  # of what the covariates leave of K
     double share  # of the trace that they leave
-    Side side  # its squares are 0 if there is no null
+    Summary summary  # its squares are 0 if there is no null
     bint has_leading
-    double* operator  # (bins, bins): symmetric, with the eigenvalues of the side
+    double* operator  # (bins, bins): symmetric, with the eigenvalues of the summary
     double* square  # that times itself
     double* vectors  # (2, bins), scratch
 

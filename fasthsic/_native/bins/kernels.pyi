@@ -1,5 +1,5 @@
-from typing import Any
-
 from numpy import ndarray
 
-def side_of_classes(sizes: ndarray) -> dict[str, Any]: ...
+from fasthsic._native.nulls.summary import KernelSummary
+
+def summary_of_classes(sizes: ndarray) -> KernelSummary: ...

@@ -1,4 +1,4 @@
-"""A column's kernel on its bins, and the sums that its side of a null depends on.
+"""A column's kernel on its bins, and the summary of it that a null depends on.
 
 Without covariates those are exact, of the U-centred kernel A. With them, what is left of K has the
 eigenvalues of KC, which give the norm and the triangles; the entries keep the shape of A's.
@@ -12,8 +12,9 @@ from fasthsic._native.bins.column cimport Bins
 from fasthsic._native.bins.fit cimport Fit
 from fasthsic._native.bins.matrices cimport Strided, leading_eigenvalues, padded, set_product
 from fasthsic._native.cells.column cimport CATEGORICAL, Group
-from fasthsic._native.nulls.shapes cimport Side, Sums, cubed_norm, rescale, u_squares
-from fasthsic._native.nulls.tails cimport LEADING
+from fasthsic._native.nulls.summary cimport (
+    LEADING, PowerSums, Summary, cubed_norm, rescale, to_python, u_squares,
+)
 from fasthsic._native.simd cimport (
     LANES, STEP, dot, exp_minus, lane_sum, load, splat, store, vec, vector_sqrt,
 )
@@ -92,7 +93,7 @@ cdef void u_centre(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
     subtract_offsets(kernel.matrix, bins.count, offsets, kernel.operator)
 
 
-cdef Sums entry_powers(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
+cdef PowerSums entry_powers(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
     """Of A, which then becomes the operator on functions of the bins, in an orthonormal basis.
 
     On contrasts within a bin A acts as minus its entry there. The triangles are only those.
@@ -103,15 +104,15 @@ cdef Sums entry_powers(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
     cdef double* acting = kernel.operator
     cdef double* within = kernel.square  # A's entry in each bin, until the square is needed
     cdef vec squares = splat(0), cubes = splat(0), fourths = splat(0), entries, terms
-    cdef Sums own = Sums(0, 0, 0, 0)  # of each row with itself
+    cdef PowerSums own = PowerSums(0, 0, 0, 0)  # of each row with itself
     cdef double entry, square
     for g in range(count):
         # A lone row has no other in its bin, and that entry would swamp the rest.
         entry = acting[g * width + g] if sizes[g] > 1 else 0
         acting[g * width + g], within[g], square = entry, entry, entry * entry
-        own = Sums(own.squares + sizes[g] * square, own.cubes + sizes[g] * square * entry,
-                   own.fourths + sizes[g] * square * square,
-                   own.triangles + (sizes[g] - 1) * square * entry)
+        own = PowerSums(own.squares + sizes[g] * square, own.cubes + sizes[g] * square * entry,
+                        own.fourths + sizes[g] * square * square,
+                        own.triangles + (sizes[g] - 1) * square * entry)
     for g from 0 <= g < width by LANES:
         store(roots + g, vector_sqrt(load(sizes + g)))
     for h from 0 <= h < width by LANES:
@@ -123,8 +124,8 @@ cdef Sums entry_powers(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
             store(acting + g * width + h, entries * load(roots + h) * roots[g])
     for g in range(count):
         acting[g * width + g] -= within[g]
-    return Sums(lane_sum(squares) - own.squares, lane_sum(cubes) - own.cubes,
-                lane_sum(fourths) - own.fourths, -own.triangles)
+    return PowerSums(lane_sum(squares) - own.squares, lane_sum(cubes) - own.cubes,
+                     lane_sum(fourths) - own.fourths, -own.triangles)
 
 
 cdef double cubed_trace(Py_ssize_t count, ColumnKernel* kernel) noexcept nogil:
@@ -139,9 +140,9 @@ cdef void describe_kernel(const Bins* bins, const Fit* fit, ColumnKernel* kernel
     """After `fill_kernel`, fill the rest. `fit` is NULL without covariates."""
     cdef Py_ssize_t count = bins.count, width = padded(count), g
     cdef double n = bins.observed, scatter = 0, whole = kernel.whole_trace
-    cdef Sums* sums = &kernel.side.sums
+    cdef PowerSums* sums = &kernel.summary.sums
     u_centre(bins, kernel)
-    sums[0], kernel.side.values, kernel.has_leading = entry_powers(bins, kernel), count, False
+    sums[0], kernel.summary.values, kernel.has_leading = entry_powers(bins, kernel), count, False
     for g in range(count):
         scatter += bins.sizes[g] * kernel.diagonal[g] ** 2
     cdef bint varies = n > 3 and sums.squares > LEAST_SQUARES
@@ -170,11 +171,12 @@ cdef void describe_kernel(const Bins* bins, const Fit* fit, ColumnKernel* kernel
         return
     # Where a few rows hold the kernel, that difference may cancel. They then keep their own share.
     squares = max(squares, sums.squares * kernel.share ** 2 * (fit.freedom / n))
-    rescale(&kernel.side, sqrt(squares / sums.squares))
+    rescale(&kernel.summary, sqrt(squares / sums.squares))
     sums.triangles = cubes * cubed_norm(squares / spread)
 
 
-cdef void delta_side(const Group* classes, Py_ssize_t count, double n, Side* side) noexcept nogil:
+cdef void summarise_delta(const Group* classes, Py_ssize_t count, double n,
+                          Summary* summary) noexcept nogil:
     """Of the delta kernel over its norm, in closed form, for any number of classes.
 
     Off the diagonal, A is [same class] / size + a_i + a_j. It is also P - HDH, for the projection P
@@ -186,8 +188,8 @@ cdef void delta_side(const Group* classes, Py_ssize_t count, double n, Side* sid
     cdef double size, offset, own, diagonal, projected = 0, norm = sqrt(count - 1), value
     cdef double power, inside, outside
     cdef Py_ssize_t g, p
-    memset(side, 0, sizeof(Side))
-    side.values = count
+    memset(summary, 0, sizeof(Summary))
+    summary.values = count
     memset(a, 0, sizeof(a))
     memset(within, 0, sizeof(within))
     memset(d, 0, sizeof(d))
@@ -208,11 +210,11 @@ cdef void delta_side(const Group* classes, Py_ssize_t count, double n, Side* sid
         projected += size * own * diagonal * (diagonal - 1)
         value = (1 - diagonal) / norm
         for p in range(LEADING):
-            if value > side.leading[p]:
-                value, side.leading[p] = side.leading[p], value
+            if value > summary.leading[p]:
+                value, summary.leading[p] = summary.leading[p], value
     for p in range(count - 1, LEADING):
-        side.leading[p] = 0
-    side.sums = Sums(
+        summary.leading[p] = 0
+    summary.sums = PowerSums(
         (2 * n * a[2] + 2 * a[1] * a[1] + within[2]) / (count - 1),
         (2 * n * a[3] + 6 * a[2] * a[1] + within[3]) / norm ** 3,
         (2 * n * a[4] + 8 * a[3] * a[1] + 6 * a[2] * a[2] + within[4]) / norm ** 4,
@@ -230,31 +232,32 @@ cdef void describe_categories(const Bins* bins, double trace, double freedom,
     cdef double n = bins.observed
     kernel.trace, kernel.share, kernel.has_leading = trace, trace / (count - 1), True
     kernel.norm = sqrt(trace) if kernel.share > LEAST_SHARE else 0
-    delta_side(bins.values.groups, count, n, &kernel.side)
+    summarise_delta(bins.values.groups, count, n, &kernel.summary)
     cdef double spread = max(1 - trace / freedom, 0.0) / (1 - (count - 1) / (n - 1))
-    rescale(&kernel.side, kernel.norm * sqrt(spread))
+    rescale(&kernel.summary, kernel.norm * sqrt(spread))
 
 
 cdef void find_leading(const Bins* bins, ColumnKernel* kernel) noexcept nogil:
-    """Complete the side. Only a far tail needs its eigenvalues, whose squares it must exceed."""
-    cdef double* leading = kernel.side.leading
+    """Complete the summary. Only a far tail needs its eigenvalues, whose squares it must exceed."""
+    cdef double* leading = kernel.summary.leading
     cdef Py_ssize_t k
     if kernel.has_leading:
         return
     leading_eigenvalues(kernel.operator, kernel.square, bins.count, kernel.vectors, leading)
-    cdef double excess = sqrt(max(dot(leading, leading, LEADING) / kernel.side.sums.squares, 1.0))
+    cdef double share = dot(leading, leading, LEADING) / kernel.summary.sums.squares
+    cdef double excess = sqrt(max(share, 1.0))
     for k in range(LEADING):
         leading[k] = leading[k] / excess if k < bins.count - 1 else 0  # centring takes one
     kernel.has_leading = True
 
 
-def side_of_classes(const Py_ssize_t[::1] sizes):
-    """The fields of Side for the delta kernel, over its norm, of classes of these sizes."""
+def summary_of_classes(const Py_ssize_t[::1] sizes):
+    """That of the delta kernel, over its norm, of classes of these sizes."""
     cdef bytearray memory = bytearray(sizes.shape[0] * sizeof(Group))
     cdef Group* classes = <Group*><char*>memory
-    cdef Side side
+    cdef Summary summary
     cdef Py_ssize_t g
     for g in range(sizes.shape[0]):
         classes[g].count = sizes[g]
-    delta_side(classes, sizes.shape[0], sum(sizes), &side)
-    return side
+    summarise_delta(classes, sizes.shape[0], sum(sizes), &summary)
+    return to_python(&summary)

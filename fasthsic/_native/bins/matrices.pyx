@@ -6,7 +6,7 @@ Rows are `padded` with zeros to whole vectors, and every `width` is such a lengt
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from fasthsic._native.nulls.tails cimport LEADING
+from fasthsic._native.nulls.summary cimport LEADING
 from fasthsic._native.simd cimport LANES, add_scaled, dot, load, splat, store, vec
 
 cdef enum:

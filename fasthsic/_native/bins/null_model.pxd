@@ -6,7 +6,7 @@
 
 from libc.stdint cimport int32_t
 
-from fasthsic._native.nulls.shapes cimport Side
+from fasthsic._native.nulls.summary cimport Summary
 
 cdef enum:
     LINE = 16  # floats in a cache line; the array is a whole number of them wide
@@ -42,7 +42,7 @@ cdef struct TargetKernel:
     Symmetric between  # M
     Py_ssize_t start, rank  # R's columns in the array. The next is L's diagonal less its mean
     double trace
-    Side side
+    Summary summary
     double[RUNGS] weights  # in the join, beside each rung of a column
     double weight_alone  # beside a column that has no other rung
     # For columns with gaps, over all rows.

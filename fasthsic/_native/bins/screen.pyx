@@ -27,23 +27,21 @@ from fasthsic._native.bins.strata cimport (
 from fasthsic._native.bins.tables cimport table_count
 from fasthsic._native.bins.trend cimport Trend, find_trend
 from fasthsic._native.cells.column cimport CATEGORICAL, CONSTANT, INVALID, NUMERIC
-from fasthsic._native.nulls.shapes cimport Limits, Tails
-from fasthsic._native.nulls.tails cimport cauchy_tail
+from fasthsic._native.nulls.moments cimport Tails
 from fasthsic._native.reading.chunks cimport PADDING, Chunk, ColumnLimits, Entries, visit_columns
 
 cdef enum:
     MOST_REPLACEMENTS = 8  # each leaves about a thirtieth of what the model explains
+    OTHER_PAIRS = 17  # MOST_KERNELS * RUNGS, less the base pair
 
 # Of a column's variance. With less left, its bins would be too coarse for the rest.
 cdef double LEAST_SHARE_LEFT = 0.5
 cdef double LEAST_DEVIATION_LEFT = 1e-5  # less is the rounding of the basis
 
 cdef struct Options:
-    Limits limits
     Py_ssize_t rungs
     double[RUNGS] bandwidths  # in deviations, the base first and the narrow one last
     double least_change  # in the mean entry, that makes the narrow one worth testing
-    double log_cap  # of a p-value in the join
     bint keep_gaps
 
 cdef struct ColumnFacts:
@@ -59,9 +57,8 @@ cdef struct Outcome:
     double log_pearson3, log_pvalue
     Py_ssize_t rough
     double tables  # that an exact tail would list
-    # Of the other pairs that are not rough.
-    double log_others, weight_of_others  # their Cauchy join
-    double log_strongest, strongest_pearson3
+    # Of the other pairs that are not rough, and then 0s.
+    double[OTHER_PAIRS] other_log_pvalues, other_weights
     double correlation, trend_score
 
 cdef struct Job:
@@ -169,7 +166,6 @@ cdef void meet_target(const Job* job, const Target* target, bint is_last_slice, 
     cdef const Bins* bins = &column.bins
     cdef Py_ssize_t strata = target.strata, others = 0, k, rung
     cdef StratumTraces[RUNGS] traces
-    cdef double[MOST_KERNELS * RUNGS] logs, weights
     cdef const TargetKernel* kernel
     cdef ColumnKernel* own
     cdef Correction corrected = Correction(0, 1)
@@ -200,18 +196,15 @@ cdef void meet_target(const Job* job, const Target* target, bint is_last_slice, 
                 continue
             own = &buffers.categories if bins.slices > 1 else &column.kernels[rung]
             tails = find_tails(model, kernel, own, (total.statistic - total.expected)
-                               / sqrt(total.variance / bins.slices), &job.options.limits, column)
+                               / sqrt(total.variance / bins.slices), column)
             if k == 0 and rung == 0:
                 record_base(unbinned(model, target, total.statistic, column), total, &tails, own,
                             bins, out)
             elif tails.deviation and not tails.rough:
-                logs[others] = tails.log_pvalue
-                weights[others] = kernel.weights[rung] if column.rungs > 1 else kernel.weight_alone
-                out.weight_of_others, others = out.weight_of_others + weights[others], others + 1
-                if tails.log_pvalue < out.log_strongest:
-                    out.log_strongest, out.strongest_pearson3 = tails.log_pvalue, tails.log_pearson3
-    if others:
-        out.log_others = cauchy_tail(logs, weights, others, job.options.log_cap, 0, 1)
+                out.other_log_pvalues[others] = tails.log_pvalue
+                out.other_weights[others] = (kernel.weights[rung] if column.rungs > 1
+                                             else kernel.weight_alone)
+                others += 1
 
 
 cdef void add_facts(const NullModel* model, const Target* target, const Column* column,
@@ -256,6 +249,7 @@ cdef void visit(void* data, Py_ssize_t index, Entries* entries, void* scratch) n
             add_facts(model, model.targets + t, column, out)
 
 
+assert OTHER_PAIRS == <int>MOST_KERNELS * <int>RUNGS - 1
 cdef ColumnFacts _facts
 cdef Outcome _outcome
 FACTS = np.asarray(<ColumnFacts[:1]>&_facts).dtype

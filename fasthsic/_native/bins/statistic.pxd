@@ -5,7 +5,7 @@ from fasthsic._native.bins.gaps cimport Observed
 from fasthsic._native.bins.kernels cimport ColumnKernel
 from fasthsic._native.bins.null_model cimport RUNGS, NullModel, Target, TargetKernel
 from fasthsic._native.bins.unbinned cimport Expansion
-from fasthsic._native.nulls.shapes cimport Limits, Tails
+from fasthsic._native.nulls.moments cimport Tails
 from fasthsic._native.reading.chunks cimport ColumnLimits
 
 cdef struct Column:
@@ -41,4 +41,4 @@ cdef PairSums pair_sums(const NullModel* model, const Target* target, const Targ
 cdef double unbinned(const NullModel* model, const Target* target, double statistic,
                      Column* column) noexcept nogil
 cdef Tails find_tails(const NullModel* model, const TargetKernel* kernel, ColumnKernel* own,
-                      double excess, const Limits* limits, Column* column) noexcept nogil
+                      double excess, Column* column) noexcept nogil

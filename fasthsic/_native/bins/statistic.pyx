@@ -5,7 +5,7 @@ With S the sums of R by bin, HSIC is tr(S'KS). The test takes its unbiased form 
     tr(S'KS) - tr(K) tr(L) / v - n / (n - 2) sum over rows of (K_ii - mean) (L_ii - mean),
 
 where the covariates leave v degrees of freedom and both kernels are what they leave. Its null is
-that of shuffling v + 1 rows, which is exact without covariates: see `nulls/shapes.pyx`.
+that of shuffling v + 1 rows, which is exact without covariates: see `nulls/moments.pyx`.
 """
 
 from libc.string cimport memset
@@ -23,7 +23,9 @@ from fasthsic._native.bins.null_model cimport (
 )
 from fasthsic._native.bins.sums cimport count_by_bin, sum_by_bin
 from fasthsic._native.bins.unbinned cimport carve_expansion, lost_to_bins
-from fasthsic._native.nulls.shapes cimport Limits, Pair, Side, Tails, pair_tails, rescale
+from fasthsic._native.nulls.moments cimport Tails, pearson3_tails, take_far_tail
+from fasthsic._native.nulls.summary cimport Summary, rescale
+from fasthsic._native.nulls.tails cimport is_far
 from fasthsic._native.reading.chunks cimport ColumnLimits
 from fasthsic._native.simd cimport LANES, dot, load, splat, store, vec
 
@@ -127,7 +129,7 @@ cdef void observe_kernel(const NullModel* model, const Target* target, const Tar
     cdef double scale = (column.fit.freedom / (column.bins.observed - 1) * (model.n - 1)
                          / (model.n - model.groups.count - target.basis.count))
     column.observed.trace *= scale
-    rescale(&column.observed.side, scale)
+    rescale(&column.observed.summary, scale)
     if not kernel.rank:
         find_class_products(target.classes.count, kernel.between, column)
 
@@ -168,18 +170,18 @@ cdef double unbinned(const NullModel* model, const Target* target, double statis
 
 
 cdef Tails find_tails(const NullModel* model, const TargetKernel* kernel, ColumnKernel* own,
-                      double excess, const Limits* limits, Column* column) noexcept nogil:
+                      double excess, Column* column) noexcept nogil:
     """Of a statistic's `excess` over what is expected. The deviation is 0 if there is no null."""
-    cdef Side* other = &column.observed.side
+    cdef Summary* other = &column.observed.summary
     cdef bint is_refitted = column.bins.observed < model.n and has_covariates(model)
     cdef double least = LEAST_FREEDOM_WITH_GAPS if is_refitted else LEAST_FREEDOM
-    if not (column.fit.freedom >= least and own.side.sums.squares > 0 and other.sums.squares > 0):
-        return Tails(0, 0, 0, 0, False)
-    cdef Pair pair = Pair(column.fit.freedom + 1, own.side.sums, other.sums, own.side.values,
-                          other.values, limits.least_rows, limits.least_rows_two_by_two)
-    cdef Tails tails = pair_tails(&pair, excess, NULL, NULL, limits)
-    if tails.log_pearson3 > limits.log_far:
-        return tails
-    find_leading(&column.bins, own)
-    find_observed_leading(kernel, &column.observed)
-    return pair_tails(&pair, excess, own.side.leading, other.leading, limits)
+    if not (column.fit.freedom >= least and own.summary.sums.squares > 0
+            and other.sums.squares > 0):
+        return Tails(deviation=0, skewness=0, effective_rows=0, rough=False, score=0,
+                     log_pearson3=0, log_pvalue=0)
+    cdef Tails tails = pearson3_tails(column.fit.freedom + 1, &own.summary, other, excess)
+    if is_far(tails.log_pearson3):
+        find_leading(&column.bins, own)
+        find_observed_leading(kernel, &column.observed)
+        take_far_tail(&tails, &own.summary, other)
+    return tails

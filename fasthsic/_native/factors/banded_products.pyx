@@ -369,7 +369,8 @@ cdef class CentredProduct:
         workspace = None
         if short_count:
             most = greatest_sizes(&job, count, False)
-            run_tasks(take_short_strip, &job, count, (1 + with_forms) * short_ns / count, scratch)
+            short_ns *= 2 if with_forms else 1
+            run_tasks(take_short_strip, &job, count, short_ns / count, scratch)
         return float(norms.sum()), np.bincount(self.strips.rows, forms) if with_forms else None
 
     def norm(self):

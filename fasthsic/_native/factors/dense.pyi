@@ -1,10 +1,17 @@
+from typing import NamedTuple
+
 from numpy import ndarray
 
 from fasthsic._native.tiles.gram import Gram
 
+class Pivots(NamedTuple):
+    places: ndarray
+    cholesky: ndarray
+    trace_left: float
+
 def choose_pivots(
     residual: ndarray, weights: ndarray, most: int, least_pivot: float, enough: float
-) -> tuple[ndarray, ndarray, float]: ...
+) -> Pivots: ...
 def centre_features(features: ndarray) -> None: ...
 def extend(
     gram: Gram,

@@ -1,10 +1,16 @@
-"""Dense factors, stored one feature to a row: steps of a pivoted Cholesky, and products."""
+"""Dense factors, stored one feature to a row: steps of a pivoted Cholesky, and products.
+
+With R the residual K - FF' and R[P, P] = C'C on some pivots P, the new features are C'^-1 R[P, :].
+_gram/nystrom.py chooses the candidates, and says when to stop.
+"""
+
+from collections import namedtuple
 
 import numpy as np
 
 from libc.math cimport sqrt
 from libc.string cimport memcpy
-from scipy.linalg.cython_blas cimport dtrsm
+from scipy.linalg.cython_blas cimport dsyrk, dtrsm
 
 from fasthsic._native.arena cimport no_scratch, one_buffer
 from fasthsic._native.blas cimport matmul
@@ -15,8 +21,7 @@ from fasthsic._native.tiles.filling cimport kernel_tile
 from fasthsic._native.tiles.gram cimport Gram
 from fasthsic._native.tiles.points cimport TILE, TILE_ROOM, Points, entry_ns, tile_count, tile_rows
 
-cdef enum:
-    PAGE_DOUBLES = 512
+Pivots = namedtuple("Pivots", "places cholesky trace_left")
 
 # A pivot must have this share of the largest residual, which bounds the growth of rounding errors.
 cdef double PIVOT_SHARE = 0.05
@@ -60,7 +65,7 @@ def choose_pivots(double[:, ::1] residual, const double[::1] weights, Py_ssize_t
                     residual[i, j] -= scale * column[rank, j]
             pivot_view[rank] = best
             rank += 1
-    return pivots[:rank], np.ascontiguousarray(columns[:rank, pivots[:rank]]), trace
+    return Pivots(pivots[:rank], np.ascontiguousarray(columns[:rank, pivots[:rank]]), trace)
 
 
 cdef struct Extension:
@@ -102,13 +107,6 @@ cdef struct Rows:
     Py_ssize_t n
 
 
-cdef void touch_row(void* data, Py_ssize_t row, int thread, void* scratch) noexcept nogil:
-    cdef Rows* rows = <Rows*>data
-    cdef Py_ssize_t i
-    for i from 0 <= i < rows.n by PAGE_DOUBLES:
-        rows.values[row * rows.n + i] = 0
-
-
 cdef void centre_row(void* data, Py_ssize_t row, int thread, void* scratch) noexcept nogil:
     cdef Py_ssize_t n = (<Rows*>data).n, first, i
     cdef double* values = (<Rows*>data).values + row * n
@@ -146,9 +144,6 @@ def extend(Gram gram, pivots, anchor, const double[:, ::1] cholesky, features, P
     cdef Extension job = Extension(
         &gram.points, &landmarks.points, &anchor_view[0], &pivot_anchor[0], &pivot_features[0, 0],
         &cholesky[0, 0], &out[0, 0], &residual[0], rank)
-    # Threads that met on a fresh large page would each clear one, so here each takes whole rows.
-    cdef Rows fresh = Rows(&out[rank, 0], gram.points.n)
-    run_tasks(touch_row, &fresh, len(pivots), 0.2 * fresh.n, no_scratch())
     cdef double row_ns = len(pivots) * (2 + entry_ns(job.points) + 0.06 * (rank + len(pivots)))
     run_tasks(extend_tile, &job, tile_count(gram.points.n), TILE * row_ns, one_buffer(TILE_ROOM))
 
@@ -166,11 +161,27 @@ cdef void add_rows(void* data, Py_ssize_t first, Py_ssize_t stop, double* total,
            job.right + first, job.n, 1, total, job.right_rank)
 
 
+cdef void add_own_rows(void* data, Py_ssize_t first, Py_ssize_t stop, double* total,
+                       void* scratch) noexcept nogil:
+    """Only the upper triangle, which takes half the work."""
+    cdef Product* job = <Product*>data
+    cdef int rank = job.left_rank, rows = stop - first, stride = job.n
+    cdef double one = 1
+    dsyrk(b"L", b"T", &rank, &rows, &one, <double*>job.left + first, &stride, &one, total, &rank)
+
+
 def cross_product(const double[::1, :] left, const double[::1, :] right):
     """left.T @ right for tall factors in Fortran order, the same at any thread count."""
-    cdef Py_ssize_t n = left.shape[0], r = left.shape[1], s = right.shape[1]
+    cdef Py_ssize_t n = left.shape[0], r = left.shape[1], s = right.shape[1], i, j
     if r * s == 0:
         return np.zeros((r, s))
     cdef Product job = Product(&left[0, 0], &right[0, 0], n, r, s)
     cdef double row_ns = 0.06 * r * s + 0.3 * (r + s)
-    return ordered_sum(add_rows, &job, n, row_ns, r * s, no_scratch()).reshape(r, s)
+    if r != s or job.left != job.right:
+        return ordered_sum(add_rows, &job, n, row_ns, r * s, no_scratch()).reshape(r, s)
+    result = ordered_sum(add_own_rows, &job, n, row_ns / 2, r * r, no_scratch()).reshape(r, r)
+    cdef double[:, ::1] out = result
+    for i in range(r):
+        for j in range(i):
+            out[i, j] = out[j, i]
+    return result

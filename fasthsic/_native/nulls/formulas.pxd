@@ -1,7 +1,4 @@
-cdef enum:
-    MOST_ARGUMENTS = 13
+# A tail probability from one or two numbers. `parameters` are the same for all entries, or NULL.
+ctypedef double (*Formula)(double first, double second, const void* parameters) noexcept nogil
 
-# One test's number from its arguments. `shared` is what all the tests have in common, or NULL.
-ctypedef double (*Formula)(const double* arguments, const void* shared) except? 1
-
-cdef object elementwise(Formula formula, tuple arguments, const void* shared=*)
+cdef object elementwise(Formula formula, first, second, const void* parameters)

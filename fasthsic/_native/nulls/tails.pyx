@@ -1,6 +1,7 @@
 """Logarithms of upper tail probabilities, finite and ordered far past underflow.
 
-Each function takes numbers, or arrays with one entry for each test.
+The gamma tail is the regularised incomplete gamma function. That of a weighted sum of chi-squares
+is the saddlepoint approximation of saddlepoint.pxd. A statistic may be a number or an array.
 """
 
 import numpy as np
@@ -10,8 +11,13 @@ from libc.math cimport INFINITY, M_PI, atan2, cbrt, erfc, exp, fabs, lgamma, log
 from fasthsic._native.nulls.formulas cimport elementwise
 from fasthsic._native.nulls.hypergeometric cimport log_outside
 from fasthsic._native.nulls.saddlepoint cimport normal_score
+from fasthsic._native.nulls.summary cimport LEADING
 
+# Sums over E effective rows are normal down to a log p of about this times -E^(1/3) (Cramer).
+cdef double TRUSTED_DEPTH = 3
 cdef double MOST_SHAPE = 1000  # for a gamma tail's series, whose length grows as the root of that
+
+LOG_FAR, LEAST_SKEWNESS = log_far(), least_skewness()
 
 
 cdef double log_normal_tail(double z) noexcept nogil:
@@ -57,13 +63,13 @@ cdef double gamma_tail(double value, double shape) noexcept nogil:
     return log_density - log(total)
 
 
-cdef double gamma_formula(const double* arguments, const void* shared) except? 1:
-    return gamma_tail(arguments[0], arguments[1])
+cdef double gamma_formula(double value, double shape, const void* parameters) noexcept nogil:
+    return gamma_tail(value, shape)
 
 
 def log_gamma_tail(value, shape):
     """log P(G >= value) for a gamma variable G of scale 1."""
-    return elementwise(gamma_formula, (value, shape))
+    return elementwise(gamma_formula, value, shape, NULL)
 
 
 cdef struct Terms:
@@ -72,9 +78,9 @@ cdef struct Terms:
     Py_ssize_t count
 
 
-cdef double sum_formula(const double* arguments, const void* shared) except? 1:
-    cdef const Terms* terms = <const Terms*>shared
-    return log_normal_tail(normal_score(arguments[0], terms.weights, terms.degrees, terms.count))
+cdef double sum_formula(double value, double unused, const void* parameters) noexcept nogil:
+    cdef const Terms* terms = <const Terms*>parameters
+    return log_normal_tail(normal_score(value, terms.weights, terms.degrees, terms.count))
 
 
 def log_chi_square_sum_tail(value, const double[::1] weights, const double[::1] degrees):
@@ -83,17 +89,16 @@ def log_chi_square_sum_tail(value, const double[::1] weights, const double[::1] 
     The weights are non-negative and not all 0. Degrees need not be whole.
     """
     cdef Terms terms = Terms(&weights[0], &degrees[0], weights.shape[0])
-    return elementwise(sum_formula, (value,), &terms)
+    return elementwise(sum_formula, value, 0, &terms)
 
 
-cdef double spectral_tail(double standardised, double triangles, const double* leading_x,
-                          const double* leading_y) noexcept nogil:
+cdef double spectral_tail(double score, const Spectrum* spectrum) noexcept nogil:
     cdef double[LEADING * LEADING + 1] weights, degrees
-    cdef double squares = 1, cubes = triangles, mean = 0, weight
+    cdef double squares = 1, cubes = spectrum.triangles, mean = 0, weight
     cdef Py_ssize_t count = 0, i, j
     for i in range(LEADING):
         for j in range(LEADING):
-            weight = max(leading_x[i], 0.0) * max(leading_y[j], 0.0)
+            weight = max(spectrum.leading_x[i], 0.0) * max(spectrum.leading_y[j], 0.0)
             if weight > 0:
                 weights[count], degrees[count] = weight, 1
                 mean, squares = mean + weight, squares - weight ** 2
@@ -105,23 +110,23 @@ cdef double spectral_tail(double standardised, double triangles, const double* l
         weights[count], degrees[count] = weight, squares / weight ** 2
         mean += squares / weight
         count += 1
-    return log_normal_tail(normal_score(standardised * sqrt(2) + mean, weights, degrees, count))
+    return log_normal_tail(normal_score(score * sqrt(2) + mean, weights, degrees, count))
 
 
-cdef double spectral_formula(const double* arguments, const void* shared) except? 1:
-    return spectral_tail(arguments[0], arguments[1], arguments + 2, arguments + 2 + <int>LEADING)
+cdef double spectral_formula(double score, double unused, const void* parameters) noexcept nogil:
+    return spectral_tail(score, <const Spectrum*>parameters)
 
 
-def log_spectral_tail(standardised, triangles, leading_x, leading_y):
+def log_spectral_tail(score, double triangles, leading_x, leading_y):
     """The tail of sum(w (chi-square(1) - 1)) / sqrt(2), whose weights have squares that sum to 1.
 
     The weights are the products of two sets of eigenvalues, and their cubes sum to `triangles`. The
     products of the LEADING ones are kept, and one more term has the variance and skewness of the
     rest.
     """
-    if len(leading_x) != LEADING or len(leading_y) != LEADING:
-        raise ValueError(f"each side needs {LEADING} eigenvalues")
-    return elementwise(spectral_formula, (standardised, triangles, *leading_x, *leading_y))
+    cdef Spectrum spectrum
+    spectrum.triangles, spectrum.leading_x, spectrum.leading_y = triangles, leading_x, leading_y
+    return elementwise(spectral_formula, score, 0, &spectrum)
 
 
 cdef double poisson_depth(double normal_depth, double mean) noexcept nogil:
@@ -130,32 +135,44 @@ cdef double poisson_depth(double normal_depth, double mean) noexcept nogil:
     return mean * ((1 + excess) * log1p(excess) - excess)
 
 
-cdef double far_tail(double bulk, double spectral, double rows, double trusted_depth,
-                     double cap) noexcept nogil:
-    cdef double trusted = min(-spectral, trusted_depth * cbrt(rows))
+cdef double far_tail(double bulk, double spectral, double rows, bint bulk_is_safe) noexcept nogil:
+    cdef double trusted = min(-spectral, TRUSTED_DEPTH * cbrt(rows))
     cdef double far = poisson_depth(trusted, rows) - poisson_depth(-spectral, rows) - trusted
-    return max(bulk, min(far, cap))
+    return max(bulk, min(far, log_far() if bulk_is_safe else 0.0))
 
 
-cdef double far_formula(const double* arguments, const void* shared) except? 1:
-    return far_tail(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4])
+cdef struct Trust:
+    double rows
+    bint bulk_is_safe
 
 
-def log_far_tail(bulk, spectral, rows, trusted_depth, cap):
-    """The greater of two log tails, of which the second is continued and capped.
+cdef double far_formula(double bulk, double spectral, const void* parameters) noexcept nogil:
+    cdef const Trust* trust = <const Trust*>parameters
+    return far_tail(bulk, spectral, trust.rows, trust.bulk_is_safe)
 
-    Below -trusted_depth rows^(1/3), `spectral` falls only as that of a count of mean `rows`.
+
+def log_far_tail(bulk, spectral, double rows, bint bulk_is_safe):
+    """The greater of two log tails; but the first wherever it is safe and over LOG_FAR.
+
+    Below -TRUSTED_DEPTH rows^(1/3), `spectral` falls only as that of a count of mean `rows`.
     """
-    return elementwise(far_formula, (bulk, spectral, rows, trusted_depth, cap))
+    cdef Trust trust = Trust(rows, bulk_is_safe)
+    return elementwise(far_formula, bulk, spectral, &trust)
 
 
-cdef double overlap_formula(const double* arguments, const void* shared) except? 1:
-    return log_outside(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4])
+cdef struct Margins:
+    double n, a, b
 
 
-def log_overlap_outside(n, a, b, lower, upper):
+cdef double overlap_formula(double lower, double upper, const void* parameters) noexcept nogil:
+    cdef const Margins* margins = <const Margins*>parameters
+    return log_outside(margins.n, margins.a, margins.b, lower, upper)
+
+
+def log_overlap_outside(double n, double a, double b, lower, upper):
     """log P(k <= lower or k >= upper) for the overlap k of a and b random rows out of n."""
-    return elementwise(overlap_formula, (n, a, b, lower, upper))
+    cdef Margins margins = Margins(n, a, b)
+    return elementwise(overlap_formula, lower, upper, &margins)
 
 
 cdef double cauchy_tail(const double* log_pvalues, const double* weights, Py_ssize_t count,
@@ -163,15 +180,18 @@ cdef double cauchy_tail(const double* log_pvalues, const double* weights, Py_ssi
     """The log of a Cauchy variable's tail beyond T, the weighted mean of cot(pi p).
 
     Each p is capped, and those of weight 0 are passed over. A positive T is first lowered by
-    slack T / (T + half_at).
+    slack T / (T + half_at). A p-value that is alone stays as it is.
     """
     # Under e^-40, cot(pi p) is 1 / (pi p) and dwarfs the rest. So raising such p-values by a common
     # factor, out of reach of underflow, raises the result by the same.
-    cdef double lift = 0, total = 0, scores = 0
-    cdef Py_ssize_t k
+    cdef double total = 0, scores = 0, least = 0
+    cdef Py_ssize_t k, joined = 0
     for k in range(count):
         if weights[k] > 0:
-            lift = max(lift, -40 - log_pvalues[k])
+            least, joined = min(least, log_pvalues[k]), joined + 1
+    if joined <= 1:
+        return least
+    cdef double lift = max(-40 - least, 0.0)
     for k in range(count):
         if weights[k] > 0:
             total += weights[k]

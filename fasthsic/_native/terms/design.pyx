@@ -72,7 +72,7 @@ cdef inline void sum_by_bin(const uint16_t* bins, const double* values, const ui
     need not wait for each other.
     """
     cdef Py_ssize_t copies = COPIES if n > ROWS_A_COPY * size else 1, i, k
-    cdef Py_ssize_t whole = n - n % COPIES, apart = size * (copies > 1)
+    cdef Py_ssize_t whole = n - n % COPIES, apart = size if copies > 1 else 0
     memset(sums, 0, copies * size * sizeof(double))
     for i from 0 <= i < whole by COPIES:
         for k in range(COPIES):

@@ -1,5 +1,11 @@
+from typing import NamedTuple
+
 from numpy import ndarray
 
 from fasthsic._native.tiles.gram import Gram
 
-def cross_products(pairs: list[tuple[Gram, Gram]], keep: bool) -> list[tuple[float, ndarray]]: ...
+class CrossProduct(NamedTuple):
+    squared_norm: float
+    matrix: ndarray
+
+def cross_products(pairs: list[tuple[Gram, Gram]], keep: bool) -> list[CrossProduct]: ...

@@ -1,4 +1,8 @@
-"""Order statistics of the differences within one sorted column, by counting."""
+"""Order statistics of the differences within one sorted column, by counting.
+
+The pairs with x[j] - x[i] <= t are counted in one walk of two indices, and t is searched for. That
+takes O(n) a pass and about three passes, where listing the differences would take O(n^2).
+"""
 
 from libc.math cimport INFINITY, fabs, nextafter, sqrt
 from libc.stdint cimport int64_t
@@ -65,7 +69,7 @@ cdef Cut cut_at_zero(const double* x, Py_ssize_t n) noexcept nogil:
     cdef Cut cut = Cut(0, 0, INFINITY)
     cdef Py_ssize_t equal = 0, i
     for i in range(1, n):
-        equal = (equal + 1) * (x[i] == x[i - 1])  # the earlier values that equal this one
+        equal = equal + 1 if x[i] == x[i - 1] else 0  # the earlier values that equal this one
         cut.count += equal
         cut.above = min(cut.above, INFINITY if equal else x[i] - x[i - 1])
     return cut
@@ -81,13 +85,13 @@ cdef bint finish(Column column, Cut* cut, double limit, int64_t rank) noexcept n
     cdef bint upwards = cut.count <= rank
     cdef Py_ssize_t count = 0, i, j
     for i in range(column.n):
-        j = column.ends[i] - (not upwards)
+        j = column.ends[i] if upwards else column.ends[i] - 1
         while (x[j] - x[i] < limit) if upwards else (x[j] - x[i] > limit):
             if count == column.room:
                 return False
             gathered[count], count, j = x[j] - x[i], count + 1, j + (1 if upwards else -1)
     cdef int64_t place = rank - cut.count + (0 if upwards else count)
-    if not 0 <= place < count - upwards:
+    if not 0 <= place < (count - 1 if upwards else count):
         return False
     select(gathered, NULL, 0, count - 1, place)
     cut.count, cut.below = rank + 1, gathered[place]
@@ -118,7 +122,7 @@ cdef class Differences:
         """How many differences are 0."""
         return self.at_zero.count
 
-    def neighbours(self, int64_t rank):
+    def order_statistics(self, int64_t rank):
         """The differences of this rank (from 0) and of the next."""
         cdef Cut cut = self.at_zero
         if rank >= cut.count:

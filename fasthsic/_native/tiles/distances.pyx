@@ -1,4 +1,4 @@
-"""Squared distances between rows: a sample, those that are 0, and those that fall in a bracket."""
+"""Squared distances between rows: all of them, a sample, the zeros, or those in a bracket."""
 
 import numpy as np
 
@@ -20,6 +20,34 @@ from fasthsic._native.tiles.visits cimport visit_tiles
 cdef enum:
     PAIRS_A_TASK = 256
 
+cdef struct Listing:
+    const Points* points
+    double* out  # (n (n - 1) / 2,): the upper triangle, row by row
+
+
+cdef void list_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
+                    void* scratch) noexcept nogil:
+    first, second = min(first, second), max(first, second)  # the mirror image, if need be
+    cdef double* tile = <double*>scratch
+    cdef Listing* job = <Listing*>data
+    cdef Py_ssize_t n = job.points.n, columns = tile_rows(n, second), i, start, row
+    distance_tile(job.points, first, second, tile)
+    for i in range(tile_rows(n, first)):
+        row, start = first * TILE + i, i + 1 if first == second else 0
+        memcpy(job.out + row * (2 * n - row - 3) // 2 + second * TILE + start - 1,
+               tile + i * TILE + start, (columns - start) * sizeof(double))
+
+
+def listed(Gram gram):
+    """All the squared distances between different rows."""
+    cdef Py_ssize_t n = gram.points.n
+    result = np.empty(n * (n - 1) // 2)
+    cdef double[::1] out = result
+    cdef Listing job = Listing(&gram.points, &out[0])
+    visit_tiles(list_tile, &job, n, entry_ns(job.points), one_buffer(TILE_ROOM))
+    return result
+
+
 cdef struct Sample:
     const Points* points
     double* out  # (count,)
@@ -34,7 +62,7 @@ cdef void sample_pairs(void* data, Py_ssize_t task, int thread, void* scratch) n
     for index in range(task * PAIRS_A_TASK, min(job.count, (task + 1) * PAIRS_A_TASK)):
         i = (index * along >> 32) * n >> 32
         j = (index * across >> 32) * (n - 1) >> 32
-        j += j >= i
+        j = j + 1 if j >= i else j
         job.out[index] = squared_distance(job.points, i, job.points, j)
 
 

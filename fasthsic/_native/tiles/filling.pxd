@@ -7,5 +7,3 @@ cdef void pair_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
 cdef void distance_tile(const Points* points, Py_ssize_t first, Py_ssize_t second,
                         double* out) noexcept nogil
 cdef int fill_cache(const Points* points) except -1
-cdef void kept_row(const Points* points, Py_ssize_t i, const Py_ssize_t* others, Py_ssize_t count,
-                   double* out) noexcept nogil

@@ -12,12 +12,13 @@ from libc.string cimport memcpy
 from fasthsic._native.arena cimport no_scratch, one_buffer
 from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport (
-    LANES, STEP, add_scaled, exp_minus, keep_if_equal, keep_in_register, less_bits, load, round_up,
-    splat, store, vec, vector_sqrt,
+    LANES, STEP, add_scaled, keep_if_equal, keep_in_register, less_bits, load, round_up, splat,
+    store, vec,
 )
+from fasthsic._native.tiles.kinds cimport DELTA, LINEAR, PRECOMPUTED, is_radial, radial_entries
 from fasthsic._native.tiles.points cimport (
-    DELTA, GAUSSIAN, LAPLACIAN, LINEAR, PRECOMPUTED, TILE, TILE_ROOM, TILE_SIZE, Points, entry_ns,
-    first_column, packed_index, squared_distance, tile_count, tile_rows, visit_count,
+    TILE, TILE_ROOM, TILE_SIZE, Points, entry_ns, first_column, packed_index, squared_distance,
+    tile_count, tile_rows, visit_count,
 )
 from fasthsic._native.tiles.products cimport DEPTH, product_tile
 
@@ -104,12 +105,8 @@ cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_s
     """Columns start to stop of one row of K - shift."""
     cdef const double* source
     cdef Py_ssize_t j
-    if a.kind == LAPLACIAN:
-        for j from start <= j < stop by LANES:
-            store(out + j, vector_sqrt(load(distances + j)))
-        distances = out
-    if a.kind == GAUSSIAN or a.kind == LAPLACIAN:
-        exp_minus(distances + start, out + start, stop - start, a.scale, a.shift)
+    if is_radial(a.kind):
+        radial_entries(a.kind, a.scale, a.shift, distances + start, stop - start, out + start)
     elif a.kind == DELTA:
         for j from start <= j < stop by LANES:
             store(out + j, keep_if_equal(load(b.packed + second * TILE + j), splat(a.rows[i]),
@@ -154,18 +151,19 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
     If the tile is `multiplied`, `out` holds its products already.
     """
     cdef Py_ssize_t rows = tile_rows(a.n, first), columns = tile_rows(b.n, second), d = a.d
-    cdef Py_ssize_t stop = round_up(columns, STEP), start = 0, i, j
+    cdef Py_ssize_t stop = round_up(columns, STEP), start = 0, first_pair, i, j
     cdef Py_ssize_t index = cache_index(a, first, second) if each_pair_once else -1
     cdef double* kept = a.cache + index * TILE_SIZE if index >= 0 else NULL
     cdef bint known = kept != NULL and atomic_load(a.cached + index, ACQUIRE)
     cdef bint triangle = each_pair_once and first == second
-    cdef bint direct = a.norms == NULL and (a.kind == GAUSSIAN or a.kind == LAPLACIAN)
+    cdef bint direct = a.norms == NULL and is_radial(a.kind)
     cdef double blank = INFINITY if distances_only else 0
     cdef const double* distances = kept if known else out
     cdef const double* row
     if a.norms and not (known or multiplied):
         product_tile(a, first, b, second, 0, d, triangle, out)
     for i in range(rows):
+        first_pair = i + 1 if triangle else 0
         if triangle and i % 2 == 0:  # as few whole steps as cover the columns past the diagonal
             stop = round_up(round_up(columns, LANES) - i - 1, STEP)
             start = max(round_up(columns, LANES) - stop, 0)
@@ -173,10 +171,10 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
         if direct and i % 2 == 0:
             row = a.rows + (first * TILE + i) * d
             for j from start <= j < stop by STEP:
-                direct_distances(row, row + d * (i + 1 < rows), b.packed + second * TILE * d + j,
-                                 d, out + i * TILE + j)
+                direct_distances(row, row + d if i + 1 < rows else row,
+                                 b.packed + second * TILE * d + j, d, out + i * TILE + j)
         elif a.norms and a.kind != LINEAR and not known:
-            expand_distances(a, first * TILE + i, b, second, (i + 1) * triangle, out + i * TILE)
+            expand_distances(a, first * TILE + i, b, second, first_pair, out + i * TILE)
         if a.label_count and not known:
             add_mismatches(a, first * TILE + i, b, second, start, stop, out + i * TILE)
         if kept and not known:
@@ -187,7 +185,7 @@ cdef void fill_tile(const Points* a, Py_ssize_t first, const Points* b, Py_ssize
         elif known:
             memcpy(out + i * TILE, kept + i * TILE, columns * sizeof(double))
         blank_out(out + i * TILE, columns, TILE, blank)
-        blank_out(out + i * TILE, 0, (i + 1) * triangle, blank)
+        blank_out(out + i * TILE, 0, first_pair, blank)
     # The cache gets only finished distances, and the mark comes last. So two Python threads that
     # share a Gram can at worst both write the same numbers.
     if kept and not known:
@@ -250,7 +248,10 @@ cdef void add_shares(void* data, Py_ssize_t visit, int thread, void* scratch) no
 
 
 cdef int fill_cache(const Points* points) except -1:
-    """Make the tiles of a few rows, too few to keep threads busy, a share of the columns a task."""
+    """Make the tiles of a few rows, too few to keep threads busy, a share of the columns a task.
+
+    On two cores, `cka` of 128 x 100,000 is 2.1 times as fast for it.
+    """
     cdef Py_ssize_t visits = visit_count(points.n), rows = tile_rows(points.n, 0)
     cdef double tile_ns = rows * rows * entry_ns(points) / 2 + 0.4 * rows * points.d
     cdef Py_ssize_t shares = <Py_ssize_t>min(1 + tile_ns / SHARE_NS, MOST_SHARES // visits)
@@ -260,21 +261,3 @@ cdef int fill_cache(const Points* points) except -1:
     cdef Shared job = Shared(points, shares, columns, <double*>products.of(0))
     run_tasks(multiply_share, &job, visits * shares, tile_ns / shares, one_buffer(TILE_ROOM))
     return run_tasks(add_shares, &job, visits, rows * rows * 0.3 * (1 + shares), no_scratch())
-
-
-cdef inline double kept_distance(const Points* points, size_t i, size_t j) noexcept nogil:
-    i, j = min(i, j), max(i, j)
-    # Tile (first, second) is visited in round second - first, unless its mirror image comes sooner.
-    cdef size_t side = tile_count(points.n), offset = j // TILE - i // TILE
-    if 2 * offset > side:
-        i, j, offset = j, i, side - offset
-    return points.cache[(offset * side + i // TILE) * TILE_SIZE + i % TILE * TILE + j % TILE]
-
-
-cdef void kept_row(const Points* points, Py_ssize_t i, const Py_ssize_t* others, Py_ssize_t count,
-                   double* out) noexcept nogil:
-    """K - shift between row i and some others, from a complete cache; padded to a whole STEP."""
-    cdef Py_ssize_t j
-    for j in range(round_up(count, STEP)):
-        out[j] = kept_distance(points, i, others[j]) if j < count else 0
-    finish_row(points, i, points, 0, 0, count, out, out)

@@ -1,15 +1,8 @@
-from enum import IntEnum
-
 from numpy import ndarray
 
 MOST_DIRECT_COLUMNS: int
-
-class Kind(IntEnum):
-    GAUSSIAN = 0
-    LAPLACIAN = 1
-    LINEAR = 2
-    DELTA = 3
-    PRECOMPUTED = 4
+KERNELS: tuple[str, ...]
+RADIAL_KERNELS: tuple[str, ...]
 
 class Gram:
     rows: ndarray
@@ -23,10 +16,9 @@ class Gram:
     label_count: int
     mismatch: float
     keeps_distances: bool
-    has_all_distances: bool
     def __init__(
         self,
-        kind: Kind,
+        name: str,
         rows: ndarray,
         table: ndarray | None = None,
         centre: ndarray | None = None,
@@ -42,3 +34,5 @@ class Gram:
     def in_double(self) -> Gram: ...
     def diagonal(self) -> ndarray: ...
     def against(self, other: Gram) -> ndarray: ...
+
+def gaussian_if_ordinary(rows: ndarray) -> Gram | None: ...

@@ -1,7 +1,16 @@
+from typing import NamedTuple
+
 from numpy import ndarray
 
 from fasthsic._native.tiles.gram import Gram
 
-def ladder_sums(
-    x: list[Gram], y: list[Gram]
-) -> tuple[ndarray, tuple[ndarray, ndarray], tuple[ndarray, ndarray]]: ...
+class RungSums(NamedTuple):
+    squares: ndarray
+    row_sums: ndarray
+
+class LadderSums(NamedTuple):
+    products: ndarray
+    x: RungSums
+    y: RungSums
+
+def ladder_sums(x: list[Gram], y: list[Gram]) -> LadderSums: ...

@@ -4,17 +4,18 @@ Each rung's bandwidth is a third of the one before, so only the widest takes an 
 Gaussian kernel is the ninth power of the last, and a Laplacian one its cube.
 """
 
+from collections import namedtuple
+
 import numpy as np
 
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.runtime cimport Workspace, allocate
-from fasthsic._native.simd cimport (
-    LANES, STEP, exp_minus, lane_sum, load, round_up, splat, store, vec, vector_sqrt,
-)
+from fasthsic._native.simd cimport LANES, STEP, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.filling cimport distance_tile, pair_tile
 from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.kinds cimport GAUSSIAN, LAPLACIAN, radial_entries
 from fasthsic._native.tiles.points cimport (
-    LAPLACIAN, TILE, TILE_ROOM, Points, entry_ns, take_zeros, tile_count, tile_rows,
+    TILE, TILE_ROOM, Points, entry_ns, take_zeros, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport visit_tiles
@@ -23,9 +24,13 @@ cdef enum:
     RUNGS = 9  # the most
     TOGETHER = 3  # rungs whose products with a row are taken at once
 
+LadderSums = namedtuple("LadderSums", "products x y")  # (x's rungs, y's rungs), and two RungSums
+RungSums = namedtuple("RungSums", "squares row_sums")  # (rungs,) and (rungs, n)
+
 cdef struct Side:
     const Points* widest
-    Py_ssize_t rungs  # 1, for any kernel; more only for a Gaussian or Laplacian one
+    Py_ssize_t rungs  # 1, for any kernel; more only for those of `power_of_next_rung`
+    int power  # of each rung's kernel, that gives the next
     double[RUNGS] shifts
 
 cdef struct SideSums:
@@ -93,17 +98,15 @@ cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* k
     cdef double* powers = buffers.powers
     cdef double* entries
     cdef double* columns
-    cdef bint laplacian = side.widest.kind == LAPLACIAN
+    cdef bint is_cubed = side.power == 3
     cdef vec kernel, entry, row, row_squares
     cdef double shift
     cdef Py_ssize_t a, j
     if side.rungs == 1:
         powers = source
     else:
-        if laplacian:
-            for j from start <= j < stop by LANES:
-                store(source + j, vector_sqrt(load(source + j)))
-        exp_minus(source + start, powers + start, stop - start, side.widest.scale, 0)
+        radial_entries(side.widest.kind, side.widest.scale, 0, source + start, stop - start,
+                       powers + start)
     for a in range(side.rungs):
         entries, columns = buffers.entries + a * TILE, buffers.columns + a * TILE
         row, row_squares, shift = splat(0), splat(0), side.shifts[a]
@@ -115,7 +118,7 @@ cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* k
             row += entry
             row_squares += entry * entry
             kernel *= kernel * kernel
-            store(powers + j, kernel if laplacian else kernel * kernel * kernel)
+            store(powers + j, kernel if is_cubed else kernel * kernel * kernel)
         sums.rows[a].by_row[first * TILE + i] += lane_sum(row)
         squares[a] += row_squares
 
@@ -160,7 +163,7 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     for j in range(RUNGS * RUNGS):
         products[j] = splat(0)
     for j in range(TILE):
-        buffers.keep[j] = j < columns
+        buffers.keep[j] = 1 if j < columns else 0
     for i in range(tile_rows(n, first)):
         if first == second:
             buffers.keep[i], start = 0, i // STEP * STEP
@@ -176,17 +179,26 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
         job.sums.products[first * RUNGS * RUNGS + j] += lane_sum(products[j])
 
 
+cdef int power_of_next_rung(int kind) except -1:
+    if kind == GAUSSIAN:
+        return 9
+    if kind == LAPLACIAN:
+        return 3
+    raise ValueError(f"ladder_sums.pyx has no ladder for the kernel of kind {kind}")
+
+
 cdef Side side_of(list grams) except *:
     cdef Side side
     cdef Py_ssize_t a
     assert 0 < len(grams) <= RUNGS
     side.widest, side.rungs = &(<Gram?>grams[0]).points, len(grams)
+    side.power = power_of_next_rung(side.widest.kind) if side.rungs > 1 else 1
     for a in range(side.rungs):  # a single kernel's tiles come shifted
         side.shifts[a] = (<Gram?>grams[a]).points.shift if side.rungs > 1 else 0
     return side
 
 
-cdef tuple gathered(const Side* side, const SideSums* sums):
+cdef object gathered(const Side* side, const SideSums* sums):
     cdef Py_ssize_t n = side.widest.n, a, i
     rows = np.empty((side.rungs, n))
     cdef double[:, ::1] out = rows
@@ -194,7 +206,7 @@ cdef tuple gathered(const Side* side, const SideSums* sums):
         for i in range(n):
             out[a, i] = row_sum(&sums.rows[a], i)
     squares = np.asarray(<double[:tile_count(n), :RUNGS]>sums.squares)
-    return 2 * squares.sum(axis=0)[:side.rungs], rows
+    return RungSums(2 * squares.sum(axis=0)[:side.rungs], rows)
 
 
 def ladder_sums(list x, list y):
@@ -203,8 +215,8 @@ def ladder_sums(list x, list y):
     A side is the Grams of its rungs, the widest first, or a single Gram of any kind.
     """
     if len(y) < len(x):
-        products, right, left = ladder_sums(y, x)
-        return products.T, left, right
+        swapped = ladder_sums(y, x)
+        return LadderSums(swapped.products.T, swapped.y, swapped.x)
     cdef Job job = Job(side_of(x), side_of(y), NULL)
     cdef Py_ssize_t n = job.x.widest.n
     cdef Workspace workspace = allocate(Scratch(sizeof(Sums), carve_sums, &job), 1)
@@ -212,5 +224,5 @@ def ladder_sums(list x, list y):
     visit_tiles(add_tile, &job, n, 2 * (entry_ns(job.x.widest) + entry_ns(job.y.widest)),
                 Scratch(sizeof(Buffers), carve_buffers, NULL))
     products = np.asarray(<double[:tile_count(n), :RUNGS, :RUNGS]>job.sums.products)
-    return (2 * products.sum(axis=0)[:len(x), :len(y)], gathered(&job.x, &job.sums.x),
-            gathered(&job.y, &job.sums.y))
+    return LadderSums(2 * products.sum(axis=0)[:len(x), :len(y)], gathered(&job.x, &job.sums.x),
+                      gathered(&job.y, &job.sums.y))

@@ -1,4 +1,8 @@
-"""Whether a variable follows the order of its rows, from a few entries of its kernel."""
+"""Whether a variable follows the order of its rows, from a few entries of its kernel.
+
+With d = K[i, i + 1] - K[i, a far row], the score is sum(d) / sqrt(sum(d^2)): about a standard
+normal if the rows are independent.
+"""
 
 from libc.math cimport sqrt
 

@@ -1,4 +1,11 @@
-"""The few sums over two Gram matrices from which every HSIC estimate follows, in one tile pass."""
+"""The few sums over two Gram matrices from which every HSIC estimate follows, in one tile pass.
+
+Over i != j they are sum(K * L), sum(K * K), sum(L * L) and each matrix's row sums. The biased
+estimate (Gretton et al. 2005) is `centred_product` below, and the unbiased one `u_centre` in
+_gram/terms.py.
+"""
+
+from collections import namedtuple
 
 import numpy as np
 
@@ -10,6 +17,8 @@ from fasthsic._native.tiles.gram cimport Gram
 from fasthsic._native.tiles.points cimport Points, diagonal_entry, entry_ns, take_zeros, tile_count
 from fasthsic._native.tiles.row_sums cimport Products, RowSums, add_row_sums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
+
+PairSums = namedtuple("PairSums", "xy xx yy row_sums")
 
 cdef struct Sums:
     RowSums x, y
@@ -63,7 +72,7 @@ def off_diagonal_sums(Gram x, Gram y):
         accumulate(&xy, 2 * sums.xy[i])
         accumulate(&xx, 2 * sums.xx[i])
         accumulate(&yy, 2 * sums.yy[i])
-    return value_of(xy), value_of(xx), value_of(yy), row_sums
+    return PairSums(value_of(xy), value_of(xx), value_of(yy), row_sums)
 
 
 def centred_product(double product, const double[::1] left_rows, const double[::1] right_rows,

@@ -1,11 +1,11 @@
 # The rows of a Gram matrix as native code sees them, and the geometry of its tiles.
 
-from libc.math cimport exp, sqrt
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.lanes cimport load_widened
 from fasthsic._native.simd cimport LANES, lane_sum, load, splat, vec
+from fasthsic._native.tiles.kinds cimport DELTA, LINEAR, PRECOMPUTED, is_radial, radial_entry
 
 ctypedef fused real:
     float
@@ -18,11 +18,8 @@ cdef enum:
     # The doubles of a buffer that a tile is made in: the tile, and room for products.pyx after it.
     TILE_ROOM = 4 * TILE_SIZE
 
-cdef enum:  # the kinds of kernel
-    GAUSSIAN, LAPLACIAN, LINEAR, DELTA, PRECOMPUTED
-
 cdef struct Points:
-    int kind
+    int kind  # of kinds.pxd
     Py_ssize_t n, d
     const double* rows  # (n, d); class codes for DELTA, row numbers for PRECOMPUTED
     const float* float_rows  # in place of `rows`, which is then NULL; only if they are multiplied
@@ -33,7 +30,7 @@ cdef struct Points:
     const double* norms  # (tile_count * TILE,): their squares; NULL on the direct route
     bint single  # whether the products are taken in float32
     const void* panels  # the rows as `pack_tile` leaves them, or NULL to pack them for each tile
-    # GAUSSIAN and LAPLACIAN: class codes (tile_count, label_count, TILE) beside the d numbers, each
+    # Radial kernels: class codes (tile_count, label_count, TILE) beside the d numbers, each
     # of which adds `mismatch` to the squared distance between rows that differ in it.
     const double* labels
     Py_ssize_t label_count
@@ -41,7 +38,7 @@ cdef struct Points:
     const double* table  # DELTA: the weight of each class; PRECOMPUTED: the matrix
     Py_ssize_t table_stride
     bint in_order  # PRECOMPUTED: row i is the matrix's row i
-    double scale  # K = exp(scale * distance), the distance squared for GAUSSIAN
+    double scale  # of a radial kernel: see `radial_scale`
     double shift  # tiles hold K - shift
     double* cache  # (visits, TILE_SIZE): `distance_tile`s kept from an earlier pass, or NULL
     char* cached  # (visits,): whether each is complete
@@ -86,11 +83,6 @@ cdef inline double product_ns(bint single) noexcept nogil:
 cdef inline double entry_ns(const Points* points) noexcept nogil:
     """An exponential, and a multiply-add for each column."""
     return 0.8 + 1.2 * product_ns(points.single) * (points.d + points.label_count)
-
-
-cdef inline double distance_scale(int kind, double sigma) noexcept nogil:
-    """Kept finite and not 0, so that a distance of 0 or of infinity gives no NaN."""
-    return min(max(-0.5 / sigma / sigma if kind == GAUSSIAN else -1 / sigma, -1e308), -1e-307)
 
 
 cdef inline double coordinate(const Points* points, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
@@ -156,11 +148,11 @@ cdef inline double entry(const Points* points, Py_ssize_t i, Py_ssize_t j) noexc
     for k in range(q):
         if points.labels[packed_index(i, k, q)] != points.labels[packed_index(j, k, q)]:
             total += points.mismatch
-    return exp(points.scale * (total if points.kind == GAUSSIAN else sqrt(total)))
+    return radial_entry(points.kind, points.scale, total)
 
 
 cdef inline double diagonal_entry(const Points* points, Py_ssize_t i) noexcept nogil:
     """K[i, i] - shift."""
-    if points.kind == GAUSSIAN or points.kind == LAPLACIAN:
+    if is_radial(points.kind):
         return 1 - points.shift
     return points.norms[i] if points.kind == LINEAR else entry(points, i, i) - points.shift

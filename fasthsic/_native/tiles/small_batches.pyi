@@ -1,18 +1,30 @@
+from typing import NamedTuple
+
 from numpy import ndarray
 
+from fasthsic._native.nulls.summary import KernelSummary
 from fasthsic._native.tiles.gram import Gram
 from fasthsic._native.tiles.small_matrices import SmallMatrix
 
-def u_centred_matrices(
-    grams: list[Gram],
-    noise: float,
-    counts: list[ndarray | None] | None = None,
-    least_means: list[float] | None = None,
-) -> tuple[list[SmallMatrix], ndarray, list[float]]: ...
-def weighted_samples(
-    samples: list[tuple[Gram | SmallMatrix, ndarray, ndarray, ndarray]],
-) -> list[tuple[SmallMatrix, list[float]]]: ...
-def leading_eigenvalues(matrices: list[SmallMatrix], count: int) -> ndarray: ...
+class Uncentred(NamedTuple):
+    gram: Gram
+    values: int
+    counts: ndarray | None = None
+    least_mean: float = ...
+
+class UCentred(NamedTuple):
+    matrix: SmallMatrix
+    summary: KernelSummary
+    mean: float
+
+class Sample(NamedTuple):
+    source: Gram | SmallMatrix
+    values: int
+    centring: ndarray
+    weights: ndarray
+
+def u_centred_matrices(kernels: list[Uncentred], noise: float) -> list[UCentred]: ...
+def summarise_samples(samples: list[Sample]) -> list[KernelSummary]: ...
 def products(left: list[SmallMatrix], right: list[SmallMatrix]) -> ndarray: ...
 def products_through(
     left: list[SmallMatrix], right: list[SmallMatrix], table: ndarray

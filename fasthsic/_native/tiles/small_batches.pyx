@@ -1,9 +1,18 @@
-"""Work on the few small matrices of one test, which threads share: one a side, or one a rung."""
+"""Work on the few small matrices of one test, which threads share: one a side, or one a rung.
+
+Each matrix is U-centred and summarised, and then sum(A * B) is taken between two lists of them. For
+matrices between bins, that sum is tr(A N B N') less its diagonal, where N counts the rows in each
+pair of bins.
+"""
+
+from collections import namedtuple
 
 import numpy as np
 
+from fasthsic._native.nulls.summary import ZERO_MATRIX
+
 from libc.math cimport INFINITY, sqrt
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, Scratch, no_scratch, one_buffer, take_doubles
 from fasthsic._native.runtime cimport run_tasks
@@ -15,6 +24,14 @@ from fasthsic._native.tiles.small_matrices cimport Removed, SmallMatrix
 cdef enum:
     MOST_MATRICES = 18  # the rungs of two ladders
 
+# A Gram of a variable with so many `values`. Its rows stand for `counts` rows of data, or None for
+# one each. It is not summarised if its mean entry is under `least_mean`.
+Uncentred = namedtuple("Uncentred", "gram values counts least_mean", defaults=(None, -INFINITY))
+UCentred = namedtuple("UCentred", "matrix summary mean")
+# The `source` is the Gram or the SmallMatrix of some rows. An entry is to lose centring[i] +
+# centring[j], and row i stands for weights[i] rows.
+Sample = namedtuple("Sample", "source values centring weights")
+
 
 cdef inline double matrix_ns(Py_ssize_t n, double each_entry_ns) noexcept:
     return n * n * (1.5 + each_entry_ns + 0.01 * n)
@@ -25,7 +42,6 @@ cdef struct Centring:
     void* matrix  # a SmallMatrix, out
     const double* counts  # (n,), or NULL for ones
     double least_mean
-    double[4] powers  # out
     Removed removed  # out
 
 
@@ -34,120 +50,83 @@ cdef void centre_one(void* data, Py_ssize_t index, int thread, void* tile) noexc
     (<SmallMatrix>job.matrix).fill(job.points, <double*>tile)
     job.removed = (<SmallMatrix>job.matrix).u_centre(job.points, job.counts)
     if job.removed.mean < job.least_mean:
-        memset(job.powers, 0, sizeof(job.powers))
         return
-    (<SmallMatrix>job.matrix).sum_powers(job.counts, job.powers)
+    (<SmallMatrix>job.matrix).sum_powers(job.counts)
     if job.counts:
-        (<SmallMatrix>job.matrix).add_powers_within(job.powers)
-    (<SmallMatrix>job.matrix).find_leading()  # now, while the matrix is in this core's cache
+        (<SmallMatrix>job.matrix).add_powers_within()
+    (<SmallMatrix>job.matrix).find_leading()
 
 
-def u_centred_matrices(list grams, double noise, list counts=None, list least_means=None):
-    """For each Gram: its U-centred matrix, a row of its four powers, and its mean entry.
+def u_centred_matrices(list kernels, double noise):
+    """For each `Uncentred`: its U-centred matrix, the summary of that, and the kernel's mean entry.
 
-    Each has its `counts` of the rows of data that its rows stand for, or None for ones. The powers
-    are 0 for a matrix whose norm is under `noise` times what centring removed, or whose mean entry
-    is under its own in `least_means`.
+    The summary is of 0 if the norm is under `noise` times what centring removed.
     """
     cdef Centring[MOST_MATRICES] jobs
-    cdef const double[::1] view
+    cdef const double[::1] counts
     cdef Py_ssize_t k
     cdef double total_ns = 0
     cdef SmallMatrix matrix
     cdef Gram gram
-    assert len(grams) <= MOST_MATRICES
-    matrices = []
-    for k, gram in enumerate(grams):
+    assert len(kernels) <= MOST_MATRICES
+    matrices, results = [], []
+    for k, kernel in enumerate(kernels):
+        gram, counts = kernel.gram, kernel.counts
         matrix = SmallMatrix(gram.points.n)
         matrices.append(matrix)
-        jobs[k].points = &gram.points
-        jobs[k].matrix, jobs[k].counts = <void*>matrix, NULL
-        jobs[k].least_mean = least_means[k] if least_means else -INFINITY
-        if counts and counts[k] is not None:
-            view = counts[k]
-            jobs[k].counts = &view[0]
+        jobs[k] = Centring(&gram.points, <void*>matrix, NULL, kernel.least_mean, Removed(0, 0))
+        if counts is not None:
+            jobs[k].counts = &counts[0]
         total_ns += matrix_ns(gram.points.n, entry_ns(&gram.points))
-    run_tasks(centre_one, jobs, len(grams), total_ns / len(grams), one_buffer(TILE_ROOM))
-    powers = np.zeros((len(grams), 4))
-    cdef double[:, ::1] out = powers
-    for k in range(len(grams)):
-        if jobs[k].powers[0] > noise * noise * jobs[k].removed.squares:
-            memcpy(&out[k, 0], jobs[k].powers, sizeof(jobs[k].powers))
-    return matrices, powers, [jobs[k].removed.mean for k in range(len(grams))]
+    run_tasks(centre_one, jobs, len(kernels), total_ns / len(kernels), one_buffer(TILE_ROOM))
+    for k, matrix in enumerate(matrices):
+        summary = ZERO_MATRIX
+        if matrix.summary.sums.squares > noise * noise * jobs[k].removed.squares:
+            summary = matrix.summarised(kernels[k].values)
+        results.append(UCentred(matrix, summary, jobs[k].removed.mean))
+    return results
 
 
-cdef struct Sample:
+cdef struct Weighing:
     const Points* points  # or NULL, for a matrix that is filled already
-    const Py_ssize_t* rows  # (n,) to gather from its kept distances, or NULL for all its rows
     void* matrix  # a SmallMatrix, in and out
     const double* centring  # (n,)
     const double* weights  # (n,)
-    double[4] powers  # out
 
 
 cdef void weigh_one(void* data, Py_ssize_t index, int thread, void* tile) noexcept nogil:
-    cdef Sample* job = <Sample*>data + index
-    if job.rows:
-        (<SmallMatrix>job.matrix).gather(job.points, job.rows, <double*>tile)
-    elif job.points:
+    cdef Weighing* job = <Weighing*>data + index
+    if job.points:
         (<SmallMatrix>job.matrix).fill(job.points, <double*>tile)
     (<SmallMatrix>job.matrix).subtract(job.centring)
-    (<SmallMatrix>job.matrix).sum_powers(job.weights, job.powers)
+    (<SmallMatrix>job.matrix).sum_powers(job.weights)
+    (<SmallMatrix>job.matrix).find_leading()
 
 
-def weighted_samples(list samples):
-    """For each (source, rows, centring, weights): the matrix of those rows, and its four powers.
-
-    The source is a Gram of all rows, or the SmallMatrix itself. An entry loses centring[i] +
-    centring[j], and row i stands for weights[i] rows. The matrix is left as
-    sqrt(weights[i] weights[j]) A[i, j], whose eigenvalues estimate those of the whole.
-    """
-    cdef Sample[MOST_MATRICES] jobs
+def summarise_samples(list samples):
+    """For each `Sample`, the Horvitz-Thompson estimate of the whole matrix's summary."""
+    cdef Weighing[MOST_MATRICES] jobs
     cdef const double[::1] centring, weights
-    cdef const Py_ssize_t[::1] rows
+    cdef const Points* points
     cdef Py_ssize_t k
     cdef double total_ns = 0
+    cdef SmallMatrix matrix
     assert len(samples) <= MOST_MATRICES
-    matrices, parts = [], []
-    for k, (source, rows, centring, weights) in enumerate(samples):
-        jobs[k].points, jobs[k].rows = NULL, NULL
+    matrices = []
+    for k, sample in enumerate(samples):
+        centring, weights = sample.centring, sample.weights
+        source = sample.source
         if isinstance(source, Gram):
-            if source.has_all_distances:
-                jobs[k].rows = &rows[0]
-            parts.append(source if jobs[k].rows else source.take(rows))
-            jobs[k].points, source = &(<Gram>parts[len(parts) - 1]).points, SmallMatrix(len(rows))
-        matrices.append(source)
-        jobs[k].matrix = <void*><SmallMatrix?>source
-        jobs[k].centring, jobs[k].weights = &centring[0], &weights[0]
-        total_ns += matrix_ns(len(rows), entry_ns(jobs[k].points) if jobs[k].points else 0)
+            points = &(<Gram>source).points
+            matrix = SmallMatrix(points.n)
+        else:
+            points, matrix = NULL, source
+        matrices.append(matrix)
+        jobs[k] = Weighing(points, <void*>matrix, &centring[0], &weights[0])
+        total_ns += matrix_ns(matrix.n, entry_ns(points) if points else 0)
     if samples:
         run_tasks(weigh_one, jobs, len(samples), total_ns / len(samples), one_buffer(TILE_ROOM))
-    return [(matrices[k], jobs[k].powers) for k in range(len(samples))]
-
-
-cdef void find_spectrum(void* data, Py_ssize_t index, int thread, void* scratch) noexcept nogil:
-    (<SmallMatrix>(<void**>data)[index]).find_leading()
-
-
-def leading_eigenvalues(list matrices, Py_ssize_t count):
-    """(matrices, count): lower bounds on the largest eigenvalues of each, falling, and then 0s."""
-    cdef void* unknown[MOST_MATRICES]
-    cdef Py_ssize_t tasks = 0, k, j, n = 0
-    cdef SmallMatrix matrix
-    assert len(matrices) <= MOST_MATRICES
-    for matrix in matrices:
-        if not matrix.leading_count:
-            unknown[tasks], tasks, n = <void*>matrix, tasks + 1, max(n, matrix.n)
-    if tasks:
-        run_tasks(find_spectrum, unknown, tasks, 0.7 * n * n, no_scratch())
-    result = np.zeros((len(matrices), count))
-    cdef double[:, ::1] out = result
-    for k, matrix in enumerate(matrices):
-        if matrix.leading_count < 0:
-            raise np.linalg.LinAlgError("no eigenvalues of a kernel: dsterf did not converge")
-        for j in range(min(count, matrix.leading_count)):
-            out[k, j] = matrix.leading[matrix.leading_count - 1 - j]
-    return result
+    return [(<SmallMatrix>matrices[k]).summarised(samples[k].values) for k in range(len(samples))]
 
 
 cdef double upper_dot(SmallMatrix matrix, const double* other, Py_ssize_t stride) noexcept nogil:
@@ -169,11 +148,11 @@ cdef struct Products:
     void* right[MOST_MATRICES]
     Py_ssize_t left_count, right_count
     double* out  # (left_count, right_count)
-    # Only where the two sides have different points. The table's cells that hold rows, by row:
-    const Py_ssize_t* starts  # (left points + 1,)
+    # Only where the two sides have different bins. The table's cells that hold rows, by row:
+    const Py_ssize_t* starts  # (left bins + 1,)
     const Py_ssize_t* columns
-    const double* weights  # the rows in the cell, over the roots of those in its two points
-    Py_ssize_t left_stride, right_stride  # the numbers of points, rounded up to STEP
+    const double* weights  # the rows in the cell, over the roots of those in its two bins
+    Py_ssize_t left_stride, right_stride  # the numbers of bins, rounded up to STEP
 
 
 cdef object prepare(Products* job, list left, list right):
@@ -219,13 +198,13 @@ cdef void carve_squares(const void* data, Arena* arena, void* out) noexcept nogi
     (<Squares*>out)[0] = Squares(take_doubles(arena, side * side), take_doubles(arena, side * side))
 
 
-cdef void apply_table(const Products* job, Py_ssize_t points, const double* source,
+cdef void apply_table(const Products* job, Py_ssize_t bins, const double* source,
                       Py_ssize_t stride, bint upper_only, double* target) noexcept nogil:
-    """target (points, stride) = the weighted table @ source (right points, stride)."""
+    """target (bins, stride) = the weighted table @ source (right bins, stride)."""
     cdef vec[4] sums
     cdef Py_ssize_t p, j, cell, u
-    for p in range(points):
-        for j from p // STEP * STEP * upper_only <= j < stride by STEP:
+    for p in range(bins):
+        for j from (p // STEP * STEP if upper_only else 0) <= j < stride by STEP:
             for u in range(4):
                 sums[u] = splat(0)
             for cell in range(job.starts[p], job.starts[p + 1]):
@@ -237,7 +216,7 @@ cdef void apply_table(const Products* job, Py_ssize_t points, const double* sour
 
 
 cdef void multiply_through(void* data, Py_ssize_t b, int thread, void* scratch) noexcept nogil:
-    # With N the weighted table, N B N' holds the sums of B between the rows of two left points.
+    # With N the weighted table, N B N' holds the sums of B between the rows of two left bins.
     cdef Products* job = <Products*>data
     cdef Squares squares = (<Squares*>scratch)[0]
     cdef const double* upper = (<SmallMatrix>job.right[b]).buffers.upper
@@ -260,7 +239,7 @@ cdef void multiply_through(void* data, Py_ssize_t b, int thread, void* scratch) 
     stride = job.left_stride
     apply_table(job, n, squares.source, stride, True, squares.target)
     memset(squares.target + n * stride, 0, (round_up(n, 4) - n) * stride * sizeof(double))
-    for p in range(n):  # the sum within a point, less each row's entry with itself
+    for p in range(n):  # the sum within a bin, less each row's entry with itself
         own = squares.target[p * stride + p] * left_counts[p]
         for cell in range(job.starts[p], job.starts[p + 1]):
             q = job.columns[cell]
@@ -273,7 +252,7 @@ cdef void multiply_through(void* data, Py_ssize_t b, int thread, void* scratch) 
 
 
 def products_through(list left, list right, const Py_ssize_t[:, ::1] table):
-    """As `products`, for matrices on points. `table` counts the rows in each pair of points."""
+    """As `products`, for matrices on bins. `table` counts the rows in each pair of bins."""
     cdef Products job
     result = prepare(&job, left, right)
     cdef SmallMatrix first = left[0], second = right[0]
@@ -296,7 +275,7 @@ def products_through(list left, list right, const Py_ssize_t[:, ::1] table):
 
 
 def products_with_sums(list left, const double[:, ::1] sums):
-    """sum(A * L) for each A of `left`, from the sums of L's entries between each two points.
+    """sum(A * L) for each A of `left`, from the sums of L's entries between each two bins.
 
     On the diagonal of `sums`, a row's entry with itself is left out.
     """

@@ -1,5 +1,6 @@
 cimport cython
 
+from fasthsic._native.nulls.summary cimport Summary
 from fasthsic._native.runtime cimport Workspace
 from fasthsic._native.tiles.points cimport Points
 
@@ -8,8 +9,8 @@ cdef enum:
 
 cdef struct Buffers:  # all are 0 past row and column n
     double* upper  # (size, size)
-    double* counts  # (size,): the rows of data that each point stands for
-    double* within  # (size,): the entry between two rows of a point; 0 if it has only one
+    double* counts  # (size,): the rows of data that each bin stands for
+    double* within  # (size,): the entry between two rows of a bin; 0 if it has only one
     double* centring  # (size,)
     double* roots  # (size,): of the rows' weights
     double* directions  # (LANCZOS_STEPS + 1, size): the first, and one from each step
@@ -25,17 +26,16 @@ cdef class SmallMatrix:
     cdef Py_ssize_t n, size
     cdef Workspace memory
     cdef Buffers buffers
-    cdef double[LANCZOS_STEPS] leading  # rising, from `find_leading`
-    cdef int leading_count  # 0 until then, and -1 if LAPACK failed
+    cdef Summary summary  # 0 until it is worked out
+    cdef bint failed  # whether LAPACK did
 
     cdef void clear(self) noexcept nogil
     cdef void fill(self, const Points* points, double* tile) noexcept nogil
-    cdef void gather(self, const Points* points, const Py_ssize_t* rows,
-                     double* tile) noexcept nogil
     cdef void multiply(self, const double* vector, double* out) noexcept nogil
     cdef void subtract(self, const double* centring) noexcept nogil
     cdef Removed u_centre(self, const Points* points, const double* counts) noexcept nogil
-    cdef void sum_powers(self, const double* weights, double* out) noexcept nogil
+    cdef void sum_powers(self, const double* weights) noexcept nogil
     cdef void sum_row_squares(self, double* out) noexcept nogil
-    cdef void add_powers_within(self, double* out) noexcept nogil
+    cdef void add_powers_within(self) noexcept nogil
     cdef void find_leading(self) noexcept nogil
+    cdef object summarised(self, double values)

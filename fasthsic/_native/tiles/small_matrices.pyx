@@ -1,7 +1,7 @@
-"""A Gram matrix of a thousand rows at most, held whole: its centring, powers and spectrum.
+"""A Gram matrix of a thousand rows at most, held whole: its centring and its `Summary`.
 
 Only the upper triangle is kept, with zeros just below it and beside it, so every loop runs over
-whole vectors. The diagonal is left out. A row may be a point that stands for several equal rows of
+whole vectors. The diagonal is left out. A row may be a bin that stands for several equal rows of
 data: the entry between two of those is kept apart, in `within`.
 """
 
@@ -12,26 +12,20 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsterf
 
-from fasthsic._native.arena cimport (
-    Arena, Scratch, forbid_access, scratch_bytes, take_doubles, take_scratch,
-)
+from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.blas cimport matmul
-from fasthsic._native.runtime cimport Workspace, allocate
+from fasthsic._native.nulls.summary cimport LEADING, PowerSums, to_python
+from fasthsic._native.runtime cimport allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
-from fasthsic._native.tiles.filling cimport kept_row, pair_tile
+from fasthsic._native.tiles.filling cimport pair_tile
 from fasthsic._native.tiles.points cimport TILE, Points, diagonal_entry, tile_count, tile_rows
 
 cdef enum:
     SURE_STEPS = 4
-    SPARE_MATRICES = 12  # the usual rungs of two ladders, and one more pair
-    MOST_SPARE_ROWS = 512  # a larger matrix is not kept: its arithmetic costs more than its pages
 
 # Lanczos stops where the next direction's norm is under this share of the largest eigenvalue: in
 # the first SURE_STEPS only if it is rounding noise, and later as soon as it would change little.
 cdef double NOISE_SHARE = 1e-6, SMALL_SHARE = 0.2
-
-# The memory of the last few matrices. Fresh pages would cost a small test more than its arithmetic.
-cdef list spare_memory = []
 
 
 cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil:
@@ -45,22 +39,6 @@ cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil
     buffers.directions = take_doubles(arena, (LANCZOS_STEPS + 1) * size)
 
 
-cdef Workspace recycle(Scratch scratch):
-    """As `allocate` for one copy, but in the smallest spare memory that is large enough."""
-    cdef Workspace memory = None, spare
-    cdef size_t needed = scratch_bytes(scratch)
-    for spare in spare_memory:
-        if spare.size >= needed and (memory is None or spare.size < memory.size):
-            memory = spare
-    if memory is None:
-        return allocate(scratch, 1)
-    spare_memory.remove(memory)
-    cdef Arena arena = Arena(memory.memory, 0)
-    forbid_access(memory.memory, memory.size)
-    take_scratch(&arena, scratch)
-    return memory
-
-
 @cython.final
 @cython.no_gc
 cdef class SmallMatrix:
@@ -70,13 +48,8 @@ cdef class SmallMatrix:
         # Loops take up to two vectors at once. An odd number of cache lines a row keeps the rows
         # from sharing cache sets.
         self.n, self.size = n, round_up(n, max(8, 2 * LANES)) | 8
-        self.memory = recycle(Scratch(sizeof(Buffers), carve_buffers, &self.size))
+        self.memory = allocate(Scratch(sizeof(Buffers), carve_buffers, &self.size), 1)
         self.buffers = (<Buffers*>self.memory.of(0))[0]
-
-    def __dealloc__(self):
-        if self.memory is not None and spare_memory is not None and self.n <= MOST_SPARE_ROWS:
-            spare_memory.append(self.memory)
-            del spare_memory[:max(len(spare_memory) - SPARE_MATRICES, 0)]
 
     cdef void clear(self) noexcept nogil:
         cdef size_t row_bytes = self.size * sizeof(double)
@@ -104,16 +77,6 @@ cdef class SmallMatrix:
                     row = self.buffers.upper + (first * TILE + i) * self.size + second * TILE
                     memcpy(row + start, tile + i * TILE + start,
                            (tile_rows(self.n, second) - start) * sizeof(double))
-
-    cdef void gather(self, const Points* points, const Py_ssize_t* rows,
-                     double* tile) noexcept nogil:
-        """As `fill`, for some distinct rows of a Gram that has all its distances."""
-        cdef Py_ssize_t i
-        self.clear()
-        for i in range(self.n - 1):
-            kept_row(points, rows[i], rows + i + 1, self.n - i - 1, tile)
-            memcpy(self.buffers.upper + i * self.size + i + 1, tile,
-                   (self.n - i - 1) * sizeof(double))
 
     cdef void multiply(self, const double* vector, double* out) noexcept nogil:
         """out = A @ vector, without `within`, four rows of the triangle at a time."""
@@ -167,7 +130,8 @@ cdef class SmallMatrix:
         self.subtract(centring)
         return Removed(points.shift + total / (rows * (rows - 1)), 2 * rows * squares)
 
-    cdef void sum_powers(self, const double* weights, double* out) noexcept nogil:
+    cdef void sum_powers(self, const double* weights) noexcept nogil:
+        """Set `summary.sums`, and leave the matrix as sqrt(weights[i] weights[j]) A[i, j]."""
         cdef Py_ssize_t n = self.n, i, j
         cdef double* root = self.buffers.roots
         cdef double* row
@@ -185,8 +149,9 @@ cdef class SmallMatrix:
                 squares += weighted
                 cubes += weighted * a
                 fourths += weighted * (a * a)
-        out[0], out[1], out[2] = 2 * lane_sum(squares), 2 * lane_sum(cubes), 2 * lane_sum(fourths)
-        out[3] = triangle_sum(self.buffers.upper, n, self.size)
+        self.summary.sums = PowerSums(2 * lane_sum(squares), 2 * lane_sum(cubes),
+                                      2 * lane_sum(fourths),
+                                      triangle_sum(self.buffers.upper, n, self.size))
 
     cdef void sum_row_squares(self, double* out) noexcept nogil:
         cdef Py_ssize_t i, j
@@ -201,19 +166,20 @@ cdef class SmallMatrix:
                 store(out + j, load(out + j) + squares)
             out[i] += lane_sum(total)
 
-    cdef void add_powers_within(self, double* out) noexcept nogil:
-        """Add to the result of `sum_powers` the pairs and triangles with two rows in a point."""
+    cdef void add_powers_within(self) noexcept nogil:
+        """Add to the result of `sum_powers` the pairs and triangles with two rows in a bin."""
         cdef double* row_squares = self.buffers.directions
+        cdef PowerSums* sums = &self.summary.sums
         cdef double a, others, count
         cdef Py_ssize_t i
         self.sum_row_squares(row_squares)
         for i in range(self.n):
             a, count = self.buffers.within[i], self.buffers.counts[i]
             others = a * (count - 1)
-            out[0] += count * others * a
-            out[1] += count * others * a * a
-            out[2] += count * others * a * a * a
-            out[3] += others * (3 * row_squares[i] + count * (count - 2) * a * a)
+            sums.squares += count * others * a
+            sums.cubes += count * others * a * a
+            sums.fourths += count * others * a * a * a
+            sums.triangles += others * (3 * row_squares[i] + count * (count - 2) * a * a)
 
     def entries(self, const Py_ssize_t[:] rows, const Py_ssize_t[::1] columns):
         """A[rows][:, columns]."""
@@ -227,13 +193,12 @@ cdef class SmallMatrix:
         return result
 
     cdef void find_leading(self) noexcept nogil:
-        """Set `leading`: lower bounds on the largest eigenvalues, from a few steps of Lanczos.
+        """Set `summary.leading`: lower bounds on the largest eigenvalues, by Lanczos' method.
 
         It starts from the row of greatest norm, so the order of the rows does not matter.
         """
-        cdef double* diagonal = self.leading
         cdef Py_ssize_t n = self.n, size = self.size, i, k, best = 0
-        cdef double[LANCZOS_STEPS] beside
+        cdef double[LANCZOS_STEPS] diagonal, beside
         cdef const double* upper = self.buffers.upper
         cdef double* own = self.buffers.centring  # the weighted matrix's diagonal
         cdef double* directions = self.buffers.directions
@@ -268,7 +233,16 @@ cdef class SmallMatrix:
             largest = max(largest, overlap)
             steps += 1
         dsterf(&steps, diagonal, beside, &info)
-        self.leading_count = -1 if info else steps
+        self.failed = info != 0
+        for k in range(min(steps, <int>LEADING)):
+            self.summary.leading[k] = diagonal[steps - 1 - k]
+
+    cdef object summarised(self, double values):
+        """The `KernelSummary`, for a variable of so many values."""
+        if self.failed:
+            raise np.linalg.LinAlgError("no eigenvalues of a kernel: dsterf did not converge")
+        self.summary.values = values
+        return to_python(&self.summary)
 
 
 cdef double triangle_sum(const double* upper, Py_ssize_t n, Py_ssize_t size) noexcept nogil:

@@ -26,4 +26,4 @@ cdef class Tallies:
     cdef Workspace storage
     cdef int threads
     cdef Tally* with_room(self, int thread, Py_ssize_t count) noexcept nogil
-    cdef tuple gathered(self)
+    cdef object gathered(self)

@@ -1,1 +1,14 @@
-# Only a C class, declared in tally.pxd.
+from typing import NamedTuple
+
+from numpy import ndarray
+
+class Histogram(NamedTuple):
+    counts: ndarray
+    least: ndarray
+    greatest: ndarray
+
+class Gathered(NamedTuple):
+    below: int
+    values: ndarray | None
+    weights: ndarray | None
+    histogram: Histogram | None

@@ -1,5 +1,7 @@
 """The squared distances that fall in a bracket, gathered by threads in bounded memory."""
 
+from collections import namedtuple
+
 import numpy as np
 
 cimport cython
@@ -12,6 +14,9 @@ from fasthsic._native.runtime cimport allocate
 
 cdef enum:
     BINS = 4096  # a pass that overflows narrows the bracket by 12 bits, so six passes find any rank
+
+Histogram = namedtuple("Histogram", "counts least greatest")  # of each bin
+Gathered = namedtuple("Gathered", "below values weights histogram")
 
 
 cdef void carve_tally(const void* job, Arena* arena, void* out) noexcept nogil:
@@ -70,39 +75,44 @@ cdef class Tallies:
             spill(&self.bracket, tally)
         return tally
 
-    cdef tuple gathered(self):
-        """The count below the bracket, and the values in it, their weights and a histogram.
+    cdef object gathered(self):
+        """The count below the bracket; and the values in it, or a histogram if they overflowed.
 
-        Either the values are None, or the (3, bins) histogram of each bin's count, least value and
-        greatest value. The weights are None for ones.
+        The weights of the values are None for ones.
         """
         cdef int64_t below = 0, held = 0
         cdef bint spilled = False
         cdef Tally* tally
-        cdef Py_ssize_t k
         cdef int thread
-        cdef double[:, ::1] out
         for thread in range(self.threads):
             tally = <Tally*>self.storage.of(thread)
             below, held, spilled = below + tally.below, held + tally.held, spilled or tally.spilled
         if spilled:
-            out = result = np.repeat([[0], [INFINITY], [0]], BINS, axis=1)
-        else:
-            out = result = np.empty((1 + self.bracket.weighted, held))
+            return Gathered(below, None, None, histogram_of(self))
+        cdef double[::1] values = np.empty(held)
+        cdef double[::1] weights = np.empty(held) if self.bracket.weighted else None
         held = 0
         for thread in range(self.threads):
             tally = <Tally*>self.storage.of(thread)
-            if spilled:
-                spill(&self.bracket, tally)
-                for k in range(BINS):
-                    out[0, k] += tally.counts[k]
-                    out[1, k] = min(out[1, k], tally.least[k])
-                    out[2, k] = max(out[2, k], tally.greatest[k])
-            elif tally.held:
-                memcpy(&out[0, held], tally.found, tally.held * sizeof(double))
-                if tally.weights:
-                    memcpy(&out[1, held], tally.weights, tally.held * sizeof(double))
-                held += tally.held
-        if spilled:
-            return below, None, None, result
-        return below, result[0], result[1] if self.bracket.weighted else None, None
+            if tally.held:
+                memcpy(&values[held], tally.found, tally.held * sizeof(double))
+            if tally.held and tally.weights:
+                memcpy(&weights[held], tally.weights, tally.held * sizeof(double))
+            held += tally.held
+        return Gathered(below, values.base, weights.base if self.bracket.weighted else None, None)
+
+
+cdef object histogram_of(Tallies tallies):
+    result = Histogram(np.zeros(BINS), np.full(BINS, INFINITY), np.zeros(BINS))
+    cdef double[::1] counts = result.counts, least = result.least, greatest = result.greatest
+    cdef Tally* tally
+    cdef Py_ssize_t k
+    cdef int thread
+    for thread in range(tallies.threads):
+        tally = <Tally*>tallies.storage.of(thread)
+        spill(&tallies.bracket, tally)
+        for k in range(BINS):
+            counts[k] += tally.counts[k]
+            least[k] = min(least[k], tally.least[k])
+            greatest[k] = max(greatest[k], tally.greatest[k])
+    return result

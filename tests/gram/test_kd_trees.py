@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from fasthsic import median_sigma
 from fasthsic._gram import quantiles
 from fasthsic._native.tiles import distances
-from fasthsic._native.tiles.gram import Gram, Kind
+from fasthsic._native.tiles.gram import Gram
 
 
 @pytest.fixture
@@ -23,13 +23,13 @@ def check_ranks(X):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantiles, "TREE_SHARE", 0)
         patch.setattr(quantiles, "TREE_ROW_NS", 0)
-        ranked = quantiles.RowDistances(Gram(Kind.GAUSSIAN, X))
+        ranked = quantiles.RowDistances(Gram("gaussian", X))
     expected = np.sort(pdist(X.astype(float)))
     zeros, last = np.count_nonzero(expected == 0), len(expected) - 1
     assert ranked.zeros == zeros
     for rank in {0, max(zeros - 1, 0), zeros, last // 2, last * 9 // 10, last}:
         pair = expected[[rank, min(rank + 1, last)]]
-        np.testing.assert_allclose(ranked.neighbours(rank), pair, rtol=1e-14)
+        np.testing.assert_allclose(ranked.order_statistics(rank), pair, rtol=1e-14)
 
 
 @pytest.mark.parametrize("kind", DRAWS)
@@ -76,4 +76,4 @@ def test_many_rows_of_few_values(no_tiles):
 def test_overflow_is_refused(no_tiles):
     X = np.repeat([[0, 0], [1, 0], [1e200, 0], [-1e200, 0]], 1000, axis=0)
     with pytest.raises(ValueError, match="overflow"):
-        quantiles.RowDistances(Gram(Kind.GAUSSIAN, X)).neighbours(4000 * 3999 // 4)
+        quantiles.RowDistances(Gram("gaussian", X)).order_statistics(4000 * 3999 // 4)

@@ -1,9 +1,9 @@
 from numpy import ndarray
 
-from fasthsic._native.tiles.distances import Gathered
+from fasthsic._native.tiles.tally import Gathered
 
 LEAF: int
 
-class BoxTree:
+class KDTree:
     def __init__(self, rows: ndarray, counts: ndarray) -> None: ...
     def scan(self, low: float, high: float, capacity: int, pair_ns: float) -> Gathered: ...

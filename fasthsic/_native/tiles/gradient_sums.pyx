@@ -54,8 +54,8 @@ cdef void carve_sums(const void* data, Arena* arena, void* out) noexcept nogil:
 
 
 @cython.final
-cdef class Motion:
-    """The sums for one variable. Make one with `start_motion`."""
+cdef class GradientSums:
+    """The sums for one variable. Make one with `start_gradient`."""
 
     cdef finished(self):
         """They are (n, d), and float32 where the variable's products are."""
@@ -71,23 +71,24 @@ cdef class Motion:
         return self.result
 
 
-cdef Motion start_motion(Gram gram):
-    cdef Motion motion = Motion.__new__(Motion)
+cdef GradientSums start_gradient(Gram gram):
+    cdef GradientSums gradient = GradientSums.__new__(GradientSums)
     cdef Py_ssize_t n = gram.points.n, d = gram.points.d, i, k
     cdef const double[::1] centre
     cdef unsigned char[:, ::1] out
-    motion.storage = allocate(Scratch(sizeof(Sums), carve_sums, &gram.points), 1)
-    motion.sums = <Sums*>motion.storage.of(0)
-    motion.result = np.empty((n, d), np.float32 if gram.points.single else np.float64)
-    if is_looped(motion.sums):
+    gradient.storage = allocate(Scratch(sizeof(Sums), carve_sums, &gram.points), 1)
+    gradient.sums = <Sums*>gradient.storage.of(0)
+    gradient.result = np.empty((n, d), np.float32 if gram.points.single else np.float64)
+    if is_looped(gradient.sums):
         for i in range(n):
             for k in range(d):
-                motion.sums.coordinates[packed_index(i, k, d)] = coordinate(&gram.points, i, k)
-        return motion
-    centre = motion.centre = central_point(&gram.points) if gram.centre is None else gram.centre
-    out = motion.result.view(np.uint8)
-    motion.sums.points.centre, motion.sums.out = &centre[0], &out[0, 0]
-    return motion
+                gradient.sums.coordinates[packed_index(i, k, d)] = coordinate(&gram.points, i, k)
+        return gradient
+    gradient.centre = central_point(&gram.points) if gram.centre is None else gram.centre
+    centre = gradient.centre
+    out = gradient.result.view(np.uint8)
+    gradient.sums.points.centre, gradient.sums.out = &centre[0], &out[0, 0]
+    return gradient
 
 
 cdef void add_weight_row(Sums* sums, Py_ssize_t first, Py_ssize_t second, Py_ssize_t i,
@@ -160,9 +161,10 @@ cdef void multiply_part(void* data, Py_ssize_t task, int thread, void* scratch) 
     """Add the terms of the kept tiles, if any has them, to some columns of one tile of rows."""
     cdef Job* job = <Job*>data
     cdef Buffers* buffers = <Buffers*>scratch
-    cdef Sums* sums = job.sums[task >= job.tasks[0]]
+    cdef Sums* sums = job.sums[0]
+    if task >= job.tasks[0]:
+        sums, task = job.sums[1], task - job.tasks[0]
     cdef Py_ssize_t n = sums.points.n, d = sums.points.d, mirrored, far, first
-    task -= job.tasks[0] * (task >= job.tasks[0])
     cdef Py_ssize_t own = task // part_count(sums), left = task % part_count(sums) * PART
     cdef Operand columns = lines_of(&sums.points, True, left, min(<Py_ssize_t>PART, d - left))
     cdef bint single = sums.points.single, found = False
@@ -170,7 +172,7 @@ cdef void multiply_part(void* data, Py_ssize_t task, int thread, void* scratch) 
     cdef Round some = job.some
     cdef Lines weights
     # In a round, these rows are the `first` of one visit and the `second` of another.
-    for mirrored in range(some.offset == 0, 2):
+    for mirrored in range(1 if some.offset == 0 else 0, 2):
         far = (own + (some.side - some.offset if mirrored else some.offset)) % some.side
         first = far if mirrored else own
         if some.start <= first < some.stop:

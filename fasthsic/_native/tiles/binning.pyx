@@ -1,4 +1,11 @@
-"""Many rows pooled into a few points, each of which stands for the rows nearest to it."""
+"""Rows put in a few bins, by rules that look at no other variable.
+
+A kernel between the bins' centres is a kernel of the rows like any other, and costs bins^2 and not
+n^2. The result is each row's bin, each bin's count of rows and its centre, and whether any bin
+holds different values.
+"""
+
+from collections import namedtuple
 
 import numpy as np
 
@@ -9,33 +16,35 @@ from fasthsic._native.arena cimport no_scratch
 from fasthsic._native.runtime cimport run_tasks
 
 cpdef enum:
-    MOST_POINTS = 127  # one under a power of two, for bisection
+    MOST_BINS = 127  # one under a power of two, for bisection
+
+Bins = namedtuple("Bins", "labels counts centres merged")
 
 # A box is cut just short of its middle, at an irrational share that no lattice of values has.
 cdef double CUT_SHARE = 0.49586
 cdef double TIE = 1 + 1e-6  # sizes within this ratio are equal, so that rounding settles no tie
 
 
-def pool_column(const double[::1] x, const double[::1] ordered, double sigma, Py_ssize_t most):
-    """Each row's point, each point's count of rows and middle value, and whether values merged.
+def bin_column(const double[::1] x, const double[::1] ordered, double sigma, Py_ssize_t most):
+    """The `Bins` of one column, given with its sorted copy. A centre is its bin's median.
 
-    With at most `most` distinct values, those are the points. Otherwise half the points are
+    With at most `most` distinct values, those are the bins. Otherwise half the bins are
     spread evenly over the distinct values, and half over the length that they cover, in which no
     gap counts for more than sigma. So dense parts are resolved, and a far cluster stays apart.
     `most` is odd, so that the middle of a symmetric column is no boundary.
     """
-    cdef Py_ssize_t n = x.shape[0], gaps = 0, points = 1, start = 0, i, low, step
+    cdef Py_ssize_t n = x.shape[0], gaps = 0, bins = 1, start = 0, i, low, step
     cdef double length = 0, gap, along, per_gap, per_length
-    cdef double[MOST_POINTS + 1] least  # each point's least value
-    labels, counts, values = np.empty(n, np.intp), np.empty(MOST_POINTS), np.empty(MOST_POINTS)
+    cdef double[MOST_BINS + 1] least  # each bin's least value
+    labels, counts, values = np.empty(n, np.intp), np.empty(MOST_BINS), np.empty(MOST_BINS)
     cdef Py_ssize_t[::1] label_view = labels
     cdef double[::1] count_view = counts, value_view = values
     cdef bint cut
-    assert most <= MOST_POINTS
+    assert most <= MOST_BINS
     with nogil:
         for i in range(1, n):
             gap = ordered[i] - ordered[i - 1]
-            gaps += gap > 0
+            gaps += 1 if gap > 0 else 0
             length += min(gap, sigma)
         # An irrational margin at both ends keeps the boundaries off a lattice of values.
         along = 0.4142
@@ -49,22 +58,22 @@ def pool_column(const double[::1] x, const double[::1] ordered, double sigma, Py
                 along += per_gap + per_length * min(ordered[i] - ordered[i - 1], sigma)
                 cut = gaps < most or <Py_ssize_t>along > low
             if cut:
-                count_view[points - 1] = i - start
-                value_view[points - 1] = (ordered[(start + i - 1) // 2] / 2
-                                          + ordered[(start + i) // 2] / 2)
+                count_view[bins - 1] = i - start
+                value_view[bins - 1] = (ordered[(start + i - 1) // 2] / 2
+                                        + ordered[(start + i) // 2] / 2)
                 start = i
                 if i < n:
-                    least[points] = ordered[i]
-                    points += 1
-        for i in range(points, MOST_POINTS + 1):
+                    least[bins] = ordered[i]
+                    bins += 1
+        for i in range(bins, MOST_BINS + 1):
             least[i] = INFINITY
         for i in range(n):
-            low, step = 0, (MOST_POINTS + 1) // 2
+            low, step = 0, (MOST_BINS + 1) // 2
             while step:  # bisection, with no branch to mispredict
                 low += step * (least[low + step] <= x[i])
                 step //= 2
             label_view[i] = low
-    return labels, counts[:points], values[:points], gaps >= most
+    return Bins(labels, counts[:bins], values[:bins], gaps >= most)
 
 
 cdef struct Tree:
@@ -111,8 +120,15 @@ cdef Py_ssize_t partition(const Tree* tree, Leaf leaf) noexcept nogil:
     return below
 
 
-def tree_leaves(const double[:, ::1] rows, Py_ssize_t most):
-    """Each row's leaf of a k-d tree, and each leaf's count of rows and their mean."""
+def bin_rows(values, Py_ssize_t most):
+    """The `Bins` of finite (n, q) values on one scale: the leaves of a k-d tree, and their means.
+
+    The leaf with the greatest product of its rows and its width is halved across its widest column,
+    until there are `most`. So dense parts are resolved, and a far cluster stays apart. With no more
+    distinct rows than that, those are the bins. The order of the rows changes only the rounding of
+    the centres. The time is about n q log(most).
+    """
+    cdef const double[:, ::1] rows = np.ascontiguousarray(values, np.float64)
     cdef Py_ssize_t n = rows.shape[0], q = rows.shape[1], count = 1, largest, middle, p, i, k
     cdef Py_ssize_t[::1] order = np.arange(n, dtype=np.intp), spare = np.empty(n, np.intp)
     cdef double[:, ::1] box = np.empty((2, q))
@@ -137,9 +153,11 @@ def tree_leaves(const double[:, ::1] rows, Py_ssize_t most):
     cdef double[::1] count_view = counts
     cdef double[:, ::1] centre_view = centres
     cdef const double* first
+    cdef bint merged = False
     with nogil:
         for p in range(count):  # by way of its first row, so that equal rows are their own mean
             count_view[p] = leaves[p].stop - leaves[p].start
+            merged = merged or leaves[p].size > 0
             first = &rows[order[leaves[p].start], 0]
             for i in range(leaves[p].start, leaves[p].stop):
                 label_view[order[i]] = p
@@ -147,27 +165,27 @@ def tree_leaves(const double[:, ::1] rows, Py_ssize_t most):
                     centre_view[p, k] += rows[order[i], k] - first[k]
             for k in range(q):
                 centre_view[p, k] = first[k] + centre_view[p, k] / count_view[p]
-    return labels, counts, centres
+    return Bins(labels, counts, centres, merged)
 
 
 cdef struct Totals:
     const double* features  # (rank, n)
     const Py_ssize_t* labels  # (n,)
-    double* totals  # out, (rank, points)
-    Py_ssize_t n, points
+    double* totals  # out, (rank, bins)
+    Py_ssize_t n, bins
 
 
 cdef void total_one(void* data, Py_ssize_t k, int thread, void* scratch) noexcept nogil:
     cdef Totals* job = <Totals*>data
     cdef Py_ssize_t i
     for i in range(job.n):
-        job.totals[k * job.points + job.labels[i]] += job.features[k * job.n + i]
+        job.totals[k * job.bins + job.labels[i]] += job.features[k * job.n + i]
 
 
-def totals_by_point(const double[:, ::1] features, const Py_ssize_t[::1] labels, Py_ssize_t points):
-    """(rank, points): the sum of each of the (rank, n) features over the rows of each point."""
-    result = np.zeros((features.shape[0], points))
+def totals_by_bin(const double[:, ::1] features, const Py_ssize_t[::1] labels, Py_ssize_t bins):
+    """(rank, bins): the sum of each of the (rank, n) features over the rows of each bin."""
+    result = np.zeros((features.shape[0], bins))
     cdef double[:, ::1] out = result
-    cdef Totals job = Totals(&features[0, 0], &labels[0], &out[0, 0], len(labels), points)
+    cdef Totals job = Totals(&features[0, 0], &labels[0], &out[0, 0], len(labels), bins)
     run_tasks(total_one, &job, features.shape[0], len(labels), no_scratch())
     return result

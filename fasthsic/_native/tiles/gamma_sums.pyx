@@ -1,7 +1,10 @@
-"""Sums of powers of centred Gram matrices, from which the moments of a test's null follow.
+"""The two sums that the gamma test of Gretton et al. (2008) needs of centred Gram matrices.
 
-A centred entry is K[i, j] - centring[i] - centring[j], and every sum leaves out the diagonal.
+With A[i, j] = K[i, j] - centring[i] - centring[j], and B from L in the same way, they are those of
+A B and of (A B)^2 over i != j.
 """
+
+from collections import namedtuple
 
 import numpy as np
 
@@ -13,16 +16,16 @@ from fasthsic._native.tiles.points cimport (
 )
 from fasthsic._native.tiles.visits cimport TwoTiles, two_tiles, visit_tiles
 
-cdef enum:
-    SUMS = 8  # those that `tile_powers` lists
-
+GammaSums = namedtuple("GammaSums", "products squared_products")
 
 cdef struct Job:
     const Points* x
     const Points* y
     const double* centring_x  # (tile_count * TILE,)
     const double* centring_y
-    double* sums  # out, (tile_count, SUMS)
+    # Out, (tile_count,) each, by a visit's `first`.
+    double* products
+    double* squared_products
 
 
 cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
@@ -34,14 +37,11 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     cdef const double* column_y = job.centring_y + second * TILE
     cdef double[TILE] keep  # 1 in the columns that count for the current row, else 0
     cdef double row_x, row_y
-    cdef vec a, b, aa, bb
-    cdef vec[SUMS] sums
+    cdef vec a, b, product, products = splat(0), squares = splat(0)
     pair_tile(job.x, first, second, tiles.x)
     pair_tile(job.y, first, second, tiles.y)
     for j in range(TILE):
-        keep[j] = j < columns
-    for j in range(SUMS):
-        sums[j] = splat(0)
+        keep[j] = 1 if j < columns else 0
     for i in range(tile_rows(job.x.n, first)):
         if first == second:
             keep[i] = 0
@@ -49,26 +49,20 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
         for j from first_column(i, first == second) <= j < columns by LANES:
             a = (load(tiles.x + i * TILE + j) - load(column_x + j) - row_x) * load(keep + j)
             b = (load(tiles.y + i * TILE + j) - load(column_y + j) - row_y) * load(keep + j)
-            aa = a * a
-            bb = b * b
-            sums[0] += a * b
-            sums[1] += aa * bb
-            sums[2] += aa
-            sums[3] += aa * a
-            sums[4] += aa * aa
-            sums[5] += bb
-            sums[6] += bb * b
-            sums[7] += bb * bb
-    for j in range(SUMS):
-        job.sums[first * SUMS + j] += 2 * lane_sum(sums[j])
+            product = a * b
+            products += product
+            squares += product * product
+    job.products[first] += 2 * lane_sum(products)
+    job.squared_products[first] += 2 * lane_sum(squares)
 
 
-def tile_powers(Gram x, Gram y, centrings):
-    """For (2, n) centrings, the sums of AB, (AB)^2, A^2, A^3, A^4, B^2, B^3 and B^4."""
-    cdef Py_ssize_t n = x.points.n
-    padded, sums = np.zeros((2, tile_count(n) * TILE)), np.zeros((tile_count(n), SUMS))
-    padded[:, :n] = centrings
-    cdef double[:, ::1] centring = padded, out = sums
-    cdef Job job = Job(&x.points, &y.points, &centring[0, 0], &centring[1, 0], &out[0, 0])
+def gamma_sums(Gram x, Gram y, centring_x, centring_y):
+    """From the (n,) centrings of the two shifted matrices."""
+    cdef Py_ssize_t n = x.points.n, tiles = tile_count(n)
+    cdef double[::1] left = np.zeros(tiles * TILE), right = np.zeros(tiles * TILE)
+    cdef double[::1] products = np.zeros(tiles), squared_products = np.zeros(tiles)
+    left.base[:n], right.base[:n] = centring_x, centring_y
+    cdef Job job = Job(&x.points, &y.points, &left[0], &right[0], &products[0],
+                       &squared_products[0])
     visit_tiles(add_tile, &job, n, entry_ns(job.x) + entry_ns(job.y), two_tiles())
-    return sums.sum(axis=0).tolist()
+    return GammaSums(float(products.base.sum()), float(squared_products.base.sum()))

@@ -25,14 +25,14 @@ cdef struct Sums:
 
 
 @cython.final
-cdef class Motion:
+cdef class GradientSums:
     cdef Sums* sums
     cdef Workspace storage
     cdef object centre, result
     cdef finished(self)
 
 
-cdef Motion start_motion(Gram gram)
+cdef GradientSums start_gradient(Gram gram)
 cdef void add_weight_row(Sums* sums, Py_ssize_t first, Py_ssize_t second, Py_ssize_t i,
                          Py_ssize_t start, const double* row) noexcept nogil
 cdef void add_weight_tile(Sums* sums, Py_ssize_t first, Py_ssize_t second,

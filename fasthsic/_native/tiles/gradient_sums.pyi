@@ -1,0 +1,1 @@
+# Only C functions, declared in gradient_sums.pxd.

@@ -1,1 +1,0 @@
-# Only C functions, declared in motion.pxd.

@@ -1,9 +1,0 @@
-from numpy import ndarray
-
-MOST_POINTS: int
-
-def pool_column(
-    x: ndarray, ordered: ndarray, sigma: float, most: int
-) -> tuple[ndarray, ndarray, ndarray, bool]: ...
-def tree_leaves(rows: ndarray, most: int) -> tuple[ndarray, ndarray, ndarray]: ...
-def totals_by_point(features: ndarray, labels: ndarray, points: int) -> ndarray: ...

@@ -1,6 +1,0 @@
-from numpy import ndarray
-
-from fasthsic._native.tiles.gram import Gram
-
-def listed(gram: Gram) -> ndarray: ...
-def plain_gaussian(rows: ndarray) -> Gram | None: ...
