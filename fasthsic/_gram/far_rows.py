@@ -1,7 +1,8 @@
 """Linear kernels for a U-statistic, where a few rows lie so far out that they swamp the others.
 
 A U-statistic never sees the diagonal. But factors and columns add it in and take it out again, and
-centring on the mean spreads a far row over every entry. Tiles about a near row do neither.
+centring on the mean spreads a far row over every entry. Tiles about a near row do neither. Without
+this, a row 1e7 deviations out leaves NHSIC four digits, and one at 1e9 none.
 """
 
 import numpy as np

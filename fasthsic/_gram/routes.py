@@ -62,7 +62,8 @@ COLUMN_PAIR_NS, COLUMN_FEATURE_NS = 0.6, 0.2
 ROUNDING_LOSS = 1e-11
 
 MEASURE = Job()
-# Two whole matrices of 256 rows fit the second cache. A pass over 50,000 rows takes seconds.
+# Two whole matrices of 256 rows fit the second cache, and a test of 100 rows is twice as fast as on
+# tiles. A pass over 50,000 rows takes seconds.
 TEST = Job(most_rows_whole=256, most_rows_on_tiles=50_000)
 RESAMPLED_TEST = TEST._replace(most_rows_on_tiles=20_000)  # which makes many passes
 # Up to here a ladder of several columns costs less on tiles than on bins.
@@ -283,7 +284,11 @@ def choose_for_target(
 
 
 def choose_joint(kernels: Sequence[Kernel]) -> tuple[Route, float]:
-    """The route for a permutation of the joint test, and about how long one core takes over it."""
+    """The route for a permutation of the joint test, and about how long one core takes over it.
+
+    Whole matrices are 11 times as fast as tiles on 150 rows, and a table 5 times as fast again on
+    1,000 binary ones.
+    """
     n, count = kernels[0].n, len(kernels)
     costs = {Route.TILES: _pair_ns(kernels, MEASURE) * n * n / 2}
     if count * n * n <= MOST_WHOLE_ENTRIES:

@@ -1,7 +1,7 @@
 """Gaussian kernels straight from two small arrays of ordinary numbers, for measures and losses.
 
 At that size, reading tables, building kernels and limiting BLAS take longer than the arithmetic:
-without this, `hsic` of 100 rows or a loss of 32 takes 1.6 to 3 times as long. Whatever needs a
+without this, `hsic` of 100 rows or a loss of 32 takes 1.6 to 1.8 times as long. Whatever needs a
 closer look is left to the general route, which also words the errors.
 """
 

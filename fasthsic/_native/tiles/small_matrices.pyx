@@ -12,20 +12,27 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_lapack cimport dsterf
 
-from fasthsic._native.arena cimport Arena, Scratch, take_doubles
+from fasthsic._native.arena cimport (
+    Arena, Scratch, forbid_access, scratch_bytes, take_doubles, take_scratch,
+)
 from fasthsic._native.blas cimport matmul
 from fasthsic._native.nulls.summary cimport LEADING, PowerSums, to_python
-from fasthsic._native.runtime cimport allocate
+from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.filling cimport pair_tile
 from fasthsic._native.tiles.points cimport TILE, Points, diagonal_entry, tile_count, tile_rows
 
 cdef enum:
     SURE_STEPS = 4
+    SPARE_MATRICES = 12  # the usual rungs of two ladders, and one more pair
+    MOST_SPARE_ROWS = 512  # a larger matrix is not kept: its arithmetic costs more than its pages
 
 # Lanczos stops where the next direction's norm is under this share of the largest eigenvalue: in
 # the first SURE_STEPS only if it is rounding noise, and later as soon as it would change little.
 cdef double NOISE_SHARE = 1e-6, SMALL_SHARE = 0.2
+
+# The memory of the last few matrices. On fresh pages, a test of 250 x 3 takes 2.3 times as long.
+cdef list spare_memory = []
 
 
 cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil:
@@ -39,6 +46,22 @@ cdef void carve_buffers(const void* job, Arena* arena, void* out) noexcept nogil
     buffers.directions = take_doubles(arena, (LANCZOS_STEPS + 1) * size)
 
 
+cdef Workspace recycle(Scratch scratch):
+    """As `allocate` for one copy, but in the smallest spare memory that is large enough."""
+    cdef Workspace memory = None, spare
+    cdef size_t needed = scratch_bytes(scratch)
+    for spare in spare_memory:
+        if spare.size >= needed and (memory is None or spare.size < memory.size):
+            memory = spare
+    if memory is None:
+        return allocate(scratch, 1)
+    spare_memory.remove(memory)
+    cdef Arena arena = Arena(memory.memory, 0)
+    forbid_access(memory.memory, memory.size)
+    take_scratch(&arena, scratch)
+    return memory
+
+
 @cython.final
 @cython.no_gc
 cdef class SmallMatrix:
@@ -48,8 +71,13 @@ cdef class SmallMatrix:
         # Loops take up to two vectors at once. An odd number of cache lines a row keeps the rows
         # from sharing cache sets.
         self.n, self.size = n, round_up(n, max(8, 2 * LANES)) | 8
-        self.memory = allocate(Scratch(sizeof(Buffers), carve_buffers, &self.size), 1)
+        self.memory = recycle(Scratch(sizeof(Buffers), carve_buffers, &self.size))
         self.buffers = (<Buffers*>self.memory.of(0))[0]
+
+    def __dealloc__(self):
+        if self.memory is not None and spare_memory is not None and self.n <= MOST_SPARE_ROWS:
+            spare_memory.append(self.memory)
+            del spare_memory[:max(len(spare_memory) - SPARE_MATRICES, 0)]
 
     cdef void clear(self) noexcept nogil:
         cdef size_t row_bytes = self.size * sizeof(double)
