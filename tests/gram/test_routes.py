@@ -88,7 +88,7 @@ def test_both_sides_of_a_threshold_of_cost(call, columns, n, below, above, plans
         X, Y = (X, Y) if columns == 1 else (np.sign(X), np.sign(Y))  # of low rank
         plans.clear()
         found = CALLS[call](X, Y)
-        assert plans[0].route is route
+        assert (plans[0].route if plans else Route.TILES) is route  # short arrays need no plan
         with routes.forced(Route.TILES):
             assert_close(found, CALLS[call](X, Y))
 

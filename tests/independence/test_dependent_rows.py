@@ -37,7 +37,8 @@ def test_shifted_parts_are_the_sums_under_far_circular_shifts(n, limit, monkeypa
     rolled = (np.roll(G.reshape(3, -1, limit), s, axis=2).reshape(3, n) for s in shifts)
     expected = np.array([(F[i] * H[j]).sum(axis=1) for H in rolled]).T / len(shifts) ** 0.5
     found = dependent_rows.shifted_parts(dependent_rows.Spectra(F), dependent_rows.Spectra(G), i, j)
-    np.testing.assert_allclose(found, expected, atol=1e-12)
+    np.testing.assert_allclose(found.parts, expected, atol=1e-12)
+    np.testing.assert_allclose(found.sums, (F[i] * G[j]).sum(axis=1), atol=1e-12)
 
 
 def test_the_null_has_the_moments_of_all_patterns_of_signs():
@@ -176,21 +177,10 @@ def test_bad_options_are_named(options, error, message):
         hsic_test(np.arange(200), np.arange(200) % 7, **options)
 
 
-@pytest.mark.parametrize("n", [40, dependent_rows.MOST_SEGMENT_ROWS + 1])
-def test_sums_of_products_match_their_definitions(n):
+@pytest.mark.parametrize("n", [40, 3000])
+def test_grouped_parts_are_the_weighted_sums_within_groups(n):
     rng = np.random.default_rng(0)
-    f, g, i, j = rng.normal(size=(3, n)), rng.normal(size=(2, n)), *np.array([[2, 0, 1], [0, 1, 1]])
-    left, right = dependent_rows.Spectra(f), dependent_rows.Spectra(g)
-    sums, parts = dependent_rows.shifted_parts(left, right, i, j)
-    np.testing.assert_allclose(sums, (f[i] * g[j]).sum(axis=1), rtol=1e-10)
-    near = round(0.1 * left.length)
-    padded = [
-        np.pad(h, ((0, 0), (0, -n % left.length))).reshape(3, -1, left.length) for h in (f[i], g[j])
-    ]
-    shifted = (padded[0] * np.roll(padded[1], near + 1, axis=2)).sum(axis=(1, 2))
-    assert parts.shape == (3, left.length - 2 * near + 1)
-    np.testing.assert_allclose(parts[:, 1] * parts.shape[1] ** 0.5, shifted, rtol=1e-10)
-
+    (f, g), i, j = rng.normal(size=(2, 3, n)), np.array([2, 0, 1]), np.array([0, 1, 1])
     counts = np.bincount(codes := rng.permutation(np.minimum(np.arange(n) // 3, 10)))
     left, right = (dependent_rows.InGroups(h, codes, counts) for h in (f, g))
     sums, parts = dependent_rows.grouped_parts(left, right, i, j)
