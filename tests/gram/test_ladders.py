@@ -13,6 +13,9 @@ from fasthsic._gram.kernel import make_kernel
 from fasthsic._gram.routes import Route
 from fasthsic._input.tables import read_table
 from fasthsic._native.tiles.binning import MOST_BINS, bin_column
+from fasthsic._native.tiles.gradients import Centring, from_tiles
+from fasthsic._native.tiles.gram import Gram
+from fasthsic._native.tiles.ladder_sums import ladder_sums
 
 N = 270
 X, NOISE = draw("normal", N, 2), draw("normal", N, 2, seed=1)
@@ -131,3 +134,13 @@ def test_rungs_with_few_close_pairs_or_no_change_are_left_out():
     for change, rungs in [(0.9 * LEAST_CHANGE, [0, 1, 2]), (1.1 * LEAST_CHANGE, [0, 1, 2, 3])]:
         assert useful_rungs([0.9, 0.6, 0.4, 0.4 * (1 - change)], 100) == rungs
         assert useful_rungs([0.999, 0.995, 0.99, 0.99 - 0.01 * change], 100) == rungs
+
+
+def test_the_core_takes_no_kernel_for_another():
+    with pytest.raises(ValueError, match="no kernel is named 'cosine'"):
+        Gram("cosine", X)
+    linear, laplacian = (variable(X, name).kernel.gram for name in ("linear", "laplacian"))
+    with pytest.raises(ValueError, match="no ladder"):
+        ladder_sums([linear, linear], [laplacian])
+    with pytest.raises(ValueError, match="no derivative"):
+        from_tiles(Centring(linear, False), Centring(laplacian, False), False, True, False, 0)

@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from fasthsic import conditional_hsic_test, hsic_test
 from fasthsic._nulls import dependent_rows
+from fasthsic._nulls.distributions import ChiSquareSum
 
 SUBJECTS = np.repeat(np.arange(40), 5)
 
@@ -49,6 +50,15 @@ def test_the_null_has_the_moments_of_all_patterns_of_signs():
     assert statistic == pytest.approx(values[77] - values.mean())
     assert null.scale * null.shape**0.5 == pytest.approx(values.std())
     assert 2 / null.shape**0.5 == pytest.approx(stats.skew(values))
+
+
+def test_the_far_tail_of_many_parts_is_that_of_normal_sums():
+    deviations = np.array([1, 0.7, 0.5, 0.2, 0.2, 0.2])
+    parts = deviations[:, None] * np.random.default_rng(0).normal(size=(6, 20_000)) / 20_000**0.5
+    statistic, null = dependent_rows.centred_null(np.array([7.0, 0, 0, 0, 0, 0]), parts)
+    weights = np.linalg.eigvalsh(parts @ parts.T)
+    expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(statistic)
+    assert expected < -20 and null.log_tail(statistic) == pytest.approx(expected, rel=0.01)
 
 
 def test_serial_holds_the_level_where_shuffling_does_not():

@@ -31,7 +31,8 @@ def test_it_joins_the_tests_of_all_pairs_of_rungs(frequency):
     base, result = hsic_test(X, Y, multiscale=False), hsic_test(X, Y)
     each = [hsic_test(X, Y, a * base.sigma_x, b * base.sigma_y) for a in RUNGS for b in RUNGS]
     log_pvalues = np.array([test.log_pvalue for test in each])
-    weights = ladder.WEIGHTS.ravel() * [test.null != "permutation" for test in each]
+    weights = np.pad([[12, 2], [2, 6]], (0, 3), constant_values=1).ravel()
+    weights *= [test.null != "permutation" for test in each]
     strongest = each[np.where(weights > 0, log_pvalues, 1).argmin()]
     assert result.log_pvalue == pytest.approx(ladder.join(log_pvalues, weights), rel=1e-8)
     assert result.pvalue == np.exp(result.log_pvalue) and result.null == strongest.null

@@ -59,6 +59,43 @@ def test_moments_and_exact_p_match_full_enumeration(n, columns):
         assert (result.null, result.pvalue) == ("exact", np.mean(values > values[0] - 1e-12))
 
 
+@pytest.mark.parametrize(
+    ("n", "shares", "values", "rough"),
+    [
+        (370, (0.5, 0.5), 2, True),
+        (430, (0.5, 0.5), 2, False),
+        (370, (0.5, 0.5), 11, True),  # many values, but in two clusters
+        (1000, (0.2, 0.2), 2, True),
+    ],
+)
+def test_a_small_table_is_rough(n, shares, values, rough):
+    x, y = (summary_of(u_centred(np.arange(n) < share * n, 1.0), values) for share in shares)
+    found = moments.PermutationNull(n, x, y).moments
+    # For two binary variables, n over the geometric mean of the squares of their kurtoses.
+    kurtoses = [1 / (share * (1 - share)) - 3 for share in shares]
+    assert found.effective_rows == pytest.approx(n / math.prod(kurtoses), rel=0.05)
+    assert found.rough == rough
+
+
+@pytest.mark.parametrize(("rows", "rough"), [(3.9, True), (4.1, False)])
+def test_a_null_that_a_few_rows_decide_is_rough(rows, rough):
+    n = 100
+    summary = KernelSummary(1.0, 0.0, 1 / (rows * (n - 1)), 0.3, (0.5, 0.4, 0.3), 11)
+    found = moments.PermutationNull(n, summary, summary).moments
+    assert found.effective_rows == pytest.approx(rows) and found.rough == rough
+
+
+@pytest.mark.parametrize("score", [-1, 2, 4, 10, 300])
+def test_ladders_and_screens_have_the_pvalue_of_the_null_that_a_result_carries(score):
+    x, y = (summary_of(u_centred(draw("normal", 200, seed=seed), 1.0)) for seed in (0, 1))
+    null = moments.PermutationNull(200, x, y)
+    product = score * null.moments.deviation
+    carried = null.analytic(product)
+    assert moments.name_of(carried) == ("spectral" if score > 2 else "pearson3")
+    found = moments.smooth_log_pvalues(200, np.array([[product]]), [x], [y])
+    assert found.item() == pytest.approx(carried.log_tail(product), rel=1e-12)
+
+
 @pytest.mark.parametrize("kind", DRAWS)
 @pytest.mark.parametrize(("n", "columns"), [(37, 1), (256, 2), (700, 1), (700, 4)])
 def test_sums_of_each_route(kind, n, columns):

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fasthsic._nulls.distributions import ChiSquareSum, Gamma, Resampled, Spectral
+from fasthsic._nulls.distributions import (
+    Cantelli,
+    ChiSquareSum,
+    FarTail,
+    Gamma,
+    Resampled,
+    Spectral,
+)
 
 
 @pytest.mark.parametrize("skewness", [0.01, 0.5, 2.8, 20.0])
@@ -85,3 +92,24 @@ def test_the_saddlepoint_tail_falls_steadily_through_the_mean():
     weights, degrees = np.array([1.0, 0.5, 0.025]), np.array([1.0, 2.0, 170.0])
     values = weights @ degrees + np.linspace(-0.01, 0.01, 201)
     assert (np.diff(ChiSquareSum(weights, degrees).log_tail(values)) < 0).all()
+
+
+def test_the_rest_of_a_spectrum_is_no_heavier_than_one_chi_square():
+    z, none = np.array([1.0, 5, 20]), (0.0, 0.0, 0.0)
+    found = Spectral(1.0, 5.0, none, none).log_tail(z)  # a sample's triangles can exceed 1
+    np.testing.assert_allclose(found, stats.chi2.logsf(1 + z * 2**0.5, 1), atol=1 / 6)
+
+
+def test_the_far_tail_is_the_heavier_of_two_but_leaves_a_safe_bulk_alone():
+    light, heavy = Gamma(1.0, 1.0), Gamma(1.0, 2.0)  # whose log tails are -x and -x / 2
+    x = np.array([1.0, 4, 6, 20])
+    np.testing.assert_allclose(FarTail(heavy, light, 1e6, True).log_tail(x), -x / 2)
+    np.testing.assert_allclose(FarTail(light, heavy, 1e6, False).log_tail(x), -x / 2)
+    expected = [-1, -4, np.log(0.01), -10]
+    np.testing.assert_allclose(FarTail(light, heavy, 1e6, True).log_tail(x), expected)
+
+
+@pytest.mark.parametrize("chance", [0.3, 0.001])
+def test_cantellis_bound_is_reached_by_a_coin(chance):
+    bound = Cantelli(chance, (chance * (1 - chance)) ** 0.5)
+    np.testing.assert_allclose(np.exp(bound.log_tail(np.array([0.0, 1.0]))), [1, chance])
