@@ -34,7 +34,7 @@ def test_one_rung_at_1_is_no_veto_and_a_weight_of_0_leaves_a_rung_out():
 
 @pytest.mark.parametrize("correlation", [0.5, 0.8])
 def test_it_holds_its_level_on_dependent_pvalues(correlation):
-    """The standard error at a level of 0.05 is 1% of it. The plain rule is 10% to 20% over."""
+    """The standard error at a level of 0.05 is 1% of it. The plain rule is 15% over there."""
     shared, *own = np.random.default_rng(0).normal(size=(10, 200_000))
     scores = correlation**0.5 * shared + (1 - correlation) ** 0.5 * np.array(own)
     logs = np.log(2 * norm.sf(np.abs(scores.T)))

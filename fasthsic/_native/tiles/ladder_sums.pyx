@@ -1,7 +1,7 @@
 """The sums of pair_sums.pyx for every rung of two ladders, in one pass over the pairs of rows.
 
-Each rung's bandwidth is a third of the one before, so only the widest takes an exponential: a
-Gaussian kernel is the ninth power of the last, and a Laplacian one its cube.
+Each rung's bandwidth is a third of the one before. So a Gaussian kernel is the ninth power of the
+last, and a Laplacian one its cube: only their widest rung takes an exponential.
 """
 
 from collections import namedtuple
@@ -13,7 +13,7 @@ from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, STEP, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.filling cimport distance_tile, pair_tile
 from fasthsic._native.tiles.gram cimport Gram
-from fasthsic._native.tiles.kinds cimport GAUSSIAN, LAPLACIAN, radial_entries
+from fasthsic._native.tiles.kinds cimport GAUSSIAN, LAPLACIAN, is_radial, radial_entries
 from fasthsic._native.tiles.points cimport (
     TILE, TILE_ROOM, Points, entry_ns, take_zeros, tile_count, tile_rows,
 )
@@ -29,9 +29,9 @@ RungSums = namedtuple("RungSums", "squares row_sums")  # (rungs,) and (rungs, n)
 
 cdef struct Side:
     const Points* widest
-    Py_ssize_t rungs  # 1, for any kernel; more only for those of `power_of_next_rung`
-    int power  # of each rung's kernel, that gives the next
-    double[RUNGS] shifts
+    Py_ssize_t rungs  # 1, for any kernel; more only for a radial one
+    int power  # of each rung's kernel, that gives the next; 0 if none does
+    double[RUNGS] scales, shifts
 
 cdef struct SideSums:
     RowSums[RUNGS] rows
@@ -95,19 +95,17 @@ cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* k
                          vec* squares) noexcept nogil:
     """Fill `entries` for a tile's row i, from column `start` to `stop`, and add up their sums."""
     cdef double* source = buffers.tile + i * TILE
-    cdef double* powers = buffers.powers
+    cdef double* powers = source if side.rungs == 1 else buffers.powers
     cdef double* entries
     cdef double* columns
     cdef bint is_cubed = side.power == 3
     cdef vec kernel, entry, row, row_squares
     cdef double shift
     cdef Py_ssize_t a, j
-    if side.rungs == 1:
-        powers = source
-    else:
-        radial_entries(side.widest.kind, side.widest.scale, 0, source + start, stop - start,
-                       powers + start)
     for a in range(side.rungs):
+        if side.rungs > 1 and (a == 0 or side.power == 0):
+            radial_entries(side.widest.kind, side.scales[a], 0, source + start, stop - start,
+                           powers + start)
         entries, columns = buffers.entries + a * TILE, buffers.columns + a * TILE
         row, row_squares, shift = splat(0), splat(0), side.shifts[a]
         for j from start <= j < stop by LANES:
@@ -184,7 +182,9 @@ cdef int power_of_next_rung(int kind) except -1:
         return 9
     if kind == LAPLACIAN:
         return 3
-    raise ValueError(f"ladder_sums.pyx has no ladder for the kernel of kind {kind}")
+    if is_radial(kind):
+        return 0
+    raise ValueError(f"the kernel of kind {kind} has no bandwidth, and so no ladder")
 
 
 cdef Side side_of(list grams) except *:
@@ -193,7 +193,9 @@ cdef Side side_of(list grams) except *:
     assert 0 < len(grams) <= RUNGS
     side.widest, side.rungs = &(<Gram?>grams[0]).points, len(grams)
     side.power = power_of_next_rung(side.widest.kind) if side.rungs > 1 else 1
-    for a in range(side.rungs):  # a single kernel's tiles come shifted
+    for a in range(side.rungs):
+        side.scales[a] = (<Gram?>grams[a]).points.scale
+        # A single kernel's tiles come shifted.
         side.shifts[a] = (<Gram?>grams[a]).points.shift if side.rungs > 1 else 0
     return side
 
