@@ -55,6 +55,10 @@ def scores(X):
     return result
 
 
+# Of the distance over sigma.
+RADIAL = {"gaussian": lambda r: np.exp(-(r**2) / 2), "laplacian": lambda r: np.exp(-r)}
+
+
 def gram(X, sigma=None, kernel="gaussian", dtype=np.longdouble):
     if kernel == "delta":
         same = np.asarray(X)[:, None] == np.asarray(X)
@@ -63,7 +67,7 @@ def gram(X, sigma=None, kernel="gaussian", dtype=np.longdouble):
         centred = columns(X, dtype) - columns(X, dtype).mean(axis=0)
         return centred @ centred.T
     scaled = distances(X, dtype) / (sigma or median_sigma(X))
-    return np.exp(-scaled if kernel == "laplacian" else -(scaled**2) / 2)
+    return RADIAL[kernel](scaled)
 
 
 def centre(K):

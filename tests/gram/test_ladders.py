@@ -14,7 +14,7 @@ from fasthsic._gram.routes import Route
 from fasthsic._input.tables import read_table
 from fasthsic._native.tiles.binning import MOST_BINS, bin_column
 from fasthsic._native.tiles.gradients import Centring, from_tiles
-from fasthsic._native.tiles.gram import Gram
+from fasthsic._native.tiles.gram import RADIAL_KERNELS, Gram
 from fasthsic._native.tiles.ladder_sums import ladder_sums
 
 N = 270
@@ -25,7 +25,7 @@ SIDES = {
     "tied": lambda V: (V[:, 0].round(1), "gaussian"),
     "columns": lambda V: (V, "gaussian"),
     "clusters": lambda V: (V + 300 * np.sign(V[::-1]), "gaussian"),
-    "laplacian": lambda V: (V[:, 0], "laplacian"),
+    **{name: lambda V, name=name: (V[:, 0], name) for name in dense.RADIAL},
     "classes": lambda V: (V[:, 0].round(), "delta"),
     "many classes": lambda V: ((60 * V[:, 0]).round(), "delta"),
     "linear": lambda V: (V, "linear"),
@@ -56,7 +56,7 @@ def matrices(ladder):
     "kinds",
     [
         ("column", "column"),
-        ("tied", "laplacian"),
+        *(("tied", name) for name in dense.RADIAL),
         ("classes", "column"),
         ("column", "many classes"),
         ("columns", "column"),
@@ -137,6 +137,7 @@ def test_rungs_with_few_close_pairs_or_no_change_are_left_out():
 
 
 def test_the_core_takes_no_kernel_for_another():
+    assert set(RADIAL_KERNELS) == set(dense.RADIAL)
     with pytest.raises(ValueError, match="no kernel is named 'cosine'"):
         Gram("cosine", X)
     linear, laplacian = (variable(X, name).kernel.gram for name in ("linear", "laplacian"))

@@ -44,13 +44,13 @@ def test_auto_chooses_by_its_rule_and_is_deterministic(data, null):
     assert (np.diff(result.null_tail(grid)) <= 0).all()
 
 
-@pytest.mark.parametrize("name", ["gaussian", "laplacian", "linear", "delta", "precomputed"])
+@pytest.mark.parametrize("name", [*dense.RADIAL, "linear", "delta", "precomputed"])
 @pytest.mark.parametrize("n", [60, 500])
 def test_nulls_agree_for_every_kernel(name, n):
     X, Y = related(n, 2, strength=2 / n**0.5)
     X = {"delta": np.round(X[:, 0]), "precomputed": dense.gram(X, 1.0, dtype=float)}.get(name, X)
     options = {"sigma_y": 1.0, "kernel_x": name}
-    if name in ("gaussian", "laplacian"):
+    if name in dense.RADIAL:
         options["sigma_x"] = 1.5
     p = hsic_test(X, Y, **options, null="permutation", n_resamples=3999, rng=0).pvalue
     for null in ["auto", "pearson3", "spectral"]:
