@@ -229,10 +229,9 @@ def _held_whole(variables: list[Variable], binned: list[Binned | None]) -> list[
     n, kernels = variables[0].kernel.n, []
     for (kernel, multiples), bins in zip(variables, binned, strict=True):
         gram, counts = (bins.gram, bins.counts) if bins else (kernel.gram, None)
-        for place, multiple in enumerate(multiples):
+        for multiple in multiples:
             rung = gram.with_bandwidth(kernel.width * multiple)
-            least = _least_mean(n) if place > BASE else -math.inf
-            kernels.append(Uncentred(rung, kernel.value_count, counts, least))
+            kernels.append(Uncentred(rung, kernel.value_count, counts))
     found, ladders = iter(small_batches.u_centred_matrices(kernels, NOISE)), []
     for variable, bins in zip(variables, binned, strict=True):
         centred = list(islice(found, len(variable.multiples)))

@@ -45,7 +45,7 @@ class PermutedProducts:
         self._sums: Callable[[np.ndarray], np.ndarray]
         if plan.factors:
             f, g = map(np.asarray, plan.factors)
-            self._sums = _FactorSums(f, g, rows, self.drawn, job.tolerance)
+            self._sums = _FactorSums(f, g, rows, self.drawn)
             self.cost_ns = self.drawn * (3 + routes.PERMUTED_FEATURE_NS * f.shape[1] * g.shape[1])
         else:
             self._sums = _StripSums(left, right, rows, self.drawn)
@@ -89,25 +89,19 @@ class _FactorSums:
     """For centred factors F and G with squared row norms d and e, the sum is a constant plus
     |F'G|^2 - d @ e * n / (n - 2)."""
 
-    def __init__(
-        self, left: np.ndarray, right: np.ndarray, rows: np.ndarray, drawn: int, tolerance: float
-    ) -> None:
+    def __init__(self, left: np.ndarray, right: np.ndarray, rows: np.ndarray, drawn: int) -> None:
         n, common = len(rows), left[rows[-1]]
         self._left = _padded(left, rows[:drawn], permuted_sums.LEFT_UNIT)
         self._right = _padded(right, rows, permuted_sums.RIGHT_UNIT)
         self._left_own = np.einsum("ij,ij->i", self._left, self._left)
         self._right_own = np.einsum("ij,ij->i", self._right, self._right) * (n / (n - 2))
-        # The share of each trace from a column on. Products of two faint columns add nothing.
-        energies = (np.einsum("ij,ij->j", f, f) for f in (left, self._right))
-        shares = [np.cumsum(energy[::-1])[::-1] / energy.sum() for energy in energies]
-        self._reach = (np.outer(*shares) > tolerance).sum(axis=0, dtype=np.intp)
         if drawn < n:
             self._left[:, : len(common)] -= common
             self._left_own -= common @ common
 
     def __call__(self, orders: np.ndarray) -> np.ndarray:
         return permuted_sums.factor_sums(
-            self._left, self._right, self._left_own, self._right_own, self._reach, orders
+            self._left, self._right, self._left_own, self._right_own, orders
         )
 
 

@@ -25,8 +25,6 @@ MOST_SAMPLED = 1 << 20
 # Up to 32,640 pairs, partitioning them all is quicker than sorting a sample and scanning: `hsic`
 # of 100 x 3 is 1.5 times as fast.
 MOST_LISTED_ROWS = 256
-# Rows that differ in this many leading columns need no look at the rest.
-TELLING_COLUMNS = 64
 # On one core: a pair of rows in a scan, beyond its distance; that distance in a tree, for each
 # column; and a row's part in growing the tree.
 SCAN_NS, TREE_COLUMN_NS, TREE_ROW_NS = 0.3, 0.07, 200
@@ -73,9 +71,7 @@ class RowDistances:
 
     def __init__(self, gram: Gram) -> None:
         n, columns = gram.rows.shape
-        counts = distances.count_repeats(gram, min(columns, TELLING_COLUMNS))
-        if columns > TELLING_COLUMNS and not counts.all():
-            counts = distances.count_repeats(gram, columns)
+        counts = distances.count_repeats(gram)
         distinct = int(np.count_nonzero(counts))
         self._gram, self._pairs = gram, n * (n - 1) // 2
         self.zeros = (int(counts @ counts) - n) // 2
@@ -114,7 +110,8 @@ class RowDistances:
         first, last = max(int(place - margin), 0), min(int(place + margin), size - 1)
         if 2 * margin / size * self._scanned > MOST_GATHERED and sample[first] < sample[last]:
             # There will be two passes anyway. One that gathers nothing is quicker, and leaves only
-            # the sample's error between its own place and the rank.
+            # the sample's error between its own place and the rank. The median of 200,000
+            # x 2 is 1.7 times as fast for it.
             probe = sample[int(place)]
             missed = (rank - self._unseen - self._scan(probe, probe, 0).below) / self._pairs * size
             place = min(max(sample.searchsorted(probe) + missed, 0), size)

@@ -286,8 +286,8 @@ def choose_for_target(
 def choose_joint(kernels: Sequence[Kernel]) -> tuple[Route, float]:
     """The route for a permutation of the joint test, and about how long one core takes over it.
 
-    Whole matrices are 11 times as fast as tiles on 150 rows, and a table 5 times as fast again on
-    1,000 binary ones.
+    Whole matrices are 11 times as fast as tiles on 150 rows, and on 1,000 binary rows a table is 5
+    times as fast as they are.
     """
     n, count = kernels[0].n, len(kernels)
     costs = {Route.TILES: _pair_ns(kernels, MEASURE) * n * n / 2}

@@ -9,7 +9,6 @@ from samples import DRAWS, draw
 
 from fasthsic import hsic, nhsic
 from fasthsic._gram import routes
-from fasthsic._native.factors import banded
 from fasthsic._native.tiles.differences import Differences
 
 
@@ -62,12 +61,3 @@ def test_runs_of_rows_that_share_their_bands(repeats, narrower):
         expected = hsic(x, y, *sigmas)
     with routes.forced(routes.Route.FACTORS):
         assert hsic(x, y, *sigmas) == pytest.approx(expected, rel=1e-12)
-
-
-@pytest.mark.parametrize("n", [1295, 1296])  # the product of the ranks, from which one sort serves
-def test_rows_sorted_by_both_bands_at_once(n):
-    x, y = np.random.default_rng(0).uniform(0, 3, (2, n))
-    assert banded.gaussian_column(x, np.sort(x), 1.0).rank == 36
-    with routes.forced(routes.Route.TILES):
-        expected = hsic(x, y, 1.0, 1.0)
-    assert hsic(x, y, 1.0, 1.0) == pytest.approx(expected, rel=1e-10)

@@ -195,8 +195,8 @@ def test_permuted_sums_at_the_edges_of_their_tasks(n, count):
     A, B = F @ F.T, G @ G.T
     own = A.diagonal().copy(), B.diagonal().copy()
     expected = [2 * np.triu(A * B[np.ix_(order, order)], 1).sum() for order in orders]
-    reach, from_strips = np.full(G.shape[1], F.shape[1]), np.zeros(count)
-    assert permuted_sums.factor_sums(F, G, *own, reach, orders) == pytest.approx(expected)
+    from_strips = np.zeros(count)
+    assert permuted_sums.factor_sums(F, G, *own, orders) == pytest.approx(expected)
     for top, start in itertools.product((0, 33), repeat=2):
         left, right = A[top : top + 33], B[start : start + 33]
         permuted_sums.add_strip_sums(left, top, right, start, orders, from_strips)

@@ -137,14 +137,8 @@ cdef class Strips:
         # No strip is lower than a band.
         cdef Workspace storage = allocate(Scratch(g.rank // g.width * sizeof(Strip), NULL, NULL), 1)
         self.storage, self.strips = storage, <Strip*>storage.of(0)
-        if is_one_strip(f, g, whole) and f.rank * g.rank <= f.n:  # one sort, by both bands
-            by_g = np.empty(f.n, np.intp)
-            for index in range(f.n):
-                by_g[index] = f.start[index] * g.rank + g.start[index]
-            self.rows = sort_by_band(by_g, f.rank * g.rank, NULL)
-        else:
-            by_g = sort_by_band(g.start, g.rank, NULL)
-            self.rows = sort_by_band(f.start, f.rank, &by_g[0])
+        by_g = sort_by_band(g.start, g.rank, NULL)
+        self.rows = sort_by_band(f.start, f.rank, &by_g[0])
         if is_one_strip(f, g, whole):
             self.count, self.strips.features = 1, whole
             self.g_starts = by_g  # only for its memory: fresh pages cost more than filling them

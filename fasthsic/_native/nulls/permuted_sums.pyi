@@ -9,7 +9,6 @@ def factor_sums(
     right: ndarray,
     left_own: ndarray,
     right_own: ndarray,
-    reach: ndarray,
     orders: ndarray,
 ) -> ndarray: ...
 def add_strip_sums(

@@ -88,7 +88,6 @@ cdef struct Factors:
     const double* right  # (n, right_rank)
     const double* left_own  # (m,)
     const double* right_own  # (n,)
-    const Py_ssize_t* reach  # (right_rank,)
     const int* orders  # (count, m)
     double* out  # (count,)
     Py_ssize_t m, left_rank, right_rank
@@ -127,25 +126,20 @@ cdef void factor_sum(void* data, Py_ssize_t index, int thread, void* scratch) no
         for i in range(start, start + rows):
             own += job.left_own[i] * job.right_own[order[i]]
         for b from 0 <= b < s by 3 * LANES:
-            for a from 0 <= a < job.reach[b] by 4:
+            for a from 0 <= a < r by 4:
                 add_in_registers(job.left + start * r + a, r, job.right + b, s, order + start, rows,
                                  cross + a * s + b)
     job.out[index] = dot(cross, cross, r * s) - own
 
 
 def factor_sums(const double[:, ::1] left, const double[:, ::1] right, const double[::1] left_own,
-                const double[::1] right_own, const Py_ssize_t[::1] reach,
-                const int[:, ::1] orders):
-    """|left' right[order]|^2 - left_own @ right_own[order], for each order.
-
-    Right column b need only meet the first reach[b] left ones; `reach` never rises.
-    """
+                const double[::1] right_own, const int[:, ::1] orders):
+    """|left' right[order]|^2 - left_own @ right_own[order], for each order."""
     result = np.empty(orders.shape[0])
     cdef double[::1] out = result
     cdef Py_ssize_t size = left.shape[1] * right.shape[1]
     cdef Factors job = Factors(&left[0, 0], &right[0, 0], &left_own[0], &right_own[0],
-                               &reach[0], &orders[0, 0], &out[0], left.shape[0], left.shape[1],
-                               right.shape[1])
+                               &orders[0, 0], &out[0], left.shape[0], left.shape[1], right.shape[1])
     run_tasks(factor_sum, &job, orders.shape[0], job.m * (1 + 0.05 * size), one_buffer(size))
     return result
 

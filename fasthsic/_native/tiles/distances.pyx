@@ -76,13 +76,12 @@ def sample(Gram gram, Py_ssize_t count):
     return result
 
 
-cdef inline uint64_t row_hash(const Points* points, Py_ssize_t i,
-                              Py_ssize_t columns) noexcept nogil:
+cdef inline uint64_t row_hash(const Points* points, Py_ssize_t i) noexcept nogil:
     """A sum of one scrambled word for each column, so that no step waits for the last."""
     cdef uint64_t total = 0, word, golden = 0x9E3779B97F4A7C15ULL  # 2^64 over the golden ratio
     cdef double value
     cdef Py_ssize_t k
-    for k in range(columns):
+    for k in range(points.d):
         value = coordinate(points, i, k) + 0.0  # which turns -0 into 0
         memcpy(&word, &value, 8)
         word = ((word ^ word >> 32) + k * golden) * golden
@@ -90,17 +89,16 @@ cdef inline uint64_t row_hash(const Points* points, Py_ssize_t i,
     return total
 
 
-cdef inline bint same_rows(const Points* points, Py_ssize_t i, Py_ssize_t j,
-                           Py_ssize_t columns) noexcept nogil:
+cdef inline bint same_rows(const Points* points, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t k
-    for k in range(columns):
+    for k in range(points.d):
         if coordinate(points, i, k) != coordinate(points, j, k):
             return False
     return True
 
 
-def count_repeats(Gram gram, Py_ssize_t columns):
-    """At the first of each set of rows whose leading columns are equal, its size; else 0."""
+def count_repeats(Gram gram):
+    """At the first of each set of equal rows, its size; else 0."""
     cdef const Points* points = &gram.points
     cdef Py_ssize_t i, slot
     cdef int bits = (2 * (<object>points.n)).bit_length()  # an open hash table, at most half full
@@ -109,11 +107,11 @@ def count_repeats(Gram gram, Py_ssize_t columns):
     cdef uint64_t[::1] hashes = np.empty(points.n, np.uint64)
     with nogil:
         for i in range(points.n):
-            hashes[i] = row_hash(points, i, columns)
+            hashes[i] = row_hash(points, i)
         for i in range(points.n):
             slot = hashes[i] >> (64 - bits)
             while firsts[slot] >= 0 and not (hashes[firsts[slot]] == hashes[i]
-                                             and same_rows(points, firsts[slot], i, columns)):
+                                             and same_rows(points, firsts[slot], i)):
                 slot = (slot + 1) & (firsts.shape[0] - 1)
             if firsts[slot] < 0:
                 firsts[slot] = i

@@ -113,12 +113,8 @@ cdef inline void finish_row(const Points* a, Py_ssize_t i, const Points* b, Py_s
                                          splat(a.table[<Py_ssize_t>a.rows[i]])) - a.shift)
     elif a.kind == PRECOMPUTED:
         source = a.table + <Py_ssize_t>a.rows[i] * a.table_stride
-        if b.in_order:
-            for j in range(start, tile_rows(b.n, second)):
-                out[j] = source[second * TILE + j] - a.shift
-        else:
-            for j in range(start, stop):
-                out[j] = source[<Py_ssize_t>b.packed[second * TILE + j]] - a.shift
+        for j in range(start, stop):
+            out[j] = source[<Py_ssize_t>b.packed[second * TILE + j]] - a.shift
 
 
 cdef inline void blank_out(double* row, Py_ssize_t start, Py_ssize_t stop,

@@ -7,7 +7,8 @@ from fasthsic._native.tiles.row_sums cimport RowSums
 from fasthsic._native.tiles.visits cimport Round
 
 cdef enum:
-    # Each column takes a loop of its own over W. Beyond this many, the product W y is faster.
+    # Each column takes a loop of its own over W, which for one column halves the time of a loss.
+    # Beyond this many, the product W y is faster.
     MOST_LOOPED_COLUMNS = 6
     KEPT_TILES = 32  # of W, between their visits and their products: 4 MB, for the last cache
 

@@ -10,9 +10,7 @@ from fasthsic._native.runtime cimport Workspace, allocate, run_tasks
 from fasthsic._native.simd cimport dot, round_up
 from fasthsic._native.tiles.centre cimport central_point, centred_norms
 from fasthsic._native.tiles.filling cimport fill_cache, kernel_tile
-from fasthsic._native.tiles.kinds cimport (
-    LINEAR, PRECOMPUTED, is_radial, kinds_by_name, radial_scale,
-)
+from fasthsic._native.tiles.kinds cimport LINEAR, is_radial, kinds_by_name, radial_scale
 from fasthsic._native.tiles.points cimport (
     TILE, TILE_ROOM, TILE_SIZE, Points, diagonal_entry, entry, entry_ns, tile_count, tile_rows,
     visit_count,
@@ -38,14 +36,6 @@ cdef enum:
 # Rows are multiplied in float32 only if their greatest square is within this factor of 1, so that
 # neither it nor a gradient's terms come near the ends of that range.
 cdef double SINGLE_RANGE = 1e15
-
-
-cdef bint counts_up(const double* values, Py_ssize_t n) noexcept:
-    cdef Py_ssize_t i
-    for i in range(n):
-        if values[i] != i:
-            return False
-    return True
 
 
 cdef Workspace pack_by_column(const double[:, ::1] rows):
@@ -122,7 +112,6 @@ cdef class Gram:
         if table is not None:
             table_view = table
             points.table, points.table_stride = &table_view[0, 0], table_view.shape[1]
-        points.in_order = kind == PRECOMPUTED and counts_up(points.rows, points.n)
         if multiplied:
             prepare_products(self, centre)
         else:

@@ -1,4 +1,8 @@
-"""Sums over the entrywise product of several Gram matrices, from tiles or from stored matrices."""
+"""Sums over the entrywise product of several Gram matrices, from tiles or from stored matrices.
+
+They are the sum over i != j of prod_k K_k[i, j], and each matrix's row sums: see
+_gram/joint_terms.py.
+"""
 
 import numpy as np
 

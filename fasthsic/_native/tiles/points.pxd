@@ -37,7 +37,6 @@ cdef struct Points:
     double mismatch
     const double* table  # DELTA: the weight of each class; PRECOMPUTED: the matrix
     Py_ssize_t table_stride
-    bint in_order  # PRECOMPUTED: row i is the matrix's row i
     double scale  # of a radial kernel: see `radial_scale`
     double shift  # tiles hold K - shift
     double* cache  # (visits, TILE_SIZE): `distance_tile`s kept from an earlier pass, or NULL

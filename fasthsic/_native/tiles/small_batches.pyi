@@ -10,7 +10,6 @@ class Uncentred(NamedTuple):
     gram: Gram
     values: int
     counts: ndarray | None = None
-    least_mean: float = ...
 
 class UCentred(NamedTuple):
     matrix: SmallMatrix

@@ -11,7 +11,7 @@ import numpy as np
 
 from fasthsic._native.nulls.summary import ZERO_MATRIX
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport sqrt
 from libc.string cimport memset
 
 from fasthsic._native.arena cimport Arena, Scratch, no_scratch, one_buffer, take_doubles
@@ -25,8 +25,8 @@ cdef enum:
     MOST_MATRICES = 18  # the rungs of two ladders
 
 # A Gram of a variable with so many `values`. Its rows stand for `counts` rows of data, or None for
-# one each. It is not summarised if its mean entry is under `least_mean`.
-Uncentred = namedtuple("Uncentred", "gram values counts least_mean", defaults=(None, -INFINITY))
+# one each.
+Uncentred = namedtuple("Uncentred", "gram values counts", defaults=[None])
 UCentred = namedtuple("UCentred", "matrix summary mean")
 # The `source` is the Gram or the SmallMatrix of some rows. An entry is to lose centring[i] +
 # centring[j], and row i stands for weights[i] rows.
@@ -41,7 +41,6 @@ cdef struct Centring:
     const Points* points
     void* matrix  # a SmallMatrix, out
     const double* counts  # (n,), or NULL for ones
-    double least_mean
     Removed removed  # out
 
 
@@ -49,8 +48,6 @@ cdef void centre_one(void* data, Py_ssize_t index, int thread, void* tile) noexc
     cdef Centring* job = <Centring*>data + index
     (<SmallMatrix>job.matrix).fill(job.points, <double*>tile)
     job.removed = (<SmallMatrix>job.matrix).u_centre(job.points, job.counts)
-    if job.removed.mean < job.least_mean:
-        return
     (<SmallMatrix>job.matrix).sum_powers(job.counts)
     if job.counts:
         (<SmallMatrix>job.matrix).add_powers_within()
@@ -74,7 +71,7 @@ def u_centred_matrices(list kernels, double noise):
         gram, counts = kernel.gram, kernel.counts
         matrix = SmallMatrix(gram.points.n)
         matrices.append(matrix)
-        jobs[k] = Centring(&gram.points, <void*>matrix, NULL, kernel.least_mean, Removed(0, 0))
+        jobs[k] = Centring(&gram.points, <void*>matrix, NULL, Removed(0, 0))
         if counts is not None:
             jobs[k].counts = &counts[0]
         total_ns += matrix_ns(gram.points.n, entry_ns(&gram.points))
