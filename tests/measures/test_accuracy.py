@@ -68,7 +68,7 @@ def test_factors_are_chosen_and_agree_with_tiles(kind, columns, factor):
     X, Y = draw(kind, 12_000, columns), draw(kind, 12_000, columns, seed=1)
     sigmas = factor * median_sigma(X[:500]), factor * median_sigma(Y[:500])
     kernels = make_kernel_pair(X, Y, sigmas, ("auto", "auto"))
-    chosen, tiles = terms.pair_terms(*kernels), terms.TileTerms(kernels)
+    chosen, tiles = terms.pair_terms(*kernels), terms.TileTerms(*(k.gram for k in kernels))
     assert isinstance(chosen, terms.FactorTerms)
     for pair in [(0, 0), (0, 1)]:
         assert chosen.centred(*pair) == exactly(tiles.centred(*pair))

@@ -38,8 +38,8 @@ def group_sums(const double[:, ::1] left, const double[:, ::1] right, i, j,
     cdef const Py_ssize_t[::1] first = np.ascontiguousarray(i), second = np.ascontiguousarray(j)
     result = np.zeros((len(i), ends.shape[0]))
     cdef double[:, ::1] out = result
-    cdef Pairs job = Pairs(&left[0, 0], &right[0, 0], &first[0], &second[0], left.shape[1], &ends[0],
-                           &out[0, 0], out.shape[1])
+    cdef Pairs job = Pairs(&left[0, 0], &right[0, 0], &first[0], &second[0], left.shape[1],
+                           &ends[0], &out[0, 0], out.shape[1])
     run_tasks(sum_in_groups, &job, len(i), job.length + job.width, no_scratch())
     return result
 
