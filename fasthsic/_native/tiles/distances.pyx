@@ -1,4 +1,4 @@
-"""Squared distances between rows: a sample, those that are 0, and those that fall in a bracket."""
+"""Squared distances between rows: all of them, a sample, the zeros, or those in a bracket."""
 
 import numpy as np
 
@@ -20,6 +20,34 @@ from fasthsic._native.tiles.visits cimport visit_tiles
 cdef enum:
     PAIRS_A_TASK = 256
 
+cdef struct Listing:
+    const Points* points
+    double* out  # (n (n - 1) / 2,): the upper triangle, row by row
+
+
+cdef void list_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
+                    void* scratch) noexcept nogil:
+    first, second = min(first, second), max(first, second)  # the mirror image, if need be
+    cdef double* tile = <double*>scratch
+    cdef Listing* job = <Listing*>data
+    cdef Py_ssize_t n = job.points.n, columns = tile_rows(n, second), i, start, row
+    distance_tile(job.points, first, second, tile)
+    for i in range(tile_rows(n, first)):
+        row, start = first * TILE + i, i + 1 if first == second else 0
+        memcpy(job.out + row * (2 * n - row - 3) // 2 + second * TILE + start - 1,
+               tile + i * TILE + start, (columns - start) * sizeof(double))
+
+
+def listed(Gram gram):
+    """All the squared distances between different rows."""
+    cdef Py_ssize_t n = gram.points.n
+    result = np.empty(n * (n - 1) // 2)
+    cdef double[::1] out = result
+    cdef Listing job = Listing(&gram.points, &out[0])
+    visit_tiles(list_tile, &job, n, entry_ns(job.points), one_buffer(TILE_ROOM))
+    return result
+
+
 cdef struct Sample:
     const Points* points
     double* out  # (count,)
@@ -34,7 +62,7 @@ cdef void sample_pairs(void* data, Py_ssize_t task, int thread, void* scratch) n
     for index in range(task * PAIRS_A_TASK, min(job.count, (task + 1) * PAIRS_A_TASK)):
         i = (index * along >> 32) * n >> 32
         j = (index * across >> 32) * (n - 1) >> 32
-        j += j >= i
+        j = j + 1 if j >= i else j
         job.out[index] = squared_distance(job.points, i, job.points, j)
 
 
@@ -48,13 +76,12 @@ def sample(Gram gram, Py_ssize_t count):
     return result
 
 
-cdef inline uint64_t row_hash(const Points* points, Py_ssize_t i,
-                              Py_ssize_t columns) noexcept nogil:
+cdef inline uint64_t row_hash(const Points* points, Py_ssize_t i) noexcept nogil:
     """A sum of one scrambled word for each column, so that no step waits for the last."""
     cdef uint64_t total = 0, word, golden = 0x9E3779B97F4A7C15ULL  # 2^64 over the golden ratio
     cdef double value
     cdef Py_ssize_t k
-    for k in range(columns):
+    for k in range(points.d):
         value = coordinate(points, i, k) + 0.0  # which turns -0 into 0
         memcpy(&word, &value, 8)
         word = ((word ^ word >> 32) + k * golden) * golden
@@ -62,17 +89,16 @@ cdef inline uint64_t row_hash(const Points* points, Py_ssize_t i,
     return total
 
 
-cdef inline bint same_rows(const Points* points, Py_ssize_t i, Py_ssize_t j,
-                           Py_ssize_t columns) noexcept nogil:
+cdef inline bint same_rows(const Points* points, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t k
-    for k in range(columns):
+    for k in range(points.d):
         if coordinate(points, i, k) != coordinate(points, j, k):
             return False
     return True
 
 
-def count_repeats(Gram gram, Py_ssize_t columns):
-    """At the first of each set of rows whose leading columns are equal, its size; else 0."""
+def count_repeats(Gram gram):
+    """At the first of each set of equal rows, its size; else 0."""
     cdef const Points* points = &gram.points
     cdef Py_ssize_t i, slot
     cdef int bits = (2 * (<object>points.n)).bit_length()  # an open hash table, at most half full
@@ -81,11 +107,11 @@ def count_repeats(Gram gram, Py_ssize_t columns):
     cdef uint64_t[::1] hashes = np.empty(points.n, np.uint64)
     with nogil:
         for i in range(points.n):
-            hashes[i] = row_hash(points, i, columns)
+            hashes[i] = row_hash(points, i)
         for i in range(points.n):
             slot = hashes[i] >> (64 - bits)
             while firsts[slot] >= 0 and not (hashes[firsts[slot]] == hashes[i]
-                                             and same_rows(points, firsts[slot], i, columns)):
+                                             and same_rows(points, firsts[slot], i)):
                 slot = (slot + 1) & (firsts.shape[0] - 1)
             if firsts[slot] < 0:
                 firsts[slot] = i

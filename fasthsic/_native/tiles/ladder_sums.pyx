@@ -1,20 +1,21 @@
 """The sums of pair_sums.pyx for every rung of two ladders, in one pass over the pairs of rows.
 
-Each rung's bandwidth is a third of the one before, so only the widest takes an exponential: a
-Gaussian kernel is the ninth power of the last, and a Laplacian one its cube.
+Each rung's bandwidth is a third of the one before. So a Gaussian kernel is the ninth power of the
+last, and a Laplacian one its cube: only their widest rung takes an exponential.
 """
+
+from collections import namedtuple
 
 import numpy as np
 
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.runtime cimport Workspace, allocate
-from fasthsic._native.simd cimport (
-    LANES, STEP, exp_minus, lane_sum, load, round_up, splat, store, vec, vector_sqrt,
-)
+from fasthsic._native.simd cimport LANES, STEP, lane_sum, load, round_up, splat, store, vec
 from fasthsic._native.tiles.filling cimport distance_tile, pair_tile
 from fasthsic._native.tiles.gram cimport Gram
+from fasthsic._native.tiles.kinds cimport GAUSSIAN, LAPLACIAN, is_radial, radial_entries
 from fasthsic._native.tiles.points cimport (
-    LAPLACIAN, TILE, TILE_ROOM, Points, entry_ns, take_zeros, tile_count, tile_rows,
+    TILE, TILE_ROOM, Points, entry_ns, take_zeros, tile_count, tile_rows,
 )
 from fasthsic._native.tiles.row_sums cimport RowSums, row_sum, take_row_sums
 from fasthsic._native.tiles.visits cimport visit_tiles
@@ -23,10 +24,14 @@ cdef enum:
     RUNGS = 9  # the most
     TOGETHER = 3  # rungs whose products with a row are taken at once
 
+LadderSums = namedtuple("LadderSums", "products x y")  # (x's rungs, y's rungs), and two RungSums
+RungSums = namedtuple("RungSums", "squares row_sums")  # (rungs,) and (rungs, n)
+
 cdef struct Side:
     const Points* widest
-    Py_ssize_t rungs  # 1, for any kernel; more only for a Gaussian or Laplacian one
-    double[RUNGS] shifts
+    Py_ssize_t rungs  # 1, for any kernel; more only for a radial one
+    int power  # of each rung's kernel, that gives the next; 0 if none does
+    double[RUNGS] scales, shifts
 
 cdef struct SideSums:
     RowSums[RUNGS] rows
@@ -90,21 +95,17 @@ cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* k
                          vec* squares) noexcept nogil:
     """Fill `entries` for a tile's row i, from column `start` to `stop`, and add up their sums."""
     cdef double* source = buffers.tile + i * TILE
-    cdef double* powers = buffers.powers
+    cdef double* powers = source if side.rungs == 1 else buffers.powers
     cdef double* entries
     cdef double* columns
-    cdef bint laplacian = side.widest.kind == LAPLACIAN
+    cdef bint is_cubed = side.power == 3
     cdef vec kernel, entry, row, row_squares
     cdef double shift
     cdef Py_ssize_t a, j
-    if side.rungs == 1:
-        powers = source
-    else:
-        if laplacian:
-            for j from start <= j < stop by LANES:
-                store(source + j, vector_sqrt(load(source + j)))
-        exp_minus(source + start, powers + start, stop - start, side.widest.scale, 0)
     for a in range(side.rungs):
+        if side.rungs > 1 and (a == 0 or side.power == 0):
+            radial_entries(side.widest.kind, side.scales[a], 0, source + start, stop - start,
+                           powers + start)
         entries, columns = buffers.entries + a * TILE, buffers.columns + a * TILE
         row, row_squares, shift = splat(0), splat(0), side.shifts[a]
         for j from start <= j < stop by LANES:
@@ -115,7 +116,7 @@ cdef inline void add_row(const Side* side, SideBuffers* buffers, const double* k
             row += entry
             row_squares += entry * entry
             kernel *= kernel * kernel
-            store(powers + j, kernel if laplacian else kernel * kernel * kernel)
+            store(powers + j, kernel if is_cubed else kernel * kernel * kernel)
         sums.rows[a].by_row[first * TILE + i] += lane_sum(row)
         squares[a] += row_squares
 
@@ -160,7 +161,7 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
     for j in range(RUNGS * RUNGS):
         products[j] = splat(0)
     for j in range(TILE):
-        buffers.keep[j] = j < columns
+        buffers.keep[j] = 1 if j < columns else 0
     for i in range(tile_rows(n, first)):
         if first == second:
             buffers.keep[i], start = 0, i // STEP * STEP
@@ -176,17 +177,30 @@ cdef void add_tile(void* data, Py_ssize_t first, Py_ssize_t second, int thread,
         job.sums.products[first * RUNGS * RUNGS + j] += lane_sum(products[j])
 
 
+cdef int power_of_next_rung(int kind) except -1:
+    if kind == GAUSSIAN:
+        return 9
+    if kind == LAPLACIAN:
+        return 3
+    if is_radial(kind):
+        return 0
+    raise ValueError(f"the kernel of kind {kind} has no bandwidth, and so no ladder")
+
+
 cdef Side side_of(list grams) except *:
     cdef Side side
     cdef Py_ssize_t a
     assert 0 < len(grams) <= RUNGS
     side.widest, side.rungs = &(<Gram?>grams[0]).points, len(grams)
-    for a in range(side.rungs):  # a single kernel's tiles come shifted
+    side.power = power_of_next_rung(side.widest.kind) if side.rungs > 1 else 1
+    for a in range(side.rungs):
+        side.scales[a] = (<Gram?>grams[a]).points.scale
+        # A single kernel's tiles come shifted.
         side.shifts[a] = (<Gram?>grams[a]).points.shift if side.rungs > 1 else 0
     return side
 
 
-cdef tuple gathered(const Side* side, const SideSums* sums):
+cdef object gathered(const Side* side, const SideSums* sums):
     cdef Py_ssize_t n = side.widest.n, a, i
     rows = np.empty((side.rungs, n))
     cdef double[:, ::1] out = rows
@@ -194,7 +208,7 @@ cdef tuple gathered(const Side* side, const SideSums* sums):
         for i in range(n):
             out[a, i] = row_sum(&sums.rows[a], i)
     squares = np.asarray(<double[:tile_count(n), :RUNGS]>sums.squares)
-    return 2 * squares.sum(axis=0)[:side.rungs], rows
+    return RungSums(2 * squares.sum(axis=0)[:side.rungs], rows)
 
 
 def ladder_sums(list x, list y):
@@ -203,8 +217,8 @@ def ladder_sums(list x, list y):
     A side is the Grams of its rungs, the widest first, or a single Gram of any kind.
     """
     if len(y) < len(x):
-        products, right, left = ladder_sums(y, x)
-        return products.T, left, right
+        swapped = ladder_sums(y, x)
+        return LadderSums(swapped.products.T, swapped.y, swapped.x)
     cdef Job job = Job(side_of(x), side_of(y), NULL)
     cdef Py_ssize_t n = job.x.widest.n
     cdef Workspace workspace = allocate(Scratch(sizeof(Sums), carve_sums, &job), 1)
@@ -212,5 +226,5 @@ def ladder_sums(list x, list y):
     visit_tiles(add_tile, &job, n, 2 * (entry_ns(job.x.widest) + entry_ns(job.y.widest)),
                 Scratch(sizeof(Buffers), carve_buffers, NULL))
     products = np.asarray(<double[:tile_count(n), :RUNGS, :RUNGS]>job.sums.products)
-    return (2 * products.sum(axis=0)[:len(x), :len(y)], gathered(&job.x, &job.sums.x),
-            gathered(&job.y, &job.sums.y))
+    return LadderSums(2 * products.sum(axis=0)[:len(x), :len(y)], gathered(&job.x, &job.sums.x),
+                      gathered(&job.y, &job.sums.y))
