@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fasthsic._nulls.distributions import ChiSquareSum, Gamma, Resampled, Spectral
+from fasthsic._nulls.distributions import (
+    Cantelli,
+    ChiSquareSum,
+    FarTail,
+    Gamma,
+    Resampled,
+    Spectral,
+)
 
 
 @pytest.mark.parametrize("skewness", [0.01, 0.5, 2.8, 20.0])
@@ -57,16 +64,15 @@ def test_saddlepoint_matches_a_sum_of_two_exponentials():
     assert ChiSquareSum([1, 2]).log_tail(-1.0) == pytest.approx(0)
 
 
-def test_a_spectral_null_is_its_sum_of_chi_squares_for_one_test_or_many():
-    spectra = np.sort(np.random.default_rng(0).random((2, 3, 5)), axis=1)[:, ::-1]
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spectral_null_is_its_sum_of_chi_squares(seed):
+    spectra = np.sort(np.random.default_rng(seed).random((2, 3)))[:, ::-1]
     a, b = spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
-    values, triangles = np.arange(1.0, 6) ** 3, (a**3).sum(axis=0) * (b**3).sum(axis=0)
-    together = Spectral(2.0, triangles, tuple(a), tuple(b)).log_tail(values)
-    for k, value in enumerate(values):
-        weights = np.outer(a[:, k], b[:, k]).ravel() * 2**0.5
-        expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(value)
-        alone = Spectral(2.0, triangles[k], tuple(a[:, k]), tuple(b[:, k])).log_tail(value)
-        assert alone == together[k] == pytest.approx(expected, rel=1e-9)
+    null = Spectral(2.0, (a**3).sum() * (b**3).sum(), tuple(a), tuple(b))
+    values, weights = np.arange(1.0, 6) ** 3, np.outer(a, b).ravel() * 2**0.5
+    expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(values)
+    np.testing.assert_allclose(null.log_tail(values), expected, rtol=1e-9)
+    assert null.log_tail(values).tolist() == [*map(null.log_tail, values.tolist())]
 
 
 def test_the_rest_of_a_spectrum_keeps_its_variance_and_skewness():
@@ -86,3 +92,24 @@ def test_the_saddlepoint_tail_falls_steadily_through_the_mean():
     weights, degrees = np.array([1.0, 0.5, 0.025]), np.array([1.0, 2.0, 170.0])
     values = weights @ degrees + np.linspace(-0.01, 0.01, 201)
     assert (np.diff(ChiSquareSum(weights, degrees).log_tail(values)) < 0).all()
+
+
+def test_the_rest_of_a_spectrum_is_no_heavier_than_one_chi_square():
+    z, none = np.array([1.0, 5, 20]), (0.0, 0.0, 0.0)
+    found = Spectral(1.0, 5.0, none, none).log_tail(z)  # a sample's triangles can exceed 1
+    np.testing.assert_allclose(found, stats.chi2.logsf(1 + z * 2**0.5, 1), atol=1 / 6)
+
+
+def test_the_far_tail_is_the_heavier_of_two_but_leaves_a_safe_bulk_alone():
+    light, heavy = Gamma(1.0, 1.0), Gamma(1.0, 2.0)  # whose log tails are -x and -x / 2
+    x = np.array([1.0, 4, 6, 20])
+    np.testing.assert_allclose(FarTail(heavy, light, 1e6, True).log_tail(x), -x / 2)
+    np.testing.assert_allclose(FarTail(light, heavy, 1e6, False).log_tail(x), -x / 2)
+    expected = [-1, -4, np.log(0.01), -10]
+    np.testing.assert_allclose(FarTail(light, heavy, 1e6, True).log_tail(x), expected)
+
+
+@pytest.mark.parametrize("chance", [0.3, 0.001])
+def test_cantellis_bound_is_reached_by_a_coin(chance):
+    bound = Cantelli(chance, (chance * (1 - chance)) ** 0.5)
+    np.testing.assert_allclose(np.exp(bound.log_tail(np.array([0.0, 1.0]))), [1, chance])

@@ -7,7 +7,8 @@ from fasthsic._native.tiles.row_sums cimport RowSums
 from fasthsic._native.tiles.visits cimport Round
 
 cdef enum:
-    # Each column takes a loop of its own over W. Beyond this many, the product W y is faster.
+    # Each column takes a loop of its own over W, which for one column halves the time of a loss.
+    # Beyond this many, the product W y is faster.
     MOST_LOOPED_COLUMNS = 6
     KEPT_TILES = 32  # of W, between their visits and their products: 4 MB, for the last cache
 
@@ -25,14 +26,14 @@ cdef struct Sums:
 
 
 @cython.final
-cdef class Motion:
+cdef class GradientSums:
     cdef Sums* sums
     cdef Workspace storage
     cdef object centre, result
     cdef finished(self)
 
 
-cdef Motion start_motion(Gram gram)
+cdef GradientSums start_gradient(Gram gram)
 cdef void add_weight_row(Sums* sums, Py_ssize_t first, Py_ssize_t second, Py_ssize_t i,
                          Py_ssize_t start, const double* row) noexcept nogil
 cdef void add_weight_tile(Sums* sums, Py_ssize_t first, Py_ssize_t second,
