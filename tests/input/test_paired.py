@@ -57,6 +57,8 @@ def test_what_is_ambiguous_is_refused_on_either_side(kind):
         functions += [hsic_screen]
     for function in functions:
         for arguments in ((values, x), (x, values)):
+            if function is hsic_screen and arguments[1] is SURVIVAL:  # which it takes as y
+                continue
             with pytest.raises(ValueError, match=message):
                 function(*arguments)
 

@@ -152,7 +152,10 @@ class Selection:
             self._drops.update(dropped)
             self.refused, listed = self.banned, []
             for column, entry in self.entries.items():
-                listed += [(column, entry), rivals.get(column, (column, entry))]
+                rival, own = rivals.get(column, (column, entry))
+                if column in dropped:  # the rival's own p-value is only for what it added
+                    own = own._replace(log_pvalue=min(own.log_pvalue, entry.log_pvalue))
+                listed += [(column, entry), (rival, own)]
             self.entries = {k: self._repartnered(k, e) for k, e in listed if k not in dropped}
             model.refine()
         model.follow_covariates()
