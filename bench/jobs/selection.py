@@ -36,7 +36,7 @@ def lasso_job(name, data, count=50, task="regression", with_peer=True, **options
 
 
 def relevance_flops(n, d):
-    """Each entry's 20 waves are made, and meet 3.5 directions: in float32, which counts half."""
+    """Each entry's 20 harmonics meet 3.5 directions: in float32, which counts half."""
     return n * d * 20 * (1 + 3.5)
 
 

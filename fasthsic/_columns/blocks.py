@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Chunk, Comparison, Quotas, validator
+from fasthsic._columns.comparisons import Chunk, Comparison, Stopping, validator
 from fasthsic._columns.targets import Target
 from fasthsic._gram.bandwidths import standardise
 from fasthsic._gram.scales import robust_scale
@@ -88,12 +88,12 @@ class BlockComparison(Comparison):
         chunk: Chunk,
         columns: np.ndarray,
         tier: int | None = None,
-        quotas: Quotas | None = None,
+        stopping: Stopping | None = None,
         norms: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
-        scores = self.blocks.compare(chunk, columns, self.vectors, quotas, facts)
-        if quotas is None and (categorical := chunk.categorical[columns]).any():
+        scores = self.blocks.compare(chunk, columns, self.vectors, stopping, facts)
+        if stopping is None and (categorical := chunk.categorical[columns]).any():
             scores[categorical, :1] += validator(chunk.n)(chunk, columns[categorical])
         return scores
 

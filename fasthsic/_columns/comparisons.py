@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.on_waves import OnWaves, on_waves
+from fasthsic._columns.fourier import FourierPass, fourier_pass
 from fasthsic._columns.prepared import (
     AsFactor,
     OnTiles,
@@ -23,9 +23,10 @@ from fasthsic._native.cells.as_target import column_coordinates, column_panels
 from fasthsic._native.cells.products import Targets
 from fasthsic._native.lars.knot import CLEARANCE as CLEARANCE
 from fasthsic._native.lars.knot import Knot as Knot
+from fasthsic._native.reading.chunks import FACTS
 from fasthsic._native.reading.chunks import Chunk as Chunk
-from fasthsic._native.reading.quotas import Quotas as Quotas
-from fasthsic._native.reading.quotas import add_to_rows as add_to_rows
+from fasthsic._native.reading.stopping import Stopping as Stopping
+from fasthsic._native.reading.stopping import add_to_rows as add_to_rows
 from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
@@ -93,13 +94,13 @@ class Comparison(ABC):
         chunk: Chunk,
         columns: np.ndarray,
         tier: int | None = None,
-        quotas: Quotas | None = None,
+        stopping: Stopping | None = None,
         norms: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
         """NHSIC, or one tier of it, as (columns, kernels). An invalid column's row starts with NaN.
 
-        Entries that `quotas` skips are left 0. `norms`, zeros at first and one for
+        Entries that `stopping` skips are left 0. `norms`, zeros at first and one for
         each column of the chunk, saves work on later calls. `facts` is as in `Targets.compare`.
         """
 
@@ -116,12 +117,12 @@ class Comparison(ABC):
 
     def score(self, chunk: Chunk, columns: np.ndarray, with_norm: bool = True) -> Scores:
         """Whole NHSIC, but with targets less what categories have by chance alone."""
-        facts = np.zeros((len(columns), 3))
+        facts = np.zeros(len(columns), FACTS)
         nhsic = np.minimum(self._quick_whole(chunk, columns, facts), 1)
         if chunk.robust:  # else the published relevance is wanted
             for index, chance in self.chances.items():
-                nhsic[:, index] -= chance * excess_trace(facts[:, 1])
-        return Scores(nhsic, facts[:, 0].copy(), facts[:, 2] if with_norm else NO_NORMS)
+                nhsic[:, index] -= chance * excess_trace(facts["trace"])
+        return Scores(nhsic, facts["sigma"].copy(), facts["norm"] if with_norm else NO_NORMS)
 
     def stream(self, source: Source, advance: Advance = lambda count: None) -> Scores:
         return stream(partial(self.score, with_norm=not source.is_remote), source, advance)
@@ -131,7 +132,7 @@ class KernelComparison(Comparison):
     """The full kernels or, with `n_basis`, their Nystrom approximations."""
 
     tiers = 2
-    _on_waves: OnWaves | None = None  # the first kernel, for as long as it is the only one
+    _fourier: FourierPass | None = None  # the first kernel, for as long as it is the only one
 
     def __init__(self, n_basis: int = 0) -> None:
         self.n_basis, self.targets, self.chances = n_basis, Targets(), {}
@@ -148,19 +149,21 @@ class KernelComparison(Comparison):
         self.chances[len(self)] = prepared.diagonal().sum() / (len(target.values) - 1)
         self.add_prepared(prepared)
         if len(self) == 1 and not self.n_basis:
-            self._on_waves = on_waves(target, prepared, columns)
+            self._fourier = fourier_pass(target, prepared, columns)
 
     def add_prepared(self, prepared: Prepared) -> None:
         if isinstance(prepared, OnTiles):
             self._on_tiles[len(self)] = prepared
         self.targets.append(prepared.for_core())
-        self._on_waves = None
+        self._fourier = None
 
     def add_column(self, chunk: Chunk, column: int, tolerance: float) -> float:
         least_rows = routes.LEAST_ROWS_FOR_FEATURE_CELLS
         on_cells = not self.n_basis and routes.suits_cells(chunk.n, least_rows)
         on_cells = on_cells and not chunk.count_missing(np.array([column]))[0]
-        numbers_a_row = 3 if on_cells else 18  # with the head, and for a factor of usual rank
+        numbers_a_row = (
+            3 if on_cells else 18
+        )  # with four leading features, and for a factor of usual rank
         count = len(self) + 1
         require_memory(8.0 * numbers_a_row * chunk.n * count, f"holding {count} features")
         if chunk.categorical[column] and (codes := category_codes(chunk, column)).max() > 0:
@@ -170,7 +173,7 @@ class KernelComparison(Comparison):
         else:
             panels = column_panels(chunk, column, self.n_basis, tolerance, self.targets.pool)
             self.targets.append(panels)
-        self._on_waves = None
+        self._fourier = None
         return 1.0
 
     def __call__(
@@ -178,30 +181,31 @@ class KernelComparison(Comparison):
         chunk: Chunk,
         columns: np.ndarray,
         tier: int | None = None,
-        quotas: Quotas | None = None,
+        stopping: Stopping | None = None,
         norms: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
-        scores = self.targets.compare(chunk, columns, self.n_basis, tier, quotas, norms, facts)
+        scores = self.targets.compare(chunk, columns, self.n_basis, tier, stopping, norms, facts)
         for index, target in self._on_tiles.items():  # never a feature, so never asked for in part
             valid = ~np.isnan(scores[:, 0])
             scores[valid, index] = target.compare(chunk, columns[valid])
         return scores
 
     def _quick_whole(self, chunk: Chunk, columns: np.ndarray, facts: np.ndarray) -> np.ndarray:
-        if not (sums := self._on_waves and self._on_waves.sums(chunk, columns)):
+        if not (sums := self._fourier and self._fourier.sums(chunk, columns)):
             return self(chunk, columns, facts=facts)
         scores, rest = np.empty((len(columns), 1)), np.delete(np.arange(len(columns)), sums.places)
-        of_rest = np.zeros((len(rest), 3))
+        of_rest = np.zeros(len(rest), FACTS)
         scores[sums.places, 0] = sums.relevance
         scores[rest] = self.targets.compare(chunk, columns[rest], 0, facts=of_rest)
-        facts[rest], facts[sums.places, 0], facts[sums.places, 2] = of_rest, sums.sigma, -sums.norm
+        facts[rest], facts["sigma"][sums.places] = of_rest, sums.sigma
+        facts["norm"][sums.places] = -sums.norm  # see `Targets.compare`
         return scores
 
     def __reduce__(self) -> tuple[object, ...]:
         # A worker's CPU may have another panel width, so factors travel as plain matrices.
         arrays = [from_panels(a) if _dimensions(a) == 3 else a for a in self.targets.arrays]
-        state = {"_on_tiles": self._on_tiles, "_on_waves": self._on_waves, "chances": self.chances}
+        state = {"_on_tiles": self._on_tiles, "_fourier": self._fourier, "chances": self.chances}
         return _rebuild_comparison, (self.n_basis, arrays), state
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fasthsic._input.sources import CHUNK_BYTES, Advance, Source
-from fasthsic._native.pairs.levels import MOST_LEVELS, find_levels
+from fasthsic._native.pairs.binning import MOST_BINS, find_bins
 from fasthsic._native.pairs.products import deepest_pairs, pair_tables
 from fasthsic._native.reading.chunks import Chunk
 from fasthsic._native.terms.design import Design as Design
@@ -22,18 +22,18 @@ TABLE_BYTES = 512  # of a column's counts and features, with their working copie
 COLUMNS_A_STEP = 2048  # a step of a progress bar is this many against as many
 LEAST_VARIANCE = 1e-12  # of a feature before it is scaled: less is the rounding of none
 ENTRIES_AT_ONCE = 1 << 18  # of features on their rows, which then stay in the cache
-LAST = MOST_LEVELS - 1  # the level of gaps that are kept
+LAST = MOST_BINS - 1  # the bin of gaps that are kept
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """Some columns that vary, each in a few levels, with features that are functions of those.
+class Binned:
+    """Some columns that vary, each in a few bins, with features that are functions of those.
 
     Attributes
     ----------
     columns : their places in X, rising.
-    codes : (columns, n), each row's level, or MOST_LEVELS in a gap.
-    features : (all, MOST_LEVELS + 1), by code. Over the rows, those of one column have mean 0 and
+    codes : (columns, n), each row's bin, or MOST_BINS in a gap.
+    features : (all, MOST_BINS + 1), by code. Over the rows, those of one column have mean 0 and
         variance 1, are orthogonal, and are 0 in its gaps.
     starts : (columns + 1,), where each column's features start.
     """
@@ -44,35 +44,35 @@ class Levels:
     starts: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Levels"]) -> "Levels":
+    def joined(cls, parts: Sequence["Binned"]) -> "Binned":
         sizes = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
         fields = zip(*((part.columns, part.codes, part.features) for part in parts), strict=True)
         columns, codes, features = map(np.concatenate, fields)
         return cls(columns, codes, features, np.cumsum(sizes))
 
-    def part(self, first: int, stop: int) -> "Levels":
+    def part(self, first: int, stop: int) -> "Binned":
         span, starts = slice(first, stop), self.starts[first : stop + 1]
         features = self.features[starts[0] : starts[-1]]
-        return Levels(self.columns[span], self.codes[span], features, starts - starts[0])
+        return Binned(self.columns[span], self.codes[span], features, starts - starts[0])
 
-    def steps(self) -> list["Levels"]:
+    def steps(self) -> list["Binned"]:
         firsts = range(0, len(self.columns), COLUMNS_A_STEP)
         return [self.part(first, first + COLUMNS_A_STEP) for first in firsts]
 
     def on_rows(self, rows: slice = slice(None)) -> np.ndarray:
         """All the features, as (features, rows)."""
         codes = self.codes[:, rows].repeat(np.diff(self.starts), axis=0)
-        return self.features.take(codes + (MOST_LEVELS + 1) * np.arange(len(codes))[:, None])
+        return self.features.take(codes + (MOST_BINS + 1) * np.arange(len(codes))[:, None])
 
     def tables(self, places: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """For pairs (count, 2) of these columns: the rows in each cell of their tables of levels,
+        """For pairs (count, 2) of these columns: the rows in each cell of their tables of bins,
         and the sums there of the target and of its square.
         """
         return pair_tables(self.codes, np.ascontiguousarray(places), np.ascontiguousarray(target))
 
 
 def _unit(features: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Functions of the levels (on the last axis), centred and scaled; 0 if they are constant."""
+    """Functions of the bins (on the last axis), centred and scaled; 0 if they are constant."""
     total = np.maximum(shares.sum(axis=-1, keepdims=True), LEAST_VARIANCE)
     features = features - (features * shares).sum(axis=-1, keepdims=True) / total
     variances = (features * features * shares).sum(axis=-1, keepdims=True)
@@ -80,7 +80,7 @@ def _unit(features: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _rank_features(shares: np.ndarray, degree: int) -> np.ndarray:
-    """Orthonormal polynomials in the midrank, as (columns, degree, levels)."""
+    """Orthonormal polynomials in the midrank, as (columns, degree, bins)."""
     features = [_unit(shares.cumsum(axis=1) - shares / 2, shares)]
     while len(features) < degree:
         higher = features[0] * features[-1]
@@ -92,15 +92,15 @@ def _rank_features(shares: np.ndarray, degree: int) -> np.ndarray:
 
 
 def _contrasts(shares: np.ndarray) -> np.ndarray:
-    """Each category against the commoner ones, as (columns, levels - 1, levels)."""
-    levels, commoner = np.arange(MOST_LEVELS), shares.cumsum(axis=1)[:, :-1, None]
-    own = levels[1:, None]
-    contrasts = commoner * (levels == own) - shares[:, 1:, None] * (levels < own)
+    """Each category against the commoner ones, as (columns, bins - 1, bins)."""
+    bins, commoner = np.arange(MOST_BINS), shares.cumsum(axis=1)[:, :-1, None]
+    own = bins[1:, None]
+    contrasts = commoner * (bins == own) - shares[:, 1:, None] * (bins < own)
     return _unit(contrasts / np.maximum(commoner, LEAST_VARIANCE), shares[:, None])
 
 
 class _Coded(NamedTuple):
-    """Some `columns` of X, with the `codes` and the `counts` of `find_levels`."""
+    """Some `columns` of X, with the `codes` and the `counts` of `find_bins`."""
 
     columns: np.ndarray
     codes: np.ndarray
@@ -109,26 +109,26 @@ class _Coded(NamedTuple):
 
     @classmethod
     def of(cls, chunk: Chunk, places: np.ndarray, columns: np.ndarray) -> "_Coded":
-        bins = int(np.clip(chunk.n // (2 * ROWS_PER_BIN) * 2, LEAST_BINS, MOST_LEVELS))
-        return cls(columns, *find_levels(chunk, places, bins), chunk.categorical[places])
+        bins = int(np.clip(chunk.n // (2 * ROWS_PER_BIN) * 2, LEAST_BINS, MOST_BINS))
+        return cls(columns, *find_bins(chunk, places, bins), chunk.categorical[places])
 
     def take(self, places: np.ndarray) -> "_Coded":
         """Some sorted ones."""
         is_all = len(places) == len(self.columns)
         return self if is_all else _Coded(*(field[places] for field in self))
 
-    def levels(self, degree: int, keep_gaps: bool) -> Levels:
+    def binned(self, degree: int, keep_gaps: bool) -> Binned:
         """Numbers get polynomials in their ranks up to a `degree`, and categories all their
-        contrasts. Gaps that are kept get the last level, and a contrast with all the others.
+        contrasts. Gaps that are kept get the last bin, and a contrast with all the others.
         """
-        codes, shares = self.codes, self.counts[:, :MOST_LEVELS] / self.codes.shape[1]
-        gaps = keep_gaps * self.counts[:, MOST_LEVELS] / codes.shape[1]
+        codes, shares = self.codes, self.counts[:, :MOST_BINS] / self.codes.shape[1]
+        gaps = keep_gaps * self.counts[:, MOST_BINS] / codes.shape[1]
         has_gaps = gaps > 0
         if has_gaps.any():
             codes = codes - ((codes >= LAST) & has_gaps[:, None])
             shares[has_gaps, LAST - 1] += shares[has_gaps, LAST]
             shares[has_gaps, LAST] = gaps[has_gaps]
-        numeric, is_gap = ~self.categorical, has_gaps[:, None] & (np.arange(MOST_LEVELS) == LAST)
+        numeric, is_gap = ~self.categorical, has_gaps[:, None] & (np.arange(MOST_BINS) == LAST)
         of_ranks = _rank_features((shares * ~is_gap)[numeric], degree) * ~is_gap[numeric, None]
         of_gaps = _unit(1.0 * is_gap, shares)[numeric, None]
         found, owners = [], []
@@ -143,7 +143,7 @@ class _Coded(NamedTuple):
         features = np.pad(np.concatenate(found)[owner.argsort(kind="stable")], ((0, 0), (0, 1)))
         varying, sizes = np.unique(owner, return_counts=True)
         codes = codes if len(varying) == len(codes) else codes[varying]
-        return Levels(self.columns[varying], codes, features, np.cumsum([0, *sizes.tolist()]))
+        return Binned(self.columns[varying], codes, features, np.cumsum([0, *sizes.tolist()]))
 
 
 def _in_pieces(
@@ -154,18 +154,18 @@ def _in_pieces(
     return [function(_Coded.of(chunk, places[piece], columns[piece])) for piece in pieces]
 
 
-def _with_levels(
-    function: Callable[[Levels], Result], degree: int, keep_gaps: bool, coded: _Coded
+def _with_bins(
+    function: Callable[[Binned], Result], degree: int, keep_gaps: bool, coded: _Coded
 ) -> Result:
-    return function(coded.levels(degree, keep_gaps))
+    return function(coded.binned(degree, keep_gaps))
 
 
 def _itself(value: Result) -> Result:
     return value
 
 
-class LevelSource:
-    """The valid columns of a `source` as levels.
+class BinnedSource:
+    """The valid columns of a `source` as bins.
 
     With `hold`, all are kept if they fit. Otherwise they are read anew each time.
     """
@@ -181,14 +181,14 @@ class LevelSource:
 
     def map(
         self,
-        function: Callable[[Levels], Result],
+        function: Callable[[Binned], Result],
         columns: np.ndarray,
         degree: int,
         advance: Advance = lambda count: None,
     ) -> list[Result]:
         """Apply a function to the sorted `columns`, some at a time."""
         source = self.source
-        on_codes = partial(_with_levels, function, degree, source.options.nan_policy == "keep")
+        on_codes = partial(_with_bins, function, degree, source.options.nan_policy == "keep")
         if not self._holds:
             parts = source.map(partial(_in_pieces, on_codes), columns, columns, advance=advance)
             return [result for part in parts for result in part]
@@ -196,14 +196,14 @@ class LevelSource:
         advance(len(columns))
         return results
 
-    def read(self, columns: np.ndarray, degree: int) -> Levels:
+    def read(self, columns: np.ndarray, degree: int) -> Binned:
         """Of some sorted columns, of which there must be at least one."""
         size = 2.0 * len(columns) * (self.source.n + TABLE_BYTES)
         require_memory(size, f"holding the ranks of {len(columns):,} columns")
-        return Levels.joined(self.map(_itself, columns, degree))
+        return Binned.joined(self.map(_itself, columns, degree))
 
 
-def alike_pairs(least: float, left: Levels, right: Levels) -> np.ndarray:
+def alike_pairs(least: float, left: Binned, right: Binned) -> np.ndarray:
     """Rows of (likeness, left column, right column), for the pairs with more than the `least`.
 
     A likeness is the mean squared canonical correlation of two columns' features, over the larger
@@ -236,7 +236,7 @@ class _Deepest:
             firsts = np.unique(found[:, 1:], axis=0, return_index=True)[1]  # each set once
             self.found = found[np.sort(firsts)[: self.count]]
 
-    def search(self, left: Levels, right: Levels, targets: np.ndarray, *others: int) -> None:
+    def search(self, left: Binned, right: Binned, targets: np.ndarray, *others: int) -> None:
         """Among the pairs of two sides, each together with some other columns."""
         count = min(self.count, len(left.columns) * len(right.columns))
         for target in np.ascontiguousarray(targets):
@@ -251,7 +251,7 @@ class _Deepest:
 
 
 def _against_held(
-    held: list[Levels], targets: np.ndarray, known: _Deepest, right: Levels
+    held: list[Binned], targets: np.ndarray, known: _Deepest, right: Binned
 ) -> np.ndarray:
     deepest = _Deepest(known.count, 2)
     deepest.add(known.found)
@@ -270,7 +270,7 @@ def count_pairs(anchors: int, d: int) -> int:
 
 
 def strongest_pairs(
-    levels: LevelSource,
+    binned: BinnedSource,
     anchors: np.ndarray,
     degree: int,
     targets: np.ndarray,
@@ -280,14 +280,14 @@ def strongest_pairs(
     """The `count` pairs with a member among the sorted `anchors` that score best against any of
     the `targets` (rows of mean 0 and variance 1), as (count, 2). A constant column is in none.
 
-    Some anchors at a time are held as levels. They meet each other, and then the columns that they
+    Some anchors at a time are held as bins. They meet each other, and then the columns that they
     have not yet met, where those lie.
     """
-    deepest, unmet = _Deepest(count, 2), np.ones(levels.source.d, bool)
-    width = _columns_held(levels.source.n)
+    deepest, unmet = _Deepest(count, 2), np.ones(binned.source.d, bool)
+    width = _columns_held(binned.source.n)
     for start in range(0, len(anchors), width):
         some = anchors[start : start + width]
-        unmet[some], held = False, levels.read(some, degree).steps()
+        unmet[some], held = False, binned.read(some, degree).steps()
         uncounted = count_pairs(len(some), len(some))
         for k, right in enumerate(held):
             for left in held[: k + 1]:
@@ -299,7 +299,7 @@ def strongest_pairs(
         advance(uncounted)  # those with a constant column
         meet = partial(_against_held, held, targets, deepest)
         by_pairs = partial(_scaled, advance, len(some))
-        for found in levels.map(meet, np.flatnonzero(unmet), degree, by_pairs):
+        for found in binned.map(meet, np.flatnonzero(unmet), degree, by_pairs):
             deepest.add(found)
     return deepest.columns
 
@@ -308,23 +308,23 @@ def _scaled(advance: Advance, factor: int, count: int) -> object:
     return advance(factor * count)
 
 
-def anchored(levels: Levels, place: int, targets: np.ndarray) -> np.ndarray:
+def anchored(binned: Binned, place: int, targets: np.ndarray) -> np.ndarray:
     """Each target times each feature of one column, with a mean of 0 and a variance of 1.
 
     A triple's effect on a target is that of its other two members on one of these.
     """
-    rows = (levels.part(place, place + 1).on_rows()[:, None] * targets).reshape(-1, len(targets.T))
+    rows = (binned.part(place, place + 1).on_rows()[:, None] * targets).reshape(-1, len(targets.T))
     rows -= rows.mean(axis=1, keepdims=True)
     return rows / np.sqrt(np.maximum(np.square(rows).mean(axis=1, keepdims=True), LEAST_VARIANCE))
 
 
 def strongest_triples(
-    levels: Levels, targets: np.ndarray, count: int, advance: Advance
+    binned: Binned, targets: np.ndarray, count: int, advance: Advance
 ) -> np.ndarray:
     """As `strongest_pairs`, among all triples of some columns. Each anchors those after it."""
-    deepest, size = _Deepest(count, 3), len(levels.columns)
-    for place, anchor in enumerate(levels.columns[:-2].tolist()):
-        later = levels.part(place + 1, size)
-        deepest.search(later, later, anchored(levels, place, targets), anchor)
+    deepest, size = _Deepest(count, 3), len(binned.columns)
+    for place, anchor in enumerate(binned.columns[:-2].tolist()):
+        later = binned.part(place + 1, size)
+        deepest.search(later, later, anchored(binned, place, targets), anchor)
         advance(count_pairs(len(later.columns), len(later.columns)))
     return deepest.columns

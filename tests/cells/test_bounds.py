@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from fasthsic._columns.comparisons import KernelComparison, Quotas
+from fasthsic._columns.comparisons import KernelComparison, Stopping
 from fasthsic._native.reading.chunks import Chunk
 
 
@@ -27,8 +27,8 @@ def test_the_bound_is_one_and_the_rest_completes_it(n, categorical):
     X = np.column_stack([*columns, np.where(noise > 0.5, np.nan, z), np.round(z).clip(-1, 1)])
     (comparison, chunk), every = comparison_of(X, 9, categorical), np.arange(9)
     whole = comparison(chunk, every)
-    as_from_waves = comparison.score(chunk, every).norm * np.where(every < 5, 1e-5 - 1, 1)
-    for norms in None, np.zeros(9), as_from_waves:
+    as_from_harmonics = comparison.score(chunk, every).norm * np.where(every < 5, 1e-5 - 1, 1)
+    for norms in None, np.zeros(9), as_from_harmonics:
         bound, rest = (comparison(chunk, every, tier, norms=norms) for tier in (0, 1))
         np.testing.assert_allclose(bound + rest, whole, rtol=0, atol=1e-14)
         assert bound.min() >= 0 and rest.min() >= 0
@@ -43,7 +43,7 @@ def test_threads_share_the_targets_of_a_few_columns(targets):
     for threads in 1, 3:
         depth = first.copy()
         with threadpool_limits(threads):
-            found.append(comparison(chunk, columns, 1, Quotas(depth)))
+            found.append(comparison(chunk, columns, 1, Stopping(depth)))
         assert depth.tolist() == [targets] * 3
     np.testing.assert_array_equal(*found)
     np.testing.assert_array_equal(found[0] > 0, np.arange(targets) >= first[:, None])

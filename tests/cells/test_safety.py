@@ -9,7 +9,7 @@ from fasthsic._native import runtime
 from fasthsic._native.blocks.products import Blocks
 from fasthsic._native.cells.products import Targets
 from fasthsic._native.reading.chunks import Chunk
-from fasthsic._native.reading.quotas import Quotas
+from fasthsic._native.reading.stopping import Stopping
 
 FLAGS = np.zeros(2, bool)
 
@@ -42,8 +42,8 @@ def test_shapes_that_disagree_are_refused():
         with pytest.raises(IndexError, match="no column"):
             chunk.take(np.array([column]))
     targets.append(np.arange(6, dtype=np.int32) % 2)
-    with pytest.raises(ValueError, match="1 quotas for 2 columns"):
-        targets.compare(chunk, both, 0, 0, Quotas(np.zeros(1, np.intp)))
+    with pytest.raises(ValueError, match="1 depths for 2 columns"):
+        targets.compare(chunk, both, 0, 0, Stopping(np.zeros(1, np.intp)))
     with pytest.raises(ValueError, match="6 rows, not 7"):
         targets.compare(Chunk(np.eye(7, 2), FLAGS), both, 0)
     with pytest.raises(ValueError, match="8 rows, not 6"):

@@ -38,7 +38,7 @@ NATIVE_MAY_IMPORT = {
     "cells": {"reading"},
     "bins": {"cells", "nulls", "reading"},
     "lars": set(),
-    "waves": {"reading"},
+    "fourier": {"reading"},
     "blocks": {"reading"},
     "pairs": {"reading"},
     "terms": set(),

@@ -47,7 +47,7 @@ def test_traits_of_every_kind(multiscale, missing, store):
     assert found.targets == list(y) and found.task == "mixed" and "exact" in found.null
 
 
-def test_several_batches_and_lots_and_long_targets(monkeypatch):
+def test_several_batches_and_long_targets(monkeypatch):
     monkeypatch.setattr(significance, "BATCH_WIDTH", 60)
     monkeypatch.setattr(separately, "TARGETS_BYTES", 4 * 700 * separately.BYTES_A_ROW)
     X, y = problem(700)

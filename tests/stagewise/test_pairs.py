@@ -1,4 +1,4 @@
-"""Levels, the scan of pairs and their test, against a few lines of dense NumPy."""
+"""Bins, the scan of pairs and their test, against a few lines of dense NumPy."""
 
 from itertools import combinations
 
@@ -12,7 +12,7 @@ from scipy import optimize, special, stats
 from fasthsic._columns import pairs
 from fasthsic._input.opening import unchecked_source
 from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
-from fasthsic._native.pairs.levels import MOST_LEVELS, find_levels
+from fasthsic._native.pairs.binning import MOST_BINS, find_bins
 from fasthsic._native.reading.chunks import Chunk
 from fasthsic._nulls.tilting import Tilting
 
@@ -21,11 +21,11 @@ def standard(rows):
     return stats.zscore(np.atleast_2d(rows), axis=1)
 
 
-def codes_of(values, categorical=False, bins=MOST_LEVELS):
+def codes_of(values, categorical=False, bins=MOST_BINS):
     chunk = Chunk(values[:, None], np.array([categorical]), allows_missing=True)
-    codes, counts = find_levels(chunk, np.array([0]), bins)
-    assert_equal(counts[0], np.bincount(codes[0], minlength=MOST_LEVELS + 1))
-    assert_equal(codes[0] == MOST_LEVELS, np.isnan(values))
+    codes, counts = find_bins(chunk, np.array([0]), bins)
+    assert_equal(counts[0], np.bincount(codes[0], minlength=MOST_BINS + 1))
+    assert_equal(codes[0] == MOST_BINS, np.isnan(values))
     return codes[0][~np.isnan(values)], values[~np.isnan(values)]
 
 
@@ -51,7 +51,7 @@ def test_the_commonest_categories_have_levels_of_their_own(count):
     )
     codes, seen = codes_of(values, categorical=True)
     sizes = (seen[:, None] == seen).sum(axis=1)
-    assert_equal(codes, np.minimum(count + 1 - sizes, MOST_LEVELS - 1))
+    assert_equal(codes, np.minimum(count + 1 - sizes, MOST_BINS - 1))
 
 
 def mixed(n, d):
@@ -66,16 +66,16 @@ def mixed(n, d):
     return X, source
 
 
-def features_of(levels):
-    spans = zip(levels.starts, levels.starts[1:], levels.codes, strict=False)
-    rows = [levels.features[start:stop].astype(float)[:, codes] for start, stop, codes in spans]
-    return dict(zip(levels.columns.tolist(), rows, strict=True))
+def features_of(binned):
+    spans = zip(binned.starts, binned.starts[1:], binned.codes, strict=False)
+    rows = [binned.features[start:stop].astype(float)[:, codes] for start, stop, codes in spans]
+    return dict(zip(binned.columns.tolist(), rows, strict=True))
 
 
 @pytest.mark.parametrize("degree", [2, 4])
 def test_features_are_orthonormal_and_span_the_ranks(degree):
     X, source = mixed(300, 14)
-    features = features_of(pairs.LevelSource(source).read(np.arange(14), degree))
+    features = features_of(pairs.BinnedSource(source).read(np.arange(14), degree))
     assert [len(features.get(k, ())) for k in range(7)] == [degree, 1, 1, 4, 0, degree, degree]
     for column, rows in features.items():
         assert_allclose(rows @ rows.T / 300, np.eye(len(rows)), atol=1e-6)
@@ -84,12 +84,12 @@ def test_features_are_orthonormal_and_span_the_ranks(degree):
     assert np.corrcoef(features[0][0], stats.rankdata(X[:, 0]))[0, 1] > 0.997
 
 
-def dense_depths(levels, targets):
-    features, codes = features_of(levels), dict(zip(levels.columns, levels.codes, strict=True))
+def dense_depths(binned, targets):
+    features, codes = features_of(binned), dict(zip(binned.columns, binned.codes, strict=True))
     depths, n = {}, targets.shape[1]
     for a, b in combinations(features, 2):
         products = (features[a][:, None] * features[b]).reshape(-1, n)
-        seen, scores = (codes[a] < MOST_LEVELS) & (codes[b] < MOST_LEVELS), []
+        seen, scores = (codes[a] < MOST_BINS) & (codes[b] < MOST_BINS), []
         for target in targets:
             left = target * seen
             for own in (codes[a], codes[b]):
@@ -109,11 +109,11 @@ def test_the_scan_finds_the_best_scores(n, d, held, monkeypatch):
     monkeypatch.setattr(pairs, "COLUMNS_A_STEP", 7 if held < d else 2048)
     source, rng = mixed(n, d)[1], np.random.default_rng(1)
     targets = standard([rng.normal(size=n), rng.random(n) < 0.1])
-    depths = dense_depths(pairs.LevelSource(source).read(np.arange(d), 2), targets)
+    depths = dense_depths(pairs.BinnedSource(source).read(np.arange(d), 2), targets)
     for anchors, count in [(np.arange(d), 25), (np.arange(d), 2000), (np.array([1, 4, 8]), 10)]:
         steps = []
         found = pairs.strongest_pairs(
-            pairs.LevelSource(source), anchors, 2, targets, count, steps.append
+            pairs.BinnedSource(source), anchors, 2, targets, count, steps.append
         )
         best = sorted((v for pair, v in depths.items() if set(pair) & set(anchors)), reverse=True)
         if len(anchors) < d:  # the members' means are then taken out in another order
@@ -126,13 +126,13 @@ def test_the_scan_finds_the_best_scores(n, d, held, monkeypatch):
 
 
 def test_the_scan_of_triples_is_that_of_pairs_on_each_anchor():
-    levels = pairs.LevelSource(mixed(200, 9)[1]).read(np.arange(9), 2)
+    binned = pairs.BinnedSource(mixed(200, 9)[1]).read(np.arange(9), 2)
     target, depths = standard(np.random.default_rng(1).normal(size=200)), {}
-    for anchor, rows in features_of(levels).items():
-        found = dense_depths(levels, standard(rows * target))
+    for anchor, rows in features_of(binned).items():
+        found = dense_depths(binned, standard(rows * target))
         depths |= {(anchor, *pair): depth for pair, depth in found.items() if anchor < pair[0]}
     steps = []
-    triples = pairs.strongest_triples(levels, target, 12, steps.append)
+    triples = pairs.strongest_triples(binned, target, 12, steps.append)
     best = sorted(depths.values(), reverse=True)[:12]
     assert_allclose([depths[tuple(triple)] for triple in triples], best, atol=1e-5)
     assert sum(steps) == len(depths)
@@ -141,25 +141,25 @@ def test_the_scan_of_triples_is_that_of_pairs_on_each_anchor():
 def test_likeness_is_a_correlation_of_ranks():
     X, source = mixed(3000, 14)
     X[:, 7] += 1.1 * X[:, 0]
-    levels = pairs.LevelSource(source).read(np.arange(14), 1)
+    binned = pairs.BinnedSource(source).read(np.arange(14), 1)
     expected = stats.spearmanr(X[:, 0], X[:, 7]).statistic ** 2
     for margin, others in (-0.01, [0, 5, 7]), (0.01, [0, 5]):
         assert (
-            pairs.alike_pairs(expected + margin, levels.part(0, 1), levels)[:, 2].tolist() == others
+            pairs.alike_pairs(expected + margin, binned.part(0, 1), binned)[:, 2].tolist() == others
         )
 
 
 def test_the_test_is_a_regression_beyond_the_separate_effects():
     X, source = mixed(2000, 14)
-    levels, chosen = (
-        pairs.LevelSource(source).read(np.arange(14), 2),
+    binned, chosen = (
+        pairs.BinnedSource(source).read(np.arange(14), 2),
         [(0, 7), (1, 2), (3, 6), (0, 5)],
     )
     target = standard(np.sign(np.random.default_rng(1).normal(size=2000) + X[:, 0] * X[:, 7] / 6))
-    found = evidence_of_pairs(levels, np.array(chosen), target)
-    features, codes = features_of(levels), dict(zip(levels.columns, levels.codes, strict=True))
+    found = evidence_of_pairs(binned, np.array(chosen), target)
+    features, codes = features_of(binned), dict(zip(binned.columns, binned.codes, strict=True))
     for (a, b), share, log_pvalue in zip(chosen, *found, strict=True):
-        seen = (codes[a] < MOST_LEVELS) & (codes[b] < MOST_LEVELS)
+        seen = (codes[a] < MOST_BINS) & (codes[b] < MOST_BINS)
         separate = np.hstack([np.eye(17)[codes[a]], np.eye(17)[codes[b]]])[seen]
         products = (features[a][:, None] * features[b]).reshape(-1, 2000).T[seen]
         fits, ranks = [], []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fasthsic._columns.comparisons import Comparison, KernelComparison, Quotas, validator
+from fasthsic._columns.comparisons import Comparison, KernelComparison, Stopping, validator
 from fasthsic._input.frames import NarwhalsFrame, frame_like
 from fasthsic._input.opening import Categorical, unchecked_source
 from fasthsic._input.paired import read_tables
@@ -20,7 +20,7 @@ BATCH_BYTES = 16 << 20  # of factors, which are read once for each column
 def _from_first(
     comparison: Comparison, chunk: Chunk, places: np.ndarray, first: np.ndarray
 ) -> np.ndarray:
-    return comparison(chunk, places, quotas=Quotas(first.copy()))
+    return comparison(chunk, places, stopping=Stopping(first.copy()))
 
 
 def _fill(matrix: np.ndarray, left: Source, right: Source) -> None:

@@ -21,7 +21,7 @@ from fasthsic._methods.selection.arguments import Options, read_problem
 from fasthsic._methods.selection.group_model import GroupedRows, determined
 from fasthsic._methods.selection.group_screen import screen_by_group
 from fasthsic._methods.selection.null_model import Determined, fit_target
-from fasthsic._methods.selection.separately import Lot, Separately, naming_target
+from fasthsic._methods.selection.separately import Batch, Separately, naming_target
 from fasthsic._methods.selection.significance import Screen
 from fasthsic._methods.selection.wild_codes import run_examining
 from fasthsic._nulls.choice import names_of
@@ -135,11 +135,11 @@ class HSICScreenResult:
 
 
 def _fitted(
-    lot: Lot, fit: Callable[[Target], Model], labels: list[Hashable] | None
+    batch: Batch, fit: Callable[[Target], Model], labels: list[Hashable] | None
 ) -> dict[int, Model]:
     """By each target's number. Those that the covariates determine are left out."""
     models = {}
-    for number, target in zip(lot.numbers, lot.targets, strict=True):
+    for number, target in zip(batch.numbers, batch.targets, strict=True):
         with naming_target(labels, number), suppress(Determined):
             models[number] = fit(target)
     return models
@@ -267,22 +267,22 @@ def screen_of(
     examine_hits: bool = False,
 ) -> HSICScreenResult:
     """`hsic_screen` with checked options. `examine_hits` looks for undeclared codes in them."""
-    lots: Iterable[Lot]
+    batches: Iterable[Batch]
     if separately:
         several = Separately(X, y, covariates, groups, LEAST_ROWS, options)
-        source, labels, lots = several.source, several.names, several.lots()
+        source, labels, batches = several.source, several.names, several.batches()
     else:
         source, target, task, *tables = read_problem(X, y, covariates, groups, LEAST_ROWS, options)
-        labels, lots = None, [Lot([0], [target], [task], *tables)]
+        labels, batches = None, [Batch([0], [target], [task], *tables)]
     count = len(labels or [None])
     require_memory(BYTES_A_TEST * source.d * count, f"a result of {source.d:,} x {count:,}")
     numbers: list[int] = []
     tasks, parts = set(), []
-    for lot in lots:
-        if lot.groups is None:
-            adjustment = Covariates.of(lot.covariates)
+    for batch in batches:
+        if batch.groups is None:
+            adjustment = Covariates.of(batch.covariates)
             fit = partial(fit_target, covariates=adjustment, n_basis=rank, multiscale=multiscale)
-            models, shared = _fitted(lot, fit, labels), adjustment.model if adjustment else None
+            models, shared = _fitted(batch, fit, labels), adjustment.model if adjustment else None
             tests = partial(
                 Screen, targets=[*models.values()], covariates=shared, multiscale=multiscale
             )
@@ -292,14 +292,14 @@ def screen_of(
                 parts.append(tests(source).run(source, progress))
             numbers += models
         else:
-            rows = GroupedRows(lot.groups, lot.covariates)
-            if targets := _fitted(lot, rows.fit_target, labels):
+            rows = GroupedRows(batch.groups, batch.covariates)
+            if targets := _fitted(batch, rows.fit_target, labels):
                 parts.append(screen_by_group(source, rows, [*targets.values()], progress))
             numbers += targets
-        tasks.update(lot.tasks)
+        tasks.update(batch.tasks)
     if not numbers:
         with naming_target(labels if count == 1 else None, 0):
-            raise determined(lot.targets[0], lot.covariates)
+            raise determined(batch.targets[0], batch.covariates)
     if labels and len(numbers) < count:
         _report_determined(labels, numbers)
 

@@ -18,12 +18,12 @@ from fasthsic._input.tables import Table
 from fasthsic._methods.selection.arguments import Options, given
 from fasthsic._system.memory import require_memory
 
-# Targets are held so many at a time, and X is read once for each such lot.
+# Targets are held so many at a time, and X is read once for each such batch.
 TARGETS_BYTES = 1 << 30
 BYTES_A_ROW = 1200  # of one quantity with its ladder: some 50 features, thrice over
 
 
-class Lot(NamedTuple):
+class Batch(NamedTuple):
     """Targets that have the same rows, to which the source has just been set."""
 
     numbers: list[int]  # their places among all targets
@@ -120,7 +120,7 @@ class Separately:
                 return make_target(table, "classification", self._sigma)
             return make_target(Table.of("y", values), self._task, self._sigma)
 
-    def lots(self) -> Iterator[Lot]:
+    def batches(self) -> Iterator[Batch]:
         alike = defaultdict(list)
         for number, column in enumerate(self._columns):
             alike[np.packbits(np.isnan(column)).tobytes()].append(number)
@@ -133,6 +133,6 @@ class Separately:
             for start in range(0, len(numbers), most):
                 some = numbers[start : start + most]
                 targets, tasks = zip(*map(self._target, some), strict=True)
-                yield Lot(
+                yield Batch(
                     some, list(targets), list(tasks), tables.get("covariates"), tables.get("groups")
                 )

@@ -13,7 +13,7 @@ from fasthsic._columns.comparisons import (
     NO_NORMS,
     Chunk,
     Comparison,
-    Quotas,
+    Stopping,
     add_to_rows,
 )
 from fasthsic._input.sources import Source
@@ -68,8 +68,8 @@ class WorkingSet:
     ) -> np.ndarray:
         depth, indices = self.depth[tier][features], self._indices[features]
         # Few get past a first tier, and those are seldom ruled out by a part of the next.
-        quotas = Quotas(depth) if tier else Quotas(depth, weights, needs)
-        gain = self.comparison(self._chunk, indices, tier, quotas, self._norms)
+        stopping = Stopping(depth) if tier else Stopping(depth, weights, needs)
+        gain = self.comparison(self._chunk, indices, tier, stopping, self._norms)
         add_to_rows(self.known, features, gain)
         self.depth[tier][features] = depth
         return gain
@@ -101,11 +101,13 @@ def _closest(
     by_index[indices] = norms
     # A column that is well clear at the last knot usually is at all, so the first try stops there.
     needs = relevance - (1 - CLEARANCE) * path.penalties[-1]
-    for tier, quota in [(0, (path.coef[-1], needs)), *((t, ()) for t in range(comparison.tiers))]:
+    for tier, rule in [(0, (path.coef[-1], needs)), *((t, ()) for t in range(comparison.tiers))]:
         if not len(unsure := np.flatnonzero((ratios > 1) & (depth[tier] < len(comparison)))):
             continue
         reached = depth[tier, unsure]
-        known[unsure] += comparison(chunk, indices[unsure], tier, Quotas(reached, *quota), by_index)
+        known[unsure] += comparison(
+            chunk, indices[unsure], tier, Stopping(reached, *rule), by_index
+        )
         depth[tier, unsure] = reached
         ratios[unsure] = threat(unsure, exact=False)
     complete = np.flatnonzero(ratios > 1)

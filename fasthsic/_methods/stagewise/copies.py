@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fasthsic._columns.pairs import LevelSource, alike_pairs
+from fasthsic._columns.pairs import BinnedSource, alike_pairs
 from fasthsic._input.sources import Source
 
 LEAST_LIKENESS = 0.5  # Spearman's r^2; it is the usual one at which linked markers are clumped
@@ -15,13 +15,13 @@ POOL = 1024  # of the strongest columns in a pass; a column that enters was amon
 class Copies:
     """They are sought `everywhere`, or in a pool of the columns that were strong in some screen.
 
-    A near-copy of a column with an effect of its own has one too, and the levels of all columns
+    A near-copy of a column with an effect of its own has one too, and the bins of all columns
     cost more than a screen, above all if X is sparse.
     """
 
     def __init__(self, source: Source, everywhere: bool) -> None:
         self._pool = np.full(source.d, everywhere or source.d <= POOL)
-        self.levels = LevelSource(source, hold=bool(self._pool[0]))
+        self.binned = BinnedSource(source, hold=bool(self._pool[0]))
         self._known: dict[int, dict[int, float]] = {}
 
     def note(self, logs: np.ndarray) -> None:
@@ -31,8 +31,8 @@ class Copies:
     def of(self, columns: Collection[int]) -> dict[int, dict[int, float]]:
         """For each column, its near-copies with their likenesses, the nearest first."""
         if new := sorted(set(columns) - set(self._known)):
-            meet = partial(alike_pairs, LEAST_LIKENESS, self.levels.read(np.array(new), 1))
-            found = np.concatenate(self.levels.map(meet, np.flatnonzero(self._pool), 1))
+            meet = partial(alike_pairs, LEAST_LIKENESS, self.binned.read(np.array(new), 1))
+            found = np.concatenate(self.binned.map(meet, np.flatnonzero(self._pool), 1))
             self._known |= {column: {} for column in new}
             for likeness, a, b in found[np.argsort(-found[:, 0].round(4), kind="stable")].tolist():
                 if a != b:
@@ -41,8 +41,8 @@ class Copies:
 
     def among(self, columns: np.ndarray) -> np.ndarray:
         """The pairs (count, 2) of some sorted columns that are near-copies of each other."""
-        levels = self.levels.read(columns, 1)
-        pairs = alike_pairs(LEAST_LIKENESS, levels, levels)[:, 1:].astype(np.intp)
+        binned = self.binned.read(columns, 1)
+        pairs = alike_pairs(LEAST_LIKENESS, binned, binned)[:, 1:].astype(np.intp)
         return pairs[pairs[:, 0] < pairs[:, 1]]
 
     def originals(self, columns: Collection[int]) -> dict[int, int]:

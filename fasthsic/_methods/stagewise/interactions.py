@@ -125,9 +125,9 @@ def hsic_interactions(
             pass
         advance(1)
         count = 2 * wanted + SPARE_PAIRS
-        pairs, levels = find_candidates(search, np.arange(source.d), COARSE, count)
+        pairs, binned = find_candidates(search, np.arange(source.d), COARSE, count)
         advance(1)
-        share, logs = evidence_of_pairs(levels, pairs, search.model.residual.locations)
+        share, logs = evidence_of_pairs(binned, pairs, search.model.residual.locations)
         notable = (np.exp(logs) * n_tested < MOST_EXPECTED) | bool(search.groups)
         if (search.has_covariates or search.groups or nan_policy == "omit") and notable.any():
             logs[notable] = np.maximum(logs[notable], _second_look(search, pairs[notable]))

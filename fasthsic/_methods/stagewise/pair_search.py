@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fasthsic._columns.pairs import Levels, count_pairs, strongest_pairs, strongest_triples
+from fasthsic._columns.pairs import Binned, count_pairs, strongest_pairs, strongest_triples
 from fasthsic._methods.stagewise.model import Term
 from fasthsic._methods.stagewise.pair_test import log_pvalues_of_terms
 from fasthsic._methods.stagewise.search import Search
@@ -34,15 +34,15 @@ LEAST_INNER_GAIN, MOST_INNER = 0.02, 12
 
 def find_candidates(
     search: Search, anchors: np.ndarray, degree: int, count: int
-) -> tuple[np.ndarray, Levels]:
-    """About so many pairs with a member in the sorted `anchors`, sorted; and their levels."""
+) -> tuple[np.ndarray, Binned]:
+    """About so many pairs with a member in the sorted `anchors`, sorted; and their bins."""
     source, targets = search.source, search.model.residual.locations
     with progress_bar(search.progress, count_pairs(len(anchors), source.d), "pair") as advance:
-        pairs = strongest_pairs(search.levels, anchors, degree, targets, count, advance)
+        pairs = strongest_pairs(search.binned, anchors, degree, targets, count, advance)
     selected = np.sort(np.array(list(search.selection.entries)[:MOST_SELECTED_TESTED], np.intp))
     pairs = np.concatenate([pairs, selected[np.transpose(np.triu_indices(len(selected), 1))]])
-    levels = search.levels.read(np.union1d(pairs, anchors[:1]), degree)
-    return np.unique(pairs[np.isin(pairs, levels.columns).all(axis=1)], axis=0), levels
+    binned = search.binned.read(np.union1d(pairs, anchors[:1]), degree)
+    return np.unique(pairs[np.isin(pairs, binned.columns).all(axis=1)], axis=0), binned
 
 
 class PairSearch:
@@ -104,8 +104,8 @@ class PairSearch:
     def _scan_pairs(self, anchors: np.ndarray, degree: int, share: float) -> bool:
         search = self._search
         count = SPARE_CANDIDATES + len(search.selection.entries) + len(self._tried)
-        pairs, levels = find_candidates(search, anchors, degree, count)
-        return self._admit(pairs, levels, share / count_pairs(len(anchors), search.source.d))
+        pairs, binned = find_candidates(search, anchors, degree, count)
+        return self._admit(pairs, binned, share / count_pairs(len(anchors), search.source.d))
 
     def _triples(self, order: np.ndarray) -> bool:
         """Among as many of the first columns in an order as the budget allows."""
@@ -113,17 +113,17 @@ class PairSearch:
         features = int((6 * TRIPLES_BUDGET / targets.size) ** (1 / 3))
         if search.model.is_full or min(features, len(order)) < 3:
             return False
-        levels, sizes = search.levels.read(np.sort(order[:features]), COARSE), np.zeros(len(order))
-        sizes[levels.columns] = np.diff(levels.starts)
+        binned, sizes = search.binned.read(np.sort(order[:features]), COARSE), np.zeros(len(order))
+        sizes[binned.columns] = np.diff(binned.starts)
         count = min(np.count_nonzero(sizes[order].cumsum() <= features), features)
         if np.count_nonzero(sizes[order[:count]]) < 3:
             return False
-        levels = search.levels.read(np.sort(order[:count]), COARSE)
-        tests = math.comb(len(levels.columns), 3)
+        binned = search.binned.read(np.sort(order[:count]), COARSE)
+        tests = math.comb(len(binned.columns), 3)
         with progress_bar(search.progress, tests, "triple") as advance:
             spare = SPARE_TRIPLES + len(search.selection.entries) + len(self._tried)
-            triples = strongest_triples(levels, targets, spare, advance)
-        return self._admit(triples, levels, TRIPLES_SHARE / tests)
+            triples = strongest_triples(binned, targets, spare, advance)
+        return self._admit(triples, binned, TRIPLES_SHARE / tests)
 
     def _open(self, terms: list[Term], logs: np.ndarray) -> np.ndarray:
         """A mask of those that may enter.
@@ -148,7 +148,7 @@ class PairSearch:
             seen.add(kin)
         return is_open
 
-    def _admit(self, terms: np.ndarray, levels: Levels, share: float) -> bool:
+    def _admit(self, terms: np.ndarray, binned: Binned, share: float) -> bool:
         """Let some candidates enter, each at this share of the level. Return whether any has."""
         model, selection, source = self._search.model, self._search.selection, self._search.source
         log_level, size = math.log(self._alpha * share), len(model.terms)
@@ -156,7 +156,7 @@ class PairSearch:
         while len(terms) and not model.is_full:
             if tested is not model.residual:
                 tested = model.residual
-                logs = log_pvalues_of_terms(levels, terms, tested.locations)
+                logs = log_pvalues_of_terms(binned, terms, tested.locations)
             terms, logs = terms[logs < log_level], logs[logs < log_level]
             if not len(terms):
                 break

@@ -1,4 +1,4 @@
-"""The test of a pair of columns, beyond their separate effects, from their table of levels.
+"""The test of a pair of columns, beyond their separate effects, from their table of bins.
 
 The products of the two columns' features lose whatever a sum of one function of each explains, and
 the target is regressed on the rest. The chi-square of that regression is lowered to the smaller of
@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._columns.pairs import Levels, anchored
+from fasthsic._columns.pairs import Binned, anchored
 from fasthsic._nulls.distributions import Gamma
 from fasthsic._nulls.tilting import Tilting
 
 PAIRS_AT_ONCE = 256  # so that their tables stay in the cache
-RIDGE = 1e-9  # in rows: a constant can go to either column, and some levels are empty
+RIDGE = 1e-9  # in rows: a constant can go to either column, and some bins are empty
 # A product that keeps less of its sum of squares, about n, is one of the separate effects. One row
 # in a billion keeps more.
 LEAST_SHARE = 1e-10
@@ -28,7 +28,7 @@ class PairEvidence(NamedTuple):
 
 
 def _additive_fit(counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Least squares on row + column, for tables (pairs, k, levels, levels) of sums in cells."""
+    """Least squares on row + column, for tables (pairs, k, bins, bins) of sums in cells."""
     per_row, per_column = counts.sum(axis=2) + RIDGE, counts.sum(axis=1) + RIDGE
     shares = counts / per_row[:, :, None]
     normal = per_column[:, None] * np.eye(counts.shape[2]) - counts.transpose(0, 2, 1) @ shares
@@ -42,7 +42,7 @@ def _additive_fit(counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
 def _test_alike(
     first: np.ndarray, second: np.ndarray, tables: np.ndarray, tilting: Tilting, n: int
 ) -> PairEvidence:
-    """For pairs whose members have the features (pairs, j, levels) and (pairs, k, levels)."""
+    """For pairs whose members have the features (pairs, j, bins) and (pairs, k, bins)."""
     counts, sums, squares = tables
     products = first[:, :, None, :, None] * second[:, None, :, None, :]
     products = products.reshape(len(counts), -1, *counts.shape[1:])
@@ -64,14 +64,14 @@ def _test_alike(
     return PairEvidence(length**2 / n, np.asarray(null.log_tail(square)))
 
 
-def evidence_of_pairs(levels: Levels, pairs: np.ndarray, targets: np.ndarray) -> PairEvidence:
+def evidence_of_pairs(binned: Binned, pairs: np.ndarray, targets: np.ndarray) -> PairEvidence:
     """Of each pair (count, 2) of columns, for the target that it explains most surely.
 
     The `targets` are rows of mean 0 and variance 1. The p-values allow for their number.
     """
-    places, n = np.searchsorted(levels.columns, pairs), targets.shape[1]
-    starts, sizes = levels.starts[places], np.diff(levels.starts)[places]
-    features, tiltings = levels.features[:, :-1].astype(np.float64), list(map(Tilting, targets))
+    places, n = np.searchsorted(binned.columns, pairs), targets.shape[1]
+    starts, sizes = binned.starts[places], np.diff(binned.starts)[places]
+    features, tiltings = binned.features[:, :-1].astype(np.float64), list(map(Tilting, targets))
     found = np.zeros((2, len(targets), len(pairs)))
     for j, k in np.unique(sizes, axis=0).tolist():
         alike = np.flatnonzero((sizes == (j, k)).all(axis=1))
@@ -79,19 +79,19 @@ def evidence_of_pairs(levels: Levels, pairs: np.ndarray, targets: np.ndarray) ->
             first = features[starts[some, :1] + np.arange(j)]
             second = features[starts[some, 1:] + np.arange(k)]
             for number, (target, tilting) in enumerate(zip(targets, tiltings, strict=True)):
-                tables = levels.tables(places[some], target)
+                tables = binned.tables(places[some], target)
                 found[:, number, some] = _test_alike(first, second, tables, tilting, n)
     share, log_pvalue = found[:, found[1].argmin(axis=0), np.arange(len(pairs))]
     return PairEvidence(share, np.minimum(log_pvalue + math.log(len(targets)), 0))
 
 
-def log_pvalues_of_terms(levels: Levels, terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def log_pvalues_of_terms(binned: Binned, terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Of pairs, or of triples: the pair of the last two, against the targets times the first."""
     if terms.shape[1] == 2:
-        return evidence_of_pairs(levels, terms, targets).log_pvalue
+        return evidence_of_pairs(binned, terms, targets).log_pvalue
     logs = np.zeros(len(terms))
     for anchor in np.unique(terms[:, 0]):
         own = terms[:, 0] == anchor
-        products = anchored(levels, int(levels.columns.searchsorted(anchor)), targets)
-        logs[own] = evidence_of_pairs(levels, terms[own, 1:], products).log_pvalue
+        products = anchored(binned, int(binned.columns.searchsorted(anchor)), targets)
+        logs[own] = evidence_of_pairs(binned, terms[own, 1:], products).log_pvalue
     return logs

@@ -66,7 +66,7 @@ class Search:
         if self.has_covariates:  # its robust fit may leave less than the screen's did
             check_left(self.model.residual.white, 0)
         copies = Copies(self.source, with_pairs)
-        self.levels, self.selection = copies.levels, Selection(self.model, copies, math.log(level))
+        self.binned, self.selection = copies.binned, Selection(self.model, copies, math.log(level))
         self._differenced: set[int] | None = None  # the selected columns, at the last such search
         found = self._test(self.source, progress)
         self._tested = self.model.residual

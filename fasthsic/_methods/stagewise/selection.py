@@ -19,7 +19,7 @@ from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
 LOOKAHEAD = 16
 MOST_DROPS = 2  # a column that is dropped so often stays out, so that the stages end
 LEAST_NOVELTY = 0.5  # with less, a column is mostly a copy of those in the model
-RIVAL_FUNCTIONS = 4  # a near-copy's finer ones would only fill in what the other's curves miss
+SWAP_FUNCTIONS = 4  # a near-copy's finer ones would only fill in what the other's curves miss
 LEAST_COPIES, MOST_COPIES = 2, 8  # of one column, the nearest: each is held, and costs a trial
 LESS_NOISE = 0.95  # they get another once the noise has fallen to this share
 
@@ -108,13 +108,13 @@ class Selection:
         each = np.clip(most // max(sum(map(bool, found.values())), 1), LEAST_COPIES, MOST_COPIES)
         return {column: own[:each] for column, own in found.items() if own}
 
-    def _add_rivals(self, source: Source) -> dict[int, tuple[int, Entry]]:
+    def _add_swaps(self, source: Source) -> dict[int, tuple[int, Entry]]:
         """For each column, the near-copy that improves the fit most, if it does so at all.
 
         What tells near-copies apart may have been lost in the noise when one of them entered, and a
         screen hardly sees it once that one is in the model.
         """
-        model, residual, rivals = self.model, self.model.residual, {}
+        model, residual, swaps = self.model, self.model.residual, {}
         needed = evidence_needed(self.log_level, 1)
         if not (copies := self._open_copies(capacity(source))):
             return {}
@@ -122,15 +122,15 @@ class Selection:
         for column, others in copies.items():
             bases = shortlist.members({}, *others)
             least, best = min(
-                (model.try_term({k: bases[k]}, residual, needed, RIVAL_FUNCTIONS).log_pvalue, k)
+                (model.try_term({k: bases[k]}, residual, needed, SWAP_FUNCTIONS).log_pvalue, k)
                 for k in others
             )
             if least < needed:
-                size = max(model.size((column,)), RIVAL_FUNCTIONS)
+                size = max(model.size((column,)), SWAP_FUNCTIONS)
                 model.add({column: model.bases[column]}, size)  # on equal terms
                 model.add({best: bases[best]}, size)
-                rivals[column] = best, Entry(least)
-        return rivals
+                swaps[column] = best, Entry(least)
+        return swaps
 
     def settle(self, source: Source) -> bool:
         """Refine the model, try the near-copies, and drop what the other columns have made
@@ -138,29 +138,29 @@ class Selection:
         """
         model = self.model
         model.refine()
-        rivals = {} if model.is_full or model.response.groups else self._add_rivals(source)
-        columns = [*self.unsettled, *(rival for rival, _ in rivals.values())]
+        swaps = {} if model.is_full or model.response.groups else self._add_swaps(source)
+        columns = [*self.unsettled, *(copy for copy, _ in swaps.values())]
         dropped = model.prune(columns, self.log_level)
-        # A rival that has displaced no column needed the evidence of any other newcomer.
+        # A copy that has displaced no column needed the evidence of any other newcomer.
         weak = [
-            rival
-            for column, (rival, entry) in rivals.items()
-            if column not in dropped and rival not in dropped and entry.log_pvalue >= self.log_level
+            copy
+            for column, (copy, entry) in swaps.items()
+            if column not in dropped and copy not in dropped and entry.log_pvalue >= self.log_level
         ]
         dropped += model.prune(weak, -math.inf)
-        if dropped or rivals:
+        if dropped or swaps:
             self._drops.update(dropped)
             self.refused, listed = self.banned, []
             for column, entry in self.entries.items():
-                rival, own = rivals.get(column, (column, entry))
-                if column in dropped:  # the rival's own p-value is only for what it added
+                copy, own = swaps.get(column, (column, entry))
+                if column in dropped:  # the copy's own p-value is only for what it added
                     own = own._replace(log_pvalue=min(own.log_pvalue, entry.log_pvalue))
-                listed += [(column, entry), (rival, own)]
+                listed += [(column, entry), (copy, own)]
             self.entries = {k: self._repartnered(k, e) for k, e in listed if k not in dropped}
             model.refine()
         model.follow_covariates()
         self.settled = max(self.settled, (len(self.entries) - LOOKAHEAD) // 2)
-        return any(rival in self.entries for rival, _ in rivals.values())
+        return any(copy in self.entries for copy, _ in swaps.values())
 
     def _repartnered(self, column: int, entry: Entry) -> Entry:
         """With other partners, or none, if one of its own has been dropped."""

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from numpy import ndarray
 
 from fasthsic._native.reading.chunks import Chunk
-from fasthsic._native.reading.quotas import Quotas
+from fasthsic._native.reading.stopping import Stopping
 
 class Blocks:
     def __init__(self, groups: list[ndarray]) -> None: ...
@@ -18,6 +18,6 @@ class Blocks:
         chunk: Chunk,
         selection: ndarray,
         targets: list[ndarray],
-        quotas: Quotas | None = None,
+        stopping: Stopping | None = None,
         facts: ndarray | None = None,
     ) -> ndarray: ...

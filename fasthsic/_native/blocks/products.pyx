@@ -18,7 +18,8 @@ from fasthsic._native.reading.chunks cimport (
     PADDING, Chunk, Entries, expand, most_reading_bytes, visit_columns,
 )
 from fasthsic._native.reading.column_scale cimport Sample, Scale, is_finite, measure_scale, scaled
-from fasthsic._native.reading.quotas cimport Quota, Quotas, first_target, quota_met, quota_of
+from fasthsic._native.reading.facts cimport KernelFacts
+from fasthsic._native.reading.stopping cimport StopRule, Stopping, first_target, may_stop, rule_of
 from fasthsic._native.runtime cimport Workspace, allocate
 from fasthsic._native.simd cimport LANES, dot, lane, lane_sum, load, round_up, splat, store, vec
 
@@ -36,9 +37,9 @@ cdef struct Job:
     Layout layout
     const double** targets  # (count,), each of (length,)
     Py_ssize_t count
-    Quota quota
+    StopRule rule
     double* out  # (selected columns, count), 0 on entry
-    double* facts  # (selected columns, 3), 0 on entry; or NULL
+    KernelFacts* facts  # (selected columns,), 0 on entry; or NULL
 
 cdef struct Buffers:
     double* values  # (n + PADDING,): the column, standardised
@@ -138,7 +139,7 @@ cdef class Blocks:
         return lane_sum(total)
 
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, list targets,
-                Quotas quotas=None, double[:, ::1] facts=None):
+                Stopping stopping=None, KernelFacts[::1] facts=None):
         """(selected columns, targets) of block NHSIC, as for `Targets.compare`."""
         cdef Py_ssize_t count = len(targets)
         result = np.zeros((selection.shape[0], count))
@@ -148,9 +149,9 @@ cdef class Blocks:
         cdef double[:, ::1] out = result
         cdef size_t[::1] addresses = np.array([t.ctypes.data for t in targets], np.uintp)
         cdef Job job = Job(self.layout, <const double**>&addresses[0], count,
-                           quota_of(quotas, selection.shape[0]), &out[0, 0], NULL)
+                           rule_of(stopping, selection.shape[0]), &out[0, 0], NULL)
         if facts is not None:
-            job.facts = &facts[0, 0]
+            job.facts = &facts[0]
         job.layout.n = chunk.n
         visit_columns(compare_column, &job, chunk, selection, 0,
                       job.layout.length * (1.2 + 0.2 * count),
@@ -218,9 +219,9 @@ cdef void several_dots(const double* kernel, const double** targets, Py_ssize_t 
 
 
 cdef void compare_kernel(const Job* job, Py_ssize_t index, const double* kernel) noexcept nogil:
-    """Fill a column's row of `job.out`, as far as its quota."""
+    """Fill a column's row of `job.out`, until it may stop."""
     cdef double* out = job.out + index * job.count
-    cdef Py_ssize_t first = first_target(&job.quota, index), together, t
+    cdef Py_ssize_t first = first_target(&job.rule, index), together, t
     cdef double gained = 0
     cdef bint met = False
     while first < job.count and not met:
@@ -231,7 +232,7 @@ cdef void compare_kernel(const Job* job, Py_ssize_t index, const double* kernel)
             several_dots(kernel, job.targets + first, job.layout.length, out + first)
         for t in range(first, first + together):
             out[t] = max(out[t], 0.0)
-            met = quota_met(&job.quota, index, t, out[t], &gained)
+            met = may_stop(&job.rule, index, t, out[t], &gained)
         first += together
 
 
@@ -260,5 +261,5 @@ cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
     trace = write_kernel(&job.layout, values, DELTA if entries.categorical else GAUSSIAN, gaps,
                          buffers.batch, buffers.kernel)
     if job.facts:
-        job.facts[3 * index], job.facts[3 * index + 1] = sigma, trace
+        job.facts[index] = KernelFacts(sigma=sigma, trace=trace, norm=0)
     compare_kernel(job, index, buffers.kernel)

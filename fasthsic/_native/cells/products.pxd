@@ -17,7 +17,7 @@ cdef enum TargetKind:
 cdef struct AnyTarget:
     TargetKind kind  # which of the others is filled
     PanelTarget panels
-    const float* head  # for `sketch_bound`; NULL for classes, and for long targets
+    const float* leading  # for `sketch_bound`; NULL for classes, and for long targets
     ClassTarget classes
     ClassTarget gaps  # if the classes have any: whether each row is missing. They are a class too
     CellTarget cells

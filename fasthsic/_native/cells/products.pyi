@@ -4,7 +4,7 @@ from numpy import ndarray
 
 from fasthsic._native.cells.pool import Pool
 from fasthsic._native.reading.chunks import Chunk
-from fasthsic._native.reading.quotas import Quotas
+from fasthsic._native.reading.stopping import Stopping
 
 PANEL_WIDTH: int
 
@@ -19,7 +19,7 @@ class Targets:
         selection: ndarray,
         n_basis: int,
         tier: int | None = None,
-        quotas: Quotas | None = None,
+        stopping: Stopping | None = None,
         norms: ndarray | None = None,
         facts: ndarray | None = None,
     ) -> ndarray: ...

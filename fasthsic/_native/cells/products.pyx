@@ -20,13 +20,14 @@ from fasthsic._native.cells.column cimport (
 from fasthsic._native.cells.panels cimport PanelTarget, carve_panels, panel_product
 from fasthsic._native.cells.pool cimport Pool
 from fasthsic._native.cells.sketch cimport (
-    HEAD, MOST_SKETCHED_ROWS, Sketch, carve_sketch, head_of_panels, head_on_cells, sketch_bound,
-    sketch_column,
+    LEADING, MOST_SKETCHED_ROWS, Sketch, carve_sketch, leading_of_panels, leading_on_cells,
+    sketch_bound, sketch_column,
 )
 from fasthsic._native.cells.sorting cimport SortingBuffers, carve_sorting, sort_column
 from fasthsic._native.cells.spectrum cimport Spectrum, carve_spectrum, find_means, measure
 from fasthsic._native.reading.chunks cimport Chunk, ColumnLimits, Entries, visit_columns
-from fasthsic._native.reading.quotas cimport Quota, Quotas, quota_met, quota_of
+from fasthsic._native.reading.facts cimport KernelFacts
+from fasthsic._native.reading.stopping cimport StopRule, Stopping, may_stop, rule_of
 from fasthsic._native.runtime cimport max_threads
 from fasthsic._native.simd cimport LANES, round_up
 
@@ -90,10 +91,10 @@ cdef struct Job:
     const Py_ssize_t* selection
     Py_ssize_t shares  # how often `selection` repeats each column, for threads to share its targets
     const Py_ssize_t* firsts  # (selected columns,): the first target of each; or NULL for 0
-    Quota quota
+    StopRule rule
     double* norms  # in and out: for each column of the chunk, as `compare` says; or NULL
     double* out  # (selected columns, targets), 0 on entry
-    double* facts  # (selected columns, 3), 0 on entry; or NULL
+    KernelFacts* facts  # (selected columns,), 0 on entry; or NULL
 
 cdef struct Buffers:
     SortingBuffers sorting
@@ -137,16 +138,16 @@ cdef bint sort_and_measure(const Job* job, Entries* entries, double norm,
 
 cdef inline double tier_of(Tier tier, const AnyTarget* target, double sketched_norm,
                            const Buffers* buffers) noexcept nogil:
-    """One tier of NHSIC. The bound is from a sketch, if it has a norm, or else from the head."""
-    cdef Py_ssize_t head_panels = round_up(HEAD, LANES) // LANES
-    cdef Py_ssize_t first = head_panels if tier == REST else 0
+    """One tier of NHSIC. The bound is from a sketch with a norm, or else from the first panels."""
+    cdef Py_ssize_t leading_panels = round_up(LEADING, LANES) // LANES
+    cdef Py_ssize_t first = leading_panels if tier == REST else 0
     cdef double bound = 0
-    if sketched_norm and target.head:
-        first, bound = 0, sketch_bound(&buffers.sketch, target.head, sketched_norm)
+    if sketched_norm and target.leading:
+        first, bound = 0, sketch_bound(&buffers.sketch, target.leading, sketched_norm)
         if tier == BOUND:
             return bound
     return target_product(&buffers.column, &buffers.spectrum, target, first,
-                          head_panels if tier == BOUND else ALL_PANELS,
+                          leading_panels if tier == BOUND else ALL_PANELS,
                           &buffers.products) / buffers.spectrum.norm - bound
 
 
@@ -170,14 +171,15 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
         if job.norms and norm == 0 and job.shares == 1:
             job.norms[job.selection[place]] = buffers.spectrum.norm
         if job.facts:
-            job.facts[3 * index], job.facts[3 * index + 2] = column.sigma, buffers.spectrum.norm
-            job.facts[3 * index + 1] = buffers.spectrum.norm if column.form == CATEGORICAL else 0
+            job.facts[index] = KernelFacts(
+                sigma=column.sigma, norm=buffers.spectrum.norm,
+                trace=buffers.spectrum.norm if column.form == CATEGORICAL else 0)
         if not varies:
             out[0] = NAN if column.form == INVALID else 0
             return
     for t from first + share <= t < job.targets.count by shares:
-        out[t] = tier_of(job.tier, job.targets.items + t, -norm * sketched, buffers)
-        if quota_met(&job.quota, index, t, out[t], &gained):
+        out[t] = tier_of(job.tier, job.targets.items + t, -norm if sketched else 0, buffers)
+        if may_stop(&job.rule, index, t, out[t], &gained):
             break
 
 
@@ -236,7 +238,7 @@ cdef class Targets:
             target.kind, n = CELLS, len(array[0])
             owner = prepare_cell_target(array[0], array[1], &target.cells)
             if n <= MOST_SKETCHED_ROWS:
-                target.head = head_on_cells(array[0], array[1], self.pool)
+                target.leading = leading_on_cells(array[0], array[1], self.pool)
         elif array.ndim == 1:
             target.kind, n, missing = CLASSES, len(array), array < 0
             if missing.any():
@@ -248,20 +250,21 @@ cdef class Targets:
             target.kind, n, panels = PANELS, array.shape[1], array
             owner = array
             if n <= MOST_SKETCHED_ROWS:
-                target.head = head_of_panels(panels, self.pool)
+                target.leading = leading_of_panels(panels, self.pool)
             if len(array):
                 target.panels = PanelTarget(&panels[0, 0, 0], panels.shape[0])
         self.frozen = self.frozen.extended(target, n, (owner, self.pool))
         self.arrays.append(array)
 
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
-                tier=None, Quotas quotas=None, double[::1] norms=None, double[:, ::1] facts=None):
+                tier=None, Stopping stopping=None, double[::1] norms=None,
+                KernelFacts[::1] facts=None):
         """(selected columns, targets): NHSIC; or a cheap lower bound, tier 0; or the rest, tier 1.
 
-        Targets that `quotas` skips get 0, and an invalid column gets NaN for target 0. `norms`
+        Targets that `stopping` skips get 0, and an invalid column gets NaN for target 0. `norms`
         (chunk.d,) keeps work from one call to the next: each is 0 until known, or negated if it is
-        from waves, and so good only for a sketch. For the whole, `facts` (selected columns, 3) gets
-        each one's sigma; for categories, the trace of their normalised kernel; and its norm.
+        from Fourier features, and so good only for a sketch.
+        `facts` is filled for the whole NHSIC alone.
         """
         cdef FrozenTargets frozen = self.frozen
         cdef Py_ssize_t[::1] repeated
@@ -272,22 +275,22 @@ cdef class Targets:
             return result
         frozen.check_rows(chunk.n)
         cdef double[:, ::1] out = result
-        cdef Quota quota = quota_of(quotas, selection.shape[0])
+        cdef StopRule rule = rule_of(stopping, selection.shape[0])
         cdef Job job = Job(chunk.limits, frozen.view, WHOLE if tier is None else tier, n_basis,
-                           NULL, 1, quota.depth, quota, NULL, &out[0, 0], NULL)
-        if job.tier == REST and quota.weights == NULL and selection.shape[0] < 4 * max_threads():
+                           NULL, 1, rule.depth, rule, NULL, &out[0, 0], NULL)
+        if job.tier == REST and rule.weights == NULL and selection.shape[0] < 4 * max_threads():
             job.shares = min(max_threads(), 1 + job.targets.count // LEAST_SHARE)
-            job.quota.depth, repeated = NULL, np.empty(selection.shape[0] * job.shares, np.intp)
+            job.rule.depth, repeated = NULL, np.empty(selection.shape[0] * job.shares, np.intp)
             for t in range(repeated.shape[0]):
                 repeated[t] = selection[t // job.shares]
             selection = repeated
         job.selection = &selection[0]
         if facts is not None:
-            job.facts = &facts[0, 0]
+            job.facts = &facts[0]
         if norms is not None:
             job.norms = &norms[0]
         # Rough times, which only size the tasks.
-        for t in range(0 if quotas is None else quotas.mean_depth, job.targets.count):
+        for t in range(0 if stopping is None else stopping.mean_depth, job.targets.count):
             if job.targets.items[t].kind != PANELS:
                 panels += 6
             else:
@@ -295,7 +298,7 @@ cdef class Targets:
         visit_columns(compare_column, &job, chunk, selection, 5 + panels / job.shares,
                       800 + 60 * panels / job.shares + 20 * job.targets.most_classes,
                       Scratch(sizeof(Buffers), carve, &job))
-        if quota.depth and not job.quota.depth:
+        if rule.depth and not job.rule.depth:
             for t in range(len(result)):
-                quota.depth[t] = job.targets.count
+                rule.depth[t] = job.targets.count
         return result

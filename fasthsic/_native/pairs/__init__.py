@@ -1,4 +1,4 @@
-"""Pairs of columns against a target: each column in a few levels, and their blocked products."""
+"""Pairs of columns against a target: each column in a few bins, and their blocked products."""
 
 from fasthsic._native import compiled_folder
 

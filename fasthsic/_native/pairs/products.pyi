@@ -2,7 +2,7 @@ from typing import Protocol
 
 from numpy import ndarray
 
-class _Levels(Protocol):
+class _Binned(Protocol):
     @property
     def codes(self) -> ndarray: ...
     @property
@@ -11,6 +11,6 @@ class _Levels(Protocol):
     def starts(self) -> ndarray: ...
 
 def deepest_pairs(
-    left: _Levels, right: _Levels, target: ndarray, count: int, least_depth: float
+    left: _Binned, right: _Binned, target: ndarray, count: int, least_depth: float
 ) -> ndarray: ...
 def pair_tables(codes: ndarray, pairs: ndarray, target: ndarray) -> ndarray: ...

@@ -4,7 +4,7 @@ With F the features of some columns, (F * g) F' holds S = sum(g f f') for any tw
 That is one float32 product for a tile of pairs. A pair's score is the sum of S^2 / max(V, n) over
 its features, where V = sum(w f^2 f'^2), with w = (g^2 + 2) / 3 as in Bernstein's inequality, keeps
 a few rare rows from passing for evidence. As S^2 / n bounds the score, V is needed only for pairs
-that might be among the best. Those are worked out anew in float64, from their table of levels, so
+that might be among the best. Those are worked out anew in float64, from their table of bins, so
 the result depends neither on the tiles nor on the threads.
 """
 
@@ -17,7 +17,7 @@ from scipy.linalg.cython_blas cimport sgemm
 
 from fasthsic._native.arena cimport Arena, Scratch, no_scratch, take_doubles
 from fasthsic._native.lanes cimport take_floats
-from fasthsic._native.pairs.levels cimport CODES, LEVELS
+from fasthsic._native.pairs.binning cimport CODES, BINS
 from fasthsic._native.runtime cimport max_threads, run_tasks
 
 cdef enum:
@@ -83,38 +83,38 @@ cdef void tabulate(const uint8_t* first, const uint8_t* second, const double* ta
 
 
 cdef void take_out_means(double* table, Py_ssize_t across, Py_ssize_t along) noexcept nogil:
-    """From the sums of g, its mean at each level of the column whose cells are `across` apart."""
-    cdef Py_ssize_t level, other
+    """From the sums of g, its mean at each bin of the column whose cells are `across` apart."""
+    cdef Py_ssize_t own, other
     cdef double rows, total
     cdef double* cells
-    for level in range(LEVELS):
-        cells, rows, total = table + level * across, 0, 0
-        for other in range(LEVELS):
+    for own in range(BINS):
+        cells, rows, total = table + own * across, 0, 0
+        for other in range(BINS):
             rows += cells[other * along]
             total += cells[other * along + 1]
         total /= max(rows, 1.0)
-        for other in range(LEVELS):
+        for other in range(BINS):
             cells[other * along + 1] -= total * cells[other * along]
 
 
 cdef double table_score(const Job* job, Py_ssize_t a, Py_ssize_t b,
                         const double* table) noexcept nogil:
-    cdef double[LEVELS] sums, variances  # for one feature of a, at each level of b
+    cdef double[BINS] sums, variances  # for one feature of a, at each bin of b
     cdef double score = 0, f, total, variance
     cdef const double* cell
     cdef Py_ssize_t j, k, row, column
     for j in range(job.left.starts[a], job.left.starts[a + 1]):
-        for column in range(LEVELS):
+        for column in range(BINS):
             sums[column] = variances[column] = 0
-        for row in range(LEVELS):
+        for row in range(BINS):
             f = job.left.features[j * CODES + row]
-            for column in range(LEVELS):
+            for column in range(BINS):
                 cell = table + (row * CODES + column) * MOMENTS
                 sums[column] += f * cell[1]
                 variances[column] += f * f * (cell[2] + 2 * cell[0])
         for k in range(job.right.starts[b], job.right.starts[b + 1]):
             total = variance = 0
-            for column in range(LEVELS):
+            for column in range(BINS):
                 f = job.right.features[k * CODES + column]
                 total += f * sums[column]
                 variance += f * f * variances[column]
@@ -228,10 +228,10 @@ cdef void search_tile(void* data, Py_ssize_t task, int thread, void* scratch) no
                     replace_weakest(heap, job.count, pair)
 
 
-cdef Side side_of(levels, const Py_ssize_t[::1] tiles) except *:
-    cdef const uint8_t[:, ::1] codes = levels.codes
-    cdef const float[:, ::1] features = levels.features
-    cdef const Py_ssize_t[::1] starts = levels.starts
+cdef Side side_of(bins, const Py_ssize_t[::1] tiles) except *:
+    cdef const uint8_t[:, ::1] codes = bins.codes
+    cdef const float[:, ::1] features = bins.features
+    cdef const Py_ssize_t[::1] starts = bins.starts
     return Side(&codes[0, 0], &features[0, 0], &starts[0], &tiles[0])
 
 
@@ -263,7 +263,7 @@ def deepest_pairs(left, right, const double[::1] target, Py_ssize_t count, doubl
     cdef const float[::1] rounded = np.asarray(target, np.float32)
     found = np.tile([least_depth, np.inf, np.inf], (max_threads() * count, 1))
     cdef double[:, ::1] heaps = found
-    cdef Job job = Job(n, width + LEVELS, count, side_of(left, left_tiles),
+    cdef Job job = Job(n, width + BINS, count, side_of(left, left_tiles),
                        side_of(right, right_tiles), left is right, &tasks[0, 0], &target[0],
                        &rounded[0], <Pair*>&heaps[0, 0])
     run_tasks(search_tile, &job, tasks.shape[0], PRODUCT_NS * n * width * width,
@@ -287,11 +287,11 @@ cdef void tabulate_one(void* data, Py_ssize_t index, int thread, void* scratch) 
 
 def pair_tables(const uint8_t[:, ::1] codes, const Py_ssize_t[:, ::1] pairs,
                 const double[::1] target):
-    """For some pairs of rows of `codes`, (3, pairs, LEVELS, LEVELS): how many rows have each two
-    levels, and their sums of the target and of its square.
+    """For some pairs of rows of `codes`, (3, pairs, BINS, BINS): how many rows have each two
+    bins, and their sums of the target and of its square.
     """
     tables = np.empty((pairs.shape[0], CODES, CODES, MOMENTS))
     cdef Tabulation job = Tabulation(target.shape[0], &codes[0, 0], &pairs[0, 0], &target[0],
                                      <double*><size_t>tables.ctypes.data)
     run_tasks(tabulate_one, &job, pairs.shape[0], TABLE_ROW_NS * job.n, no_scratch())
-    return np.ascontiguousarray(np.moveaxis(tables[:, :LEVELS, :LEVELS], 3, 0))
+    return np.ascontiguousarray(np.moveaxis(tables[:, :BINS, :BINS], 3, 0))

@@ -2,6 +2,8 @@ from numpy import dtype, ndarray
 
 DTYPES: list[dtype]
 
+FACTS: dtype
+
 class Chunk:
     n: int
     d: int

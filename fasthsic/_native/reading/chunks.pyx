@@ -13,6 +13,7 @@ from fasthsic._native.arena cimport (
     CACHE_LINE, Arena, Scratch, no_scratch, take_bytes, take_doubles, take_int32, take_scratch,
 )
 from fasthsic._native.reading.copying cimport FLOAT64, INT8, MOST_TOGETHER, gather_any, to_double
+from fasthsic._native.reading.facts cimport KernelFacts
 from fasthsic._native.runtime cimport max_threads, run_tasks
 from fasthsic._native.simd cimport round_up
 
@@ -367,3 +368,7 @@ cdef int visit_columns(ColumnVisit visit, void* job, Chunk chunk, const Py_ssize
     if walk.rows_outside:
         raise ValueError(f"a sparse matrix has indices outside its {matrix.n:,} rows")
     return 0
+
+
+cdef KernelFacts _facts
+FACTS = np.asarray(<KernelFacts[:1]>&_facts).dtype

@@ -9,7 +9,7 @@ from libc.string cimport memset
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
 from fasthsic._native.reading.chunks cimport Chunk, Entries, expand, visit_columns
 
-MOST_LEVELS = LEVELS
+MOST_BINS = BINS
 cdef double ROW_NS = 10  # about nine splits, of a nanosecond a row
 
 
@@ -83,9 +83,9 @@ cdef void code_ranks(const double* values, Py_ssize_t n, const double* ordered, 
 
 cdef void code_categories(const double* values, Py_ssize_t n, const double* ordered,
                           Py_ssize_t count, uint8_t* codes) noexcept nogil:
-    """The commonest category is 0, and the last level holds all that have none of their own."""
-    cdef double[LEVELS] commonest
-    cdef Py_ssize_t[LEVELS] sizes
+    """The commonest category is 0, and the last bin holds all that have none of their own."""
+    cdef double[BINS] commonest
+    cdef Py_ssize_t[BINS] sizes
     cdef Py_ssize_t found = 0, start = 0, stop, k, i
     for stop in range(1, count + 1):
         if stop == count or ordered[stop] != ordered[start]:
@@ -94,7 +94,7 @@ cdef void code_categories(const double* values, Py_ssize_t n, const double* orde
                 commonest[k], sizes[k] = commonest[k - 1], sizes[k - 1]
                 k -= 1
             commonest[k], sizes[k] = ordered[start], stop - start
-            found, start = min(found + 1, LEVELS - 1), stop
+            found, start = min(found + 1, BINS - 1), stop
     memset(codes, <int>found, n)
     for k in range(found):
         for i in range(n):
@@ -120,18 +120,18 @@ cdef void visit(void* data, Py_ssize_t index, Entries* entries, void* scratch) n
         code_ranks(values, n, observed, count, job.bins, codes)
     if count < n:
         for i in range(n):
-            codes[i] = LEVELS if isnan(values[i]) else codes[i]
+            codes[i] = BINS if isnan(values[i]) else codes[i]
     for i in range(n):
         counts[codes[i]] += 1
 
 
-def find_levels(Chunk chunk, const Py_ssize_t[::1] columns, int bins):
-    """Each row's code, as (columns, n), and the rows of each code, as (columns, MOST_LEVELS + 1).
+def find_bins(Chunk chunk, const Py_ssize_t[::1] columns, int bins):
+    """Each row's code, as (columns, n), and the rows of each code, as (columns, MOST_BINS + 1).
 
-    A numeric column has up to `bins` levels, which rise with its values. Some may be empty.
+    A numeric column has up to so many `bins`, which rise with its values. Some may be empty.
     """
-    if not 2 <= bins <= LEVELS:
-        raise ValueError(f"a column can have from 2 to {LEVELS} bins; got {bins}")
+    if not 2 <= bins <= BINS:
+        raise ValueError(f"a column can have from 2 to {BINS} bins; got {bins}")
     codes = np.empty((columns.shape[0], chunk.n), np.uint8)
     counts = np.zeros((columns.shape[0], CODES), np.int32)
     cdef Job job = Job(chunk.n, bins, <uint8_t*><size_t>codes.ctypes.data,

@@ -13,8 +13,8 @@ from fasthsic._native.runtime cimport run_tasks
 from fasthsic._native.simd cimport add_scaled, dot, round_up
 
 cdef double TOLERANCE = 3e-6  # of |DG'|_F, over all segments; NHSIC seldom moves by a tenth of it
-# The waves past frequency f have about this times exp(-f^2 / 2) of a normalised kernel's norm.
-cdef double WAVES_SHARE = 2
+# The harmonics past frequency f have about this times exp(-f^2 / 2) of a normalised kernel's norm.
+cdef double HARMONICS_SHARE = 2
 
 cdef struct Job:
     const double* factor  # (n, width)
@@ -87,7 +87,8 @@ cdef void split_segment(void* data, Py_ssize_t segment, int thread, void* scratc
     while left > allowed and count < job.most:
         if count:
             next_profile(job, largest, rows, buffers)
-        job.cutoffs[segment * job.most + count] = <float>sqrt(2 * log(WAVES_SHARE * left / allowed))
+        job.cutoffs[segment * job.most + count] = <float>sqrt(
+            2 * log(HARMONICS_SHARE * left / allowed))
         left = take_direction(job, segment * job.most + count, rows, buffers, &largest)
         count += 1
     job.counts[segment] = count

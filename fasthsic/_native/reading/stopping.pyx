@@ -1,8 +1,8 @@
 """How far each column is compared with a list of targets."""
 
 
-cdef class Quotas:
-    """The quotas (see quotas.pxd) of the selected columns.
+cdef class Stopping:
+    """Where the selected columns start, and when they may stop: see stopping.pxd.
 
     depth : (columns,), in and out. How many targets each has been compared with.
     weights : (targets,), and needs : (columns,). Both, or neither.
@@ -14,21 +14,21 @@ cdef class Quotas:
         self.owners, self.count = (depth, weights, needs), depth.shape[0]
         if not self.count:
             return
-        self.quota.depth = &depth[0]
+        self.rule.depth = &depth[0]
         if weights is not None:
-            self.quota.weights, self.quota.needs = &weights[0], &needs[0]
+            self.rule.weights, self.rule.needs = &weights[0], &needs[0]
         for index in range(self.count):
             self.mean_depth += depth[index]
         self.mean_depth //= self.count
 
 
-cdef Quota quota_of(Quotas quotas, Py_ssize_t columns) except *:
-    """What tasks read of `quotas`, which may be None."""
-    if quotas is None:
-        return Quota(NULL, NULL, NULL)
-    if quotas.count != columns:
-        raise ValueError(f"{quotas.count} quotas for {columns} columns")
-    return quotas.quota
+cdef StopRule rule_of(Stopping stopping, Py_ssize_t columns) except *:
+    """What tasks read of `stopping`, which may be None."""
+    if stopping is None:
+        return StopRule(NULL, NULL, NULL)
+    if stopping.count != columns:
+        raise ValueError(f"{stopping.count} depths for {columns} columns")
+    return stopping.rule
 
 
 def add_to_rows(double[:, ::1] totals, const Py_ssize_t[::1] rows, const double[:, ::1] scores):

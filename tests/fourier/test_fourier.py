@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
 from fasthsic import hsic_lasso
-from fasthsic._columns import on_waves
+from fasthsic._columns import fourier
 from fasthsic._columns.comparisons import KernelComparison
 from fasthsic._columns.prepared import prepare
 from fasthsic._columns.targets import make_target
@@ -20,7 +20,7 @@ from fasthsic._native.reading.chunks import Chunk
 TARGETS = {
     "normal": lambda rng, z: (z, "regression"),
     "heavy": lambda rng, z: (z * np.exp(rng.normal(size=len(z))), "regression"),
-    "as fast as the last wave": lambda rng, z: (np.sin(5.2 * z), "regression"),
+    "as fast as the last harmonic": lambda rng, z: (np.sin(5.2 * z), "regression"),
     "tied": lambda rng, z: (np.round(2 * z), "regression"),
     "two quantities": lambda rng, z: (np.c_[z, rng.random(len(z))], "regression"),
     "two classes": lambda rng, z: (z > 0.5, "classification"),
@@ -29,7 +29,7 @@ TARGETS = {
 
 
 def varied_columns(rng, z):
-    """All of which suit waves, and most of which follow z."""
+    """All of which suit Fourier features, and most of which follow z."""
     n, rank = len(z), z.argsort().argsort() / len(z)
     noise = rng.normal(size=n)
     columns = [
@@ -50,9 +50,9 @@ def target_of(y, task):
     return make_target(read_table(y, "y"), task)[0]
 
 
-def waves_of(y, task="regression", columns=100):
+def harmonics_of(y, task="regression", columns=100):
     target = target_of(y, task)
-    return on_waves.on_waves(target, prepare(target, columns), columns)
+    return fourier.fourier_pass(target, prepare(target, columns), columns)
 
 
 def on_cells(X, y, task):
@@ -64,9 +64,9 @@ def chunk_of(X, **options):
 
 
 def taken(X, **options):
-    """The columns that waves take."""
-    waves = waves_of(np.arange(len(X)) % 7, "classification")
-    sums = waves.sums(*chunk_of(X, **options))
+    """The columns that harmonics take."""
+    harmonics = harmonics_of(np.arange(len(X)) % 7, "classification")
+    sums = harmonics.sums(*chunk_of(X, **options))
     return sums.places.tolist() if sums else []
 
 
@@ -76,7 +76,7 @@ def test_sums_match_whole_matrices(target):
     z = rng.normal(size=130)
     X, (y, task) = varied_columns(rng, z), TARGETS[target](rng, z)
     L = dense.normalise(oracle.target_kernel(y, task))
-    places = (sums := waves_of(y, task).sums(*chunk_of(X))).places
+    places = (sums := harmonics_of(y, task).sums(*chunk_of(X))).places
     kernels = oracle.design(X)
     assert set(np.flatnonzero(kernels @ L.ravel() < 0.3)) <= set(places) and len(places) > 3
     X = X[:, places]
@@ -90,7 +90,7 @@ def test_long_and_sorted_columns_match_the_cells(n, target):
     rng = np.random.default_rng(1)
     z = np.sort(rng.normal(size=n))
     X, (y, task) = varied_columns(rng, z), TARGETS[target](rng, z + rng.normal(size=n) / 2)
-    sums = waves_of(y, task).sums(*chunk_of(X))
+    sums = harmonics_of(y, task).sums(*chunk_of(X))
     assert len(sums.places) > 4
     assert_allclose(sums.relevance, on_cells(X[:, sums.places], y, task), rtol=0, atol=3e-6)
 
@@ -160,7 +160,7 @@ def test_the_widest_range(outermost, suits):
     assert bool(taken(X)) == suits == (np.ptp(X) / X.std() < 24.5)
     if suits:
         y = abs(X[:, 0]) > 1
-        found = waves_of(y, "classification").sums(*chunk_of(X)).relevance
+        found = harmonics_of(y, "classification").sums(*chunk_of(X)).relevance
         assert found == pytest.approx(on_cells(X, y, "classification"), abs=3e-6)
 
 
@@ -172,7 +172,7 @@ def test_most_rows_in_one_clump(share, noise, suits):
     rng, n = np.random.default_rng(7), 400
     x = np.where(np.arange(n) < share * n, np.linspace(0.3, 1, n)[rng.permutation(n)], 0)
     x, y = x + rng.normal(size=n) / 100, x + rng.normal(size=n) * noise / 2
-    sums = waves_of(y).sums(*chunk_of(x[:, None], robust=False))
+    sums = harmonics_of(y).sums(*chunk_of(x[:, None], robust=False))
     assert bool(sums) == suits
     if suits:
         L = dense.normalise(oracle.target_kernel(y, "regression"))
@@ -182,8 +182,8 @@ def test_most_rows_in_one_clump(share, noise, suits):
 def test_codes_and_categories_are_left_to_the_cells():
     X = np.random.default_rng(8).integers(0, 50, (200, 2))
     assert taken(X) == [0, 1] and taken(X, missing_value=7) == []
-    waves = waves_of(np.sin(np.arange(200)))
-    assert waves.sums(Chunk(X, np.array([True, False])), np.arange(2)).places.tolist() == [1]
+    harmonics = harmonics_of(np.sin(np.arange(200)))
+    assert harmonics.sums(Chunk(X, np.array([True, False])), np.arange(2)).places.tolist() == [1]
 
 
 @pytest.mark.parametrize(
@@ -194,14 +194,16 @@ def test_codes_and_categories_are_left_to_the_cells():
         *[(90, 64, 30, True), (89, 64, 30, False), (500, 64, 64, True), (500, 64, 65, False)],
     ],
 )
-def test_which_problems_use_waves(n, d, classes, pays):
-    assert bool(waves_of(np.arange(n) % classes, "classification", d)) == pays
+def test_which_problems_use_harmonics(n, d, classes, pays):
+    assert bool(harmonics_of(np.arange(n) % classes, "classification", d)) == pays
 
 
 def test_a_target_travels_without_its_factor():
     rng = np.random.default_rng(9)
     z = rng.normal(size=6_000)
-    waves, chunk = waves_of(z), chunk_of(varied_columns(rng, z))
-    pickled = pickle.dumps(waves)
+    harmonics, chunk = harmonics_of(z), chunk_of(varied_columns(rng, z))
+    pickled = pickle.dumps(harmonics)
     assert len(pickled) < 60 * len(z)
-    assert_array_equal(pickle.loads(pickled).sums(*chunk).relevance, waves.sums(*chunk).relevance)
+    assert_array_equal(
+        pickle.loads(pickled).sums(*chunk).relevance, harmonics.sums(*chunk).relevance
+    )

@@ -1,4 +1,4 @@
-"""From the means of a column's waves to the norm of its kernel."""
+"""From the means of a column's harmonics to the norm of its kernel."""
 
 from libc.math cimport M_PI, sqrt
 from libc.string cimport memset
@@ -6,12 +6,12 @@ from libc.string cimport memset
 from fasthsic._native.arena cimport Arena, take_doubles
 from fasthsic._native.lanes cimport FLOATS
 from fasthsic._native.simd cimport LANES, STEP, exp_minus, load, splat, store, vec, vector_sqrt
-from fasthsic._native.waves.bundle cimport MOST_MOMENTS, MOST_WAVES, Bundle
-from fasthsic._native.waves.sums cimport WaveSums
+from fasthsic._native.fourier.bundle cimport MOST_MOMENTS, MOST_HARMONICS, Bundle
+from fasthsic._native.fourier.sums cimport FourierSums
 
 
 cdef void carve_half(Arena* arena, Half* half) noexcept nogil:
-    half.weights = <vec*>take_doubles(arena, MOST_WAVES * LANES + STEP)
+    half.weights = <vec*>take_doubles(arena, MOST_HARMONICS * LANES + STEP)
     half.means = <vec*>take_doubles(arena, 2 * (MOST_MOMENTS + 1) * LANES)
 
 
@@ -24,23 +24,23 @@ cdef inline vec up_to(const int* counts, Py_ssize_t k) noexcept nogil:
     return load(flags)
 
 
-cdef void measure_half(const Bundle* bundle, const WaveSums* sums, Py_ssize_t first,
+cdef void measure_half(const Bundle* bundle, const FourierSums* sums, Py_ssize_t first,
                        Half* half) noexcept nogil:
     """Fill `half` for the lanes from `first` on, by 2 cos(j a) cos(k a) = cos((j + k) a) + ...."""
-    cdef Py_ssize_t waves = bundle.most_waves, size = 2 * waves, j, k, a, b
+    cdef Py_ssize_t harmonics = bundle.most_harmonics, size = 2 * harmonics, j, k, a, b
     cdef vec frequency = load(bundle.frequency + first), entry, squares = splat(0)
-    cdef vec[MOST_WAVES] roots
-    cdef vec[2 * MOST_WAVES + 1] beyond
+    cdef vec[MOST_HARMONICS] roots
+    cdef vec[2 * MOST_HARMONICS + 1] beyond
     cdef vec[4] block
     cdef vec cosine, sine
     cdef vec* means = half.means
-    half.waves = waves
-    memset(half.weights, 0, (waves * LANES + STEP) * sizeof(double))
-    for k in range(waves):
+    half.harmonics = harmonics
+    memset(half.weights, 0, (harmonics * LANES + STEP) * sizeof(double))
+    for k in range(harmonics):
         half.weights[k] = frequency * frequency * <double>((k + 1) * (k + 1))
-    exp_minus(<double*>half.weights, <double*>half.weights, waves * LANES, -0.5, 0)
-    for k in range(waves):
-        half.weights[k] *= frequency * sqrt(2 / M_PI) * up_to(bundle.waves + first, k + 1)
+    exp_minus(<double*>half.weights, <double*>half.weights, harmonics * LANES, -0.5, 0)
+    for k in range(harmonics):
+        half.weights[k] *= frequency * sqrt(2 / M_PI) * up_to(bundle.harmonics + first, k + 1)
         roots[k] = vector_sqrt(half.weights[k])
     memset(means, 0, 2 * (size + 1) * sizeof(vec))
     means[0] = splat(1)
@@ -50,7 +50,7 @@ cdef void measure_half(const Bundle* bundle, const WaveSums* sums, Py_ssize_t fi
         entry = (1 - beyond[k + 1]) * (1.0 / bundle.n)
         for a in range(2):
             means[2 * k + 2 + a] = load(sums.totals + (2 * k + a) * FLOATS + first) * entry
-    for j in range(1, waves + 1):
+    for j in range(1, harmonics + 1):
         for k in range(1, j + 1):
             # Past a lane's moments, the mean of a product is taken as the product of the means.
             entry = beyond[j + k]

@@ -1,4 +1,4 @@
-"""From the user's columns to a bundle: their scales, their angles, and whether they suit waves."""
+"""From the user's columns to a bundle: scales, angles, and whether they suit Fourier features."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ cdef enum:
     SAMPLE = 16  # rows, of which over half must differ; fewer values are quicker as points
 
 cdef double GAP = 5  # between the ends, around the circle; their kernel gains exp(-12.5) = 4e-6
-cdef double LAST_WAVE = 5.1  # the frequency past which a wave has under 1e-6 of the kernel
+cdef double LAST_HARMONIC = 5.1  # the frequency past which a harmonic has under 1e-6 of the kernel
 cdef double LAST_MOMENT = 7.3  # the same for the kernel's square, which gives the norm
 # One row that has this share of the variance leaves the others in a clump, which would be found not
 # to suit only after all the work. Its distance is the range, beyond that of a few normal rows.
@@ -144,19 +144,19 @@ cdef void read_bundle(const Matrix* matrix, const Py_ssize_t* columns, Py_ssize_
         bundle.frequency[k] = 2 * M_PI / (deviations + GAP)
         # NaN and infinity fail these tests too.
         bundle.suits[k] = (k < count and LEAST_RANGE < span < MOST_RANGE
-                           and LAST_WAVE < bundle.frequency[k] * (MOST_WAVES + 1)
+                           and LAST_HARMONIC < bundle.frequency[k] * (MOST_HARMONICS + 1)
                            and deviations * deviations < LONE_SHARE * n + USUAL_SQUARED_RANGE)
         if not bundle.suits[k]:
             bundle.frequency[k] = 1
         unit[k], arc[k] = 1 / span, deviations * bundle.frequency[k] / 2
     fill_angles(spread.least, unit, arc, bundle, marks)
     memcpy(bins, marks, sizeof(bins))
-    bundle.most_waves = bundle.most_moments = 0
+    bundle.most_harmonics = bundle.most_moments = 0
     for k in range(FLOATS):
         bundle.suits[k] &= not (matrix.conventions.robust and may_be_wild(bins[k]))
-        bundle.waves[k] = bundle.suits[k] * <int>(LAST_WAVE / bundle.frequency[k])
+        bundle.harmonics[k] = bundle.suits[k] * <int>(LAST_HARMONIC / bundle.frequency[k])
         bundle.moments[k] = bundle.suits[k] * <int>(LAST_MOMENT / bundle.frequency[k])
-        bundle.most_waves = max(bundle.most_waves, bundle.waves[k])
+        bundle.most_harmonics = max(bundle.most_harmonics, bundle.harmonics[k])
         bundle.most_moments = max(bundle.most_moments, bundle.moments[k])
 
 
@@ -188,7 +188,7 @@ cdef void look_at_bundle(void* data, Py_ssize_t task, int thread, void* scratch)
 
 
 def are_varied(Chunk chunk, const Py_ssize_t[::1] selection):
-    """A mask of the selected columns that, by a glance at a few rows, may suit waves."""
+    """A mask of the selected columns that, by a glance at a few rows, may suit Fourier features."""
     result = np.zeros(selection.shape[0], bool)
     chunk.check_selection(selection)
     if (chunk.matrix.starts or not isnan(chunk.matrix.conventions.codes[0]) or chunk.n < SAMPLE

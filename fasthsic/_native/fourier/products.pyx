@@ -1,4 +1,4 @@
-"""NHSIC between a target and the columns of a chunk that suit waves."""
+"""NHSIC between a target and the columns of a chunk that suit Fourier features."""
 
 import numpy as np
 
@@ -10,18 +10,18 @@ from fasthsic._native.lanes cimport FLOATS
 from fasthsic._native.reading.chunks cimport Chunk, Matrix
 from fasthsic._native.runtime cimport max_threads, run_tasks
 from fasthsic._native.simd cimport LANES, lane, load, round_up, splat, vec
-from fasthsic._native.waves.bundle cimport Bundle, carve_bundle, read_bundle
-from fasthsic._native.waves.norm cimport Half, carve_half, measure_half
-from fasthsic._native.waves.segments cimport MOST_SEGMENT_ROWS, Segments
-from fasthsic._native.waves.sums cimport Upcoming, WaveSums, carve_sums, sum_waves
+from fasthsic._native.fourier.bundle cimport Bundle, carve_bundle, read_bundle
+from fasthsic._native.fourier.norm cimport Half, carve_half, measure_half
+from fasthsic._native.fourier.segments cimport MOST_SEGMENT_ROWS, Segments
+from fasthsic._native.fourier.sums cimport Upcoming, FourierSums, carve_sums, sum_harmonics
 
 cdef enum:
     MOST_BUNDLES = 32  # of a task, all but the first of which are fetched ahead
     TASKS_A_THREAD = 8  # so that threads finish together
     TASK_ROWS = 1 << 20  # of all its bundles: Ctrl-C is seen only between tasks
 
-# Rounding is a share of the waves themselves, so it grows in NHSIC as |HKH| / n falls. That is 0.28
-# for a normal column, and under this where most rows lie in one clump.
+# Rounding is a share of the harmonics themselves, so it grows in NHSIC as |HKH| / n falls. That is
+# 0.28 for a normal column, and under this where most rows lie in one clump.
 cdef double LEAST_NORM = 0.08
 # The norm's error is a share of NHSIC, which is therefore at most this many times that ratio.
 cdef double MOST_NHSIC_A_NORM = 2
@@ -40,7 +40,7 @@ cdef struct Job:
 
 cdef struct Buffers:
     Bundle bundle
-    WaveSums sums
+    FourierSums sums
     Half half
 
 
@@ -70,7 +70,7 @@ cdef void finish_half(const Job* job, Buffers* buffers, Py_ssize_t first,
     cdef const double* cross
     cdef vec product = splat(0), squares, others
     measure_half(bundle, &buffers.sums, first, &buffers.half)
-    for k in range(half.waves):
+    for k in range(half.harmonics):
         cross = buffers.sums.cross + 2 * k * width * FLOATS + first
         squares = others = splat(0)
         for _ in range(width):
@@ -98,10 +98,10 @@ cdef void compare_some(void* data, Py_ssize_t task, int thread, void* scratch) n
     for first from start <= first < stop by FLOATS:
         read_bundle(job.matrix, job.selection + first, min(<Py_ssize_t>FLOATS, stop - first),
                     job.places, &buffers.bundle)
-        if buffers.bundle.most_waves:
+        if buffers.bundle.most_harmonics:
             upcoming = memory_of(job.matrix, job.selection[min(first + FLOATS, last)],
                                  job.selection[min(first + 2 * FLOATS - 1, last)])
-            sum_waves(&buffers.bundle, &job.target, upcoming, &buffers.sums)
+            sum_harmonics(&buffers.bundle, &job.target, upcoming, &buffers.sums)
             finish_half(job, buffers, 0, job.out + first)
             finish_half(job, buffers, LANES, job.out + first)
 
@@ -110,7 +110,7 @@ cdef Found _found
 FOUND = np.asarray(<Found[:1]>&_found).dtype
 
 
-cdef class WaveTarget:
+cdef class FourierTarget:
     """A target, from the `order` of its rows and the arrays that `split_factor` gives."""
 
     cdef Segments segments

@@ -1,4 +1,4 @@
-"""The sums of a bundle's waves, alone and times a target: the hot loop of a pass over X."""
+"""The sums of a bundle's harmonics, alone and times a target: the hot loop of a pass over X."""
 
 from libc.string cimport memset
 
@@ -7,8 +7,8 @@ from fasthsic._native.lanes cimport (
     FLOATS, float_vec, keep_if_under, keep_in_register, load_floats, load_widened, zero_floats,
 )
 from fasthsic._native.simd cimport LANES, load, prefetch, store
-from fasthsic._native.waves.bundle cimport MOST_MOMENTS, MOST_WAVES, Bundle
-from fasthsic._native.waves.segments cimport MOST_SEGMENT_ROWS, Segments
+from fasthsic._native.fourier.bundle cimport MOST_MOMENTS, MOST_HARMONICS, Bundle
+from fasthsic._native.fourier.segments cimport MOST_SEGMENT_ROWS, Segments
 
 cdef extern from *:  # `take_step` keeps its sums in registers only if inlined, despite its length
     """
@@ -17,8 +17,8 @@ cdef extern from *:  # `take_step` keeps its sums in registers only if inlined, 
     """
 
 cdef enum:
-    MOST_DIRECTIONS = 5  # besides the constant one, whose sums for two waves fit in 16 registers
-    MOST_AT_ONCE = 5  # waves
+    MOST_DIRECTIONS = 5  # besides the constant one: two harmonics' sums then fit in 16 registers
+    MOST_AT_ONCE = 5  # harmonics
     RECENT = 16  # segments that are added in float32, before their sum goes on in float64
     TOGETHER = 4  # rows whose series are interleaved, so that no step waits for the last
 
@@ -30,21 +30,21 @@ cdef struct Segment:
     const float_vec* twice_cosines  # (rows,): of the angles
 
 cdef struct Step:
-    # From some wave of the cosines, or of the sines, to the next few.
-    Py_ssize_t wave  # the last that is made already
-    const float_vec* source  # (rows, 2): the wave before that, and that one
+    # From some harmonic of the cosines, or of the sines, to the next few.
+    Py_ssize_t harmonic  # the last that is made already
+    const float_vec* source  # (rows, 2): the harmonic before that, and that one
     float_vec* result  # (rows, 2), out: likewise
-    const float* frequencies  # (FLOATS,): of wave 1
-    float_vec* totals  # (waves, 2), from the next wave on
-    float_vec* cross  # (waves, width, 2), likewise; NULL if the kernels have no more waves
+    const float* frequencies  # (FLOATS,): of harmonic 1
+    float_vec* totals  # (harmonics, 2), from the next harmonic on
+    float_vec* cross  # (harmonics, width, 2), likewise; NULL if the kernels have no more harmonics
 
 
-cdef void carve_sums(Arena* arena, Py_ssize_t width, WaveSums* sums) noexcept nogil:
-    cdef Py_ssize_t waves = MOST_WAVES + MOST_AT_ONCE
+cdef void carve_sums(Arena* arena, Py_ssize_t width, FourierSums* sums) noexcept nogil:
+    cdef Py_ssize_t harmonics = MOST_HARMONICS + MOST_AT_ONCE
     sums.totals = take_doubles(arena, 2 * MOST_MOMENTS * FLOATS)
-    sums.cross = take_doubles(arena, 2 * MOST_WAVES * width * FLOATS)
+    sums.cross = take_doubles(arena, 2 * MOST_HARMONICS * width * FLOATS)
     sums.recent_totals = <float_vec*>take_doubles(arena, 2 * MOST_MOMENTS * LANES)
-    sums.recent_cross = <float_vec*>take_doubles(arena, 2 * waves * width * LANES)
+    sums.recent_cross = <float_vec*>take_doubles(arena, 2 * harmonics * width * LANES)
     sums.twice_cosines = <float_vec*>take_doubles(arena, MOST_SEGMENT_ROWS * LANES)
     sums.states = <float_vec*>take_doubles(arena, 3 * 2 * MOST_SEGMENT_ROWS * LANES)
 
@@ -63,9 +63,9 @@ cdef inline void sum_series(const float_vec* squares, int first, float_vec* out)
             out[u] = out[u] * squares[u] + terms[k]
 
 
-cdef void start_waves(const float* half_angles, Py_ssize_t rows,
-                      const WaveSums* sums) noexcept nogil:
-    """Fill `twice_cosines`, and the first two `states` with waves -1 and 0, to whole TOGETHERs."""
+cdef void start_harmonics(const float* half_angles, Py_ssize_t rows,
+                          const FourierSums* sums) noexcept nogil:
+    """Fill `twice_cosines`, and two `states` with harmonics -1 and 0, to whole TOGETHERs."""
     cdef float_vec[TOGETHER] squares, sines, cosines
     cdef float_vec* of_cosines = sums.states
     cdef float_vec* of_sines = sums.states + 2 * MOST_SEGMENT_ROWS
@@ -89,12 +89,12 @@ cdef void start_waves(const float* half_angles, Py_ssize_t rows,
 
 
 cdef inline Py_ssize_t take_step(const Segment* segment, const Step* step, Py_ssize_t first,
-                                 Py_ssize_t count, Py_ssize_t waves) noexcept nogil:
-    """Make so many `waves`, and add their products with `count` directions from `first` on.
+                                 Py_ssize_t count, Py_ssize_t harmonics) noexcept nogil:
+    """Make so many `harmonics`, and add their products with `count` directions from `first` on.
 
-    With direction 1 go the constant direction and the totals. Returns `waves`.
+    With direction 1 go the constant direction and the totals. Returns `harmonics`.
     """
-    cdef float_vec[MOST_AT_ONCE * (MOST_DIRECTIONS + 1)] sums  # (count + 1, waves)
+    cdef float_vec[MOST_AT_ONCE * (MOST_DIRECTIONS + 1)] sums  # (count + 1, harmonics)
     cdef float_vec[MOST_AT_ONCE + 2] values
     cdef float_vec twice_cosine, frequency
     cdef const float_vec* source = step.source
@@ -105,41 +105,41 @@ cdef inline Py_ssize_t take_step(const Segment* segment, const Step* step, Py_ss
     cdef const float* coefficients = segment.coefficients + (first - 1) * segment.width
     cdef Py_ssize_t length = segment.length, width = segment.width, i, j, k
     for j in range(count + 1):
-        for k in range(waves):
-            sums[j * waves + k] = zero_floats()
+        for k in range(harmonics):
+            sums[j * harmonics + k] = zero_floats()
     for i in range(segment.rows):
         twice_cosine, values[0], values[1] = twice_cosines[i], source[2 * i], source[2 * i + 1]
         keep_in_register(twice_cosine)
-        for k in range(waves):
+        for k in range(harmonics):
             values[k + 2] = twice_cosine * values[k + 1] - values[k]
             sums[k] += values[k + 2]
-        result[2 * i], result[2 * i + 1] = values[waves], values[waves + 1]
+        result[2 * i], result[2 * i + 1] = values[harmonics], values[harmonics + 1]
         for j in range(count):
-            for k in range(waves):
-                sums[(j + 1) * waves + k] += values[k + 2] * profiles[j * length + i]
-    for k in range(waves):
+            for k in range(harmonics):
+                sums[(j + 1) * harmonics + k] += values[k + 2] * profiles[j * length + i]
+    for k in range(harmonics):
         if first == 1:
             step.totals[2 * k] += sums[k]
         else:
             sums[k] = zero_floats()
-        frequency = load_floats(step.frequencies) * <float>(step.wave + 1 + k)
+        frequency = load_floats(step.frequencies) * <float>(step.harmonic + 1 + k)
         for j in range(count):
-            sums[(j + 1) * waves + k] = keep_if_under(frequency, segment.cutoffs[first + j],
-                                                      sums[(j + 1) * waves + k])
+            sums[(j + 1) * harmonics + k] = keep_if_under(frequency, segment.cutoffs[first + j],
+                                                          sums[(j + 1) * harmonics + k])
     for i in range(width if cross else 0):
-        for k in range(waves):
+        for k in range(harmonics):
             values[k] = cross[2 * (k * width + i)]
         for j in range(count + 1):
-            for k in range(waves):
-                values[k] += sums[j * waves + k] * coefficients[j * width + i]
-        for k in range(waves):
+            for k in range(harmonics):
+                values[k] += sums[j * harmonics + k] * coefficients[j * width + i]
+        for k in range(harmonics):
             cross[2 * (k * width + i)] = values[k]
-    return waves
+    return harmonics
 
 
 cdef Py_ssize_t take_longest_step(const Segment* segment, const Step* step,
                                   Py_ssize_t directions) noexcept nogil:
-    """With the first so many directions, make as many waves as registers allow; return how many."""
+    """With so many directions, make as many harmonics as registers allow; return how many."""
     cdef Py_ssize_t first
     if directions == 1:  # each call is compiled apart, for its constants
         return take_step(segment, step, 1, 0, MOST_AT_ONCE)
@@ -179,33 +179,35 @@ cdef inline void fetch(Upcoming* upcoming, Py_ssize_t rows) noexcept nogil:
 
 
 cdef void add_segment(const Bundle* bundle, const Segment* segment, const float* frequencies,
-                      float slowest, Upcoming* upcoming, const WaveSums* sums) noexcept nogil:
+                      float slowest, Upcoming* upcoming, const FourierSums* sums) noexcept nogil:
     """Add to the recent sums, first for the cosines and then for the sines."""
-    cdef Py_ssize_t unfetched = segment.rows, wave, directions, side, count
+    cdef Py_ssize_t unfetched = segment.rows, harmonic, directions, side, count
     cdef float_vec* spare = sums.states + 4 * MOST_SEGMENT_ROWS
     cdef float_vec* state
     cdef Step step
     for side in range(2):
-        state, wave, directions = sums.states + 2 * MOST_SEGMENT_ROWS * side, 0, segment.directions
-        while wave < bundle.most_moments:
+        state = sums.states + 2 * MOST_SEGMENT_ROWS * side
+        harmonic, directions = 0, segment.directions
+        while harmonic < bundle.most_moments:
             count = min(unfetched, segment.rows // 8 + 1)  # a few at a time, so that none stalls
             fetch(upcoming, count)
             unfetched -= count
-            step = Step(wave, state, spare, frequencies, sums.recent_totals + 2 * wave + side, NULL)
-            if wave < bundle.most_waves:
-                step.cross = sums.recent_cross + 2 * wave * segment.width + side
-                while not slowest * <float>(wave + 1) < segment.cutoffs[directions - 1]:
+            step = Step(harmonic, state, spare, frequencies,
+                        sums.recent_totals + 2 * harmonic + side, NULL)
+            if harmonic < bundle.most_harmonics:
+                step.cross = sums.recent_cross + 2 * harmonic * segment.width + side
+                while not slowest * <float>(harmonic + 1) < segment.cutoffs[directions - 1]:
                     directions -= 1
-            wave += take_longest_step(segment, &step, directions if step.cross else 1)
+            harmonic += take_longest_step(segment, &step, directions if step.cross else 1)
             state, spare = spare, state
     fetch(upcoming, unfetched)
 
 
-cdef void sum_waves(const Bundle* bundle, const Segments* target, Upcoming upcoming,
-                    const WaveSums* sums) noexcept nogil:
+cdef void sum_harmonics(const Bundle* bundle, const Segments* target, Upcoming upcoming,
+                        const FourierSums* sums) noexcept nogil:
     """Fill `totals` and `cross`, as far as any lane needs them."""
     cdef Py_ssize_t totals = 2 * bundle.most_moments, width = target.width
-    cdef Py_ssize_t crosses = 2 * bundle.most_waves * width, number = 0, first, start, k
+    cdef Py_ssize_t crosses = 2 * bundle.most_harmonics * width, number = 0, first, start, k
     cdef float[FLOATS] frequencies
     cdef float slowest = 1
     cdef Segment segment
@@ -215,7 +217,7 @@ cdef void sum_waves(const Bundle* bundle, const Segments* target, Upcoming upcom
             slowest = min(slowest, frequencies[k])
     memset(sums.totals, 0, totals * FLOATS * sizeof(double))
     memset(sums.cross, 0, crosses * FLOATS * sizeof(double))
-    # A step may make more waves than are needed.
+    # A step may make more harmonics than are needed.
     memset(sums.recent_totals, 0, (totals + 2 * MOST_AT_ONCE) * sizeof(float_vec))
     memset(sums.recent_cross, 0, (crosses + 2 * MOST_AT_ONCE * width) * sizeof(float_vec))
     for first from 0 <= first < target.n by target.length:
@@ -224,7 +226,7 @@ cdef void sum_waves(const Bundle* bundle, const Segments* target, Upcoming upcom
                           target.starts[number] - start, target.profiles + start * target.length,
                           target.coefficients + start * width, target.cutoffs + start,
                           sums.twice_cosines)
-        start_waves(bundle.half_angles + first * FLOATS, segment.rows, sums)
+        start_harmonics(bundle.half_angles + first * FLOATS, segment.rows, sums)
         add_segment(bundle, &segment, frequencies, slowest, &upcoming, sums)
         if number % RECENT == 0 or first + target.length >= target.n:
             move_on(sums.recent_totals, totals, sums.totals)

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-class Quotas:
+class Stopping:
     def __init__(
         self, depth: ndarray, weights: ndarray | None = None, needs: ndarray | None = None
     ) -> None: ...

@@ -2,7 +2,7 @@ from numpy import ndarray
 
 from fasthsic._native.reading.chunks import Chunk
 
-class WaveTarget:
+class FourierTarget:
     def __init__(
         self,
         order: ndarray,
