@@ -41,6 +41,9 @@ MOST_SCANNED = 4  # rows of a residual, in which the search for what a model mis
 ROWS_PER_STEP = 6  # of the finest steps that it tries along a covariate
 MOST_FACTORS = 48  # whose products it tries
 MOST_ROUNDS = 3
+# Covariates that the adaptive regression fits unasked. Among dozens, its trees follow y's noise,
+# which takes the rate of false rejections from 6% to 9%.
+MOST_JOINT = 8
 
 
 class _Term(NamedTuple):
@@ -207,13 +210,14 @@ class Covariates:
         return model.including(np.concatenate(curves)) if curves else model
 
     def _with_regression(self, model: Projection, values: np.ndarray, doubt: float) -> Projection:
-        """With the adaptive regression's own fit, where several covariates predict the values.
+        """With the adaptive regression's own fit, where a few covariates predict the values.
 
         A series follows few of the ways in which covariates act together, and what it leaves of
         such an effect has no shape that could be learnt. Without this, sums of plane waves in four
         covariates give 70% of rejections at 5%, and with it 9%.
         """
-        if not self.conditions.numeric or self.conditions.numeric + len(self._labels) < 2:
+        count = self.conditions.numeric + len(self._labels)
+        if not (self.conditions.numeric and 2 <= count <= MOST_JOINT):
             return model
         if not len(rows := _predictable(model, values, doubt)[:MOST_CURVES]):
             return model

@@ -8,6 +8,8 @@ import pytest
 from examples import CHECKOUT
 
 from fasthsic import hsic_interactions, hsic_lasso, hsic_screen, hsic_select
+from fasthsic._input.tables import read_table
+from fasthsic._smoothing.covariates import Covariates
 
 
 def rate(draw, runs, level=0.05):
@@ -134,6 +136,16 @@ def test_plane_waves_in_four_covariates(as_classes):
         screen = hsic_screen(np.transpose(X), y > 0 if as_classes else y, covariates=Z)
         rates.append(np.mean(screen.pvalue < 0.05))
     assert np.mean(rates) < 0.15
+
+
+@pytest.mark.parametrize(("count", "is_fitted"), [(1, False), (2, True), (8, True), (9, False)])
+def test_the_adaptive_regression_fits_a_few_covariates_unasked(count, is_fitted):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(400, count))
+    y = Z.sum(axis=1) + rng.normal(size=400)
+    given = Covariates.of(read_table(Z, "covariates"))
+    model = given._with_regression(given.model, y[None] - y.mean(), np.inf)
+    assert given.model.spare_rows - model.spare_rows == is_fitted
 
 
 def test_a_slice_of_the_crossed_study(monkeypatch):
