@@ -1,10 +1,14 @@
-"""Bases that can be evaluated at new rows, and ridge regression on their stored features.
+"""Gaussian process regression on Nystrom features, which can be evaluated at new rows.
 
-Unlike the rest of this folder, arrays here have one sample to a row.
+With landmarks c and K(c, c) = LL', the features are F = K(rows, c) L^-T (Williams and Seeger 2001).
+The fit minimises |y - Fw|^2 + alpha |w|^2. The Gaussians' width and alpha are those of the greatest
+marginal likelihood (Rasmussen and Williams 2006, section 5.4). Unlike the rest of this folder,
+arrays here have one sample to a row.
 """
 
-import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +17,7 @@ from fasthsic._gram.nystrom import cross_product
 from fasthsic._native.smoothing.designs import Design
 from fasthsic._smoothing import terms
 from fasthsic._smoothing.coordinates import sample_order
-from fasthsic._smoothing.ridge import Ridge, eigenpairs, likeliest
+from fasthsic._smoothing.ridge import LEAST_LOSS, Ridge, eigenpairs
 from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
@@ -32,12 +36,6 @@ class Expansion:
 
     landmarks: np.ndarray
     sigma: float
-
-    @classmethod
-    def spanning(cls, rows: np.ndarray, sigma: float, most: int) -> "Expansion":
-        """At most so many landmarks, chosen among the rows."""
-        points = np.ascontiguousarray(rows.T)
-        return cls(terms.cover(points, sample_order(points), most, REACH * sigma), sigma)
 
     def combine(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """K(rows, landmarks) @ weights, for weights of shape (landmarks, columns)."""
@@ -68,8 +66,9 @@ class Features:
     """
 
     def __init__(self, features: np.ndarray, precisions: np.ndarray | None = None) -> None:
-        self.means = np.average(features, axis=0, weights=precisions)
-        self.centred = np.asfortranarray(features - self.means)
+        n = len(features)
+        self.means = (np.ones(n) if precisions is None else precisions) @ features / n
+        self.centred = np.subtract(features, self.means, order="F")
         if precisions is not None:
             self.centred *= np.sqrt(precisions)[:, None]
         self._gram = cross_product(self.centred, self.centred)
@@ -79,48 +78,57 @@ class Features:
         least = 1e-4 * COARSE_SHARES[-1] * self._total or 1.0  # for features that are all 0
         return Ridge(self._gram, max(alpha, least) * np.eye(len(self._gram)))
 
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        return eigenpairs(self._gram)
+
     def likeliest(self, y: np.ndarray, alpha: float | None) -> tuple[float, float]:
         """-2 log of centred y's marginal likelihood, up to a constant, and the alpha that has it.
 
-        Without `alpha`, the likeliest is chosen.
+        With F'F = V' diag(d) V and c = VF'y, that is (n - 1) log(y'y - sum(c^2 / (d + alpha))) +
+        sum(log(1 + d / alpha)). Without `alpha`, the likeliest is chosen.
         """
         if not self._total or not y.any():
             return 0.0, alpha or 0.0
-        cross, total = (y @ self.centred)[None], np.array([y @ y])
-        problem = self._gram, np.eye(len(self._gram)), cross, total, len(y) - 1
+        values, vectors = self._spectrum
+        values, squares, total = values.clip(0), np.square(vectors @ (y @ self.centred)), y @ y
+
+        def costs(alphas: np.ndarray) -> np.ndarray:
+            losses = total - (squares / (values + alphas[:, None])).sum(axis=1)
+            log_determinants = np.log1p(values / alphas[:, None]).sum(axis=1)
+            return (len(y) - 1) * np.log(np.maximum(losses, LEAST_LOSS * total)) + log_determinants
+
+        coarse = COARSE_SHARES * self._total
         if alpha is not None:
-            least = COARSE_SHARES[-1] * self._total
-            return float(likeliest(*problem, [max(alpha, least)]).costs[0]), alpha
-        coarse = likeliest(*problem, COARSE_SHARES * self._total).strengths[0]
-        best = likeliest(*problem, FINE_FACTORS * coarse)
-        return float(best.costs[0]), float(best.strengths[0])
+            return float(costs(np.array([max(alpha, coarse[-1])]))[0]), alpha
+        fine = FINE_FACTORS * coarse[costs(coarse).argmin()]
+        found = costs(fine)
+        return float(found.min()), float(fine[found.argmin()])
 
 
 class Basis(NamedTuple):
-    """Features, with the weight of their ridge term."""
+    """Features, and how they come from the standardised columns."""
 
     features: Features
-    alpha: float
-    mixing: np.ndarray  # turns the standardised columns, or their expansion, into the features
+    mixing: np.ndarray  # turns those columns, or their expansion, into the features
     expansion: Expansion | None = None
 
 
-def likeliest_expansion(
-    rows: np.ndarray,
-    y: np.ndarray,
-    sigma: float,
-    most: int,
-    alpha: float | None = None,
-    precisions: np.ndarray | None = None,
-) -> Basis:
-    """On at most so many landmarks, for rows of bandwidth `sigma` and a y like their features."""
-    best, least = None, math.inf
+def gaussian_bases(rows: np.ndarray, sigma: float, most: int) -> Iterator[Basis]:
+    """One for each of WIDTHS, on at most so many landmarks, for rows of bandwidth `sigma`."""
+    points = np.ascontiguousarray(rows.T)
+    order = sample_order(points)
     for width in WIDTHS:
-        expansion = Expansion.spanning(rows, width * sigma, most)
+        landmarks = terms.cover(points, order, most, REACH * width * sigma)
+        expansion = Expansion(landmarks, width * sigma)
         whitening = expansion.whitening()
-        features = Features(expansion.combine(rows, whitening), precisions)
-        cost, likeliest_alpha = features.likeliest(y, alpha)
-        if best is None or cost < least:
-            best, least = Basis(features, likeliest_alpha, whitening, expansion), cost
-    assert best is not None
-    return best
+        yield Basis(Features(expansion.combine(rows, whitening)), whitening, expansion)
+
+
+def likeliest_basis(
+    bases: Iterable[Basis], y: np.ndarray, alpha: float | None = None
+) -> tuple[Basis, float]:
+    """The one under which y is likeliest, with its alpha. y is centred as the features are."""
+    fits = ((basis, *basis.features.likeliest(y, alpha)) for basis in bases)
+    basis, _, alpha = min(fits, key=lambda fit: fit[1])
+    return basis, alpha

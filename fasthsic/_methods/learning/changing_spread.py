@@ -1,11 +1,12 @@
 """The noise of y = f(x) + g(x) noise, whose spread follows the input."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from fasthsic._gram.bandwidths import standardise
-from fasthsic._smoothing.expansion import likeliest_expansion
+from fasthsic._smoothing.expansion import Basis, Features, gaussian_bases, likeliest_basis
 
 ROUNDS = 4  # of fitting f, with rows weighted by the last g, and then g: a steep g needs so many
 MOST_LANDMARKS = 60  # enough for a dozen waves in one column
@@ -16,14 +17,20 @@ LEAST_FREEDOM = 0.05  # so that a row which is alone in its region is not blown 
 EXACT = 1e-10  # a smaller spread, beside the target's, is rounding
 
 
-def _left_out(scores: np.ndarray, y: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    """Each row's residual from the likeliest ridge regression on the other rows."""
-    precisions = precisions / precisions.mean()
+def _left_out(bases: list[Basis], y: np.ndarray, spread: np.ndarray | None = None) -> np.ndarray:
+    """Each row's residual from the likeliest ridge regression on the other rows: r / (1 - h).
+
+    With `spread`, a row has the weight 1 / spread^2.
+    """
+    candidates: Iterable[Basis] = bases
+    precisions = np.ones(len(y))
+    if spread is not None:
+        precisions = spread**-2 / np.mean(spread**-2)
+        candidates = (b._replace(features=Features(b.features.centred, precisions)) for b in bases)
     roots = np.sqrt(precisions)
-    target = roots * (y - np.average(y, weights=precisions))
-    sigma = math.sqrt(scores.shape[1])  # about the median distance between standardised rows
-    basis = likeliest_expansion(scores, target, sigma, MOST_LANDMARKS, None, precisions)
-    whitened = basis.features.ridge(basis.alpha).whiten(basis.features.centred)
+    target = roots * (y - precisions @ y / len(y))
+    basis, alpha = likeliest_basis(candidates, target)
+    whitened = basis.features.centred @ basis.features.ridge(alpha).whitening().T
     leverage = precisions / len(y) + np.einsum("ij,ij->i", whitened, whitened)
     left = target - whitened @ (target @ whitened)
     return left / (roots * np.maximum(1 - leverage, LEAST_FREEDOM))
@@ -31,13 +38,14 @@ def _left_out(scores: np.ndarray, y: np.ndarray, precisions: np.ndarray) -> np.n
 
 def scaled_residuals(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """(y - f(x)) / g(x) for each column of Y, with f and g fitted to the other rows."""
-    scores, noises, equal = standardise(X), standardise(Y), np.ones(len(X))
+    sigma = math.sqrt(X.shape[1])  # about the median distance between standardised rows
+    bases, noises = list(gaussian_bases(standardise(X), sigma, MOST_LANDMARKS)), standardise(Y)
     for y in noises.T:
-        spread = equal
+        left = _left_out(bases, y)
+        spread = np.median(np.abs(left))
         for step in range(ROUNDS):
-            left = _left_out(scores, y, spread**-2)
-            spread = spread if step else equal * np.median(np.abs(left))
+            left = _left_out(bases, y, spread) if step else left
             sizes = np.log(np.abs(left) + CUSHION * spread + EXACT)
-            spread = np.exp(sizes - _left_out(scores, sizes, equal))
+            spread = np.exp(sizes - _left_out(bases, sizes))
         y[:] = left / spread
     return noises

@@ -17,7 +17,8 @@ from fasthsic._smoothing.expansion import (
     Basis,
     Expansion,
     Features,
-    likeliest_expansion,
+    gaussian_bases,
+    likeliest_basis,
     principal_axes,
 )
 from fasthsic._stored import stored
@@ -212,24 +213,26 @@ class _Problem:
         self._inputs, self._line = _input_kernel(self.scores, settings.n_basis), None
         if is_line:
             axes = principal_axes(self.scores)
-            self._line = Basis(Features(self.scores @ axes), settings.alpha or 0.0, axes)
+            self._line = Basis(Features(self.scores @ axes), axes)
 
-    def basis(self, y: np.ndarray) -> Basis:
+    def basis(self, y: np.ndarray) -> tuple[Basis, float]:
+        """With the weight of its ridge term."""
         sigma, settings = self._inputs.kernel.sigma or 1.0, self.settings
-        return self._line or likeliest_expansion(
-            self.scores, y, sigma, settings.n_components, settings.alpha
-        )
+        if self._line:
+            return self._line, settings.alpha or 0.0
+        bases = gaussian_bases(self.scores, sigma, settings.n_components)
+        return likeliest_basis(bases, y, settings.alpha)
 
     def fit(self, target: np.ndarray) -> Model:
         scale = robust_scale(target[:, None])
         y, (mean,), (deviation,) = scale.scores[:, 0], scale.mean, scale.deviation
-        basis = self.basis(y)
-        weights, descent = _descend(self._inputs, basis.features, y, basis.alpha, self.settings)
+        basis, alpha = self.basis(y)
+        weights, descent = _descend(self._inputs, basis.features, y, alpha, self.settings)
         # HSIC cannot see a constant, so the intercept is what gives the residuals a mean of 0.
         level = robust_scale((y - basis.features.centred @ weights)[:, None]).mean[0]
         offset = float(mean + deviation * (level - basis.features.means @ weights))
         weights = deviation * (basis.mixing @ weights)
-        return Model(self.scaling, basis.expansion, weights, offset, basis.alpha, descent)
+        return Model(self.scaling, basis.expansion, weights, offset, alpha, descent)
 
 
 @serial_blas
@@ -259,11 +262,11 @@ def held_out_residuals(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     problem, residuals = _Problem(X, Settings("gaussian")), standardise(Y)
     folds = np.arange(len(X)) % FOLDS
     for column, y in enumerate(residuals.T.copy()):
-        basis = problem.basis(y)
+        basis, alpha = problem.basis(y)
         for fold in range(FOLDS):
             seen, features = folds != fold, basis.features.centred
             part, mean = Features(features[seen]), y[seen].mean()
             inputs = _input_kernel(problem.scores[seen], None)
-            weights, _ = _descend(inputs, part, y[seen] - mean, basis.alpha, problem.settings)
+            weights, _ = _descend(inputs, part, y[seen] - mean, alpha, problem.settings)
             residuals[~seen, column] -= mean + (features[~seen] - part.means) @ weights
     return residuals
