@@ -1,11 +1,17 @@
-"""Splines along one column, or over the plane of two, as fine as a residual asks for."""
+"""Penalised cubic B-splines along one column, or tensor products of them over two.
+
+The scale comes from the residual's Haar wavelet coefficients: the k of them at one scale have a sum
+of squares of about k +- sqrt(2 k) under noise. The scale with the greatest excess gets a few knots
+in each of its bins. Without these terms, seasons in a column of days are rejected in 40% of draws,
+and a patchwork on a map always.
+"""
 
 import math
 from itertools import combinations
 
 import numpy as np
 
-from fasthsic._native.smoothing.bins import halving_scores
+from fasthsic._native.smoothing.haar import haar_scores
 from fasthsic._smoothing import terms
 from fasthsic._smoothing.terms import Term
 from fasthsic._smoothing.tuning import Tuning
@@ -33,20 +39,19 @@ class FineScales:
         self._bins = (self._unit * (2**self._depth - math.pi / 10)).astype(np.int32)
         pairs = combinations(range(min(count, MOST_PAIRED_COLUMNS)), 2)
         self._pairs = np.array([*((k, k) for k in range(count)), *pairs], np.intp).reshape(-1, 2)
-        self._done = np.zeros(len(self._pairs), np.intp)  # the levels that each term resolves
+        self._done = np.zeros(len(self._pairs), np.intp)  # the scales that each term resolves
         self.terms: dict[int, Term] = {}
-        self.plane_score = 0.0  # the highest on which a pair got a term
 
     def refine(self, residuals: np.ndarray) -> bool:
         """Add or narrow the term that residuals of variance 1 most ask for, if there is one."""
         if not len(self._pairs):
             return False
         scores = np.max(
-            [halving_scores(row, self._bins, self._pairs, self._depth) for row in residuals], axis=0
+            [haar_scores(row, self._bins, self._pairs, self._depth) for row in residuals], axis=0
         )
         scores[np.arange(self._depth) < self._done[:, None]] = 0
-        index, level = divmod(int(scores.argmax()), self._depth)
-        if scores[index, level] < self._tuning.score_among(scores.size):
+        index, scale = divmod(int(scores.argmax()), self._depth)
+        if scores[index, scale] < self._tuning.score_among(scores.size):
             return False
         points = self._unit[np.unique(self._pairs[index])]
         others = sum(term.size for key, term in self.terms.items() if key != index)
@@ -54,13 +59,11 @@ class FineScales:
         least = self.terms[index].size if index in self.terms else 4 ** len(points)
         if most <= COARSENING * least:
             return False
-        knots = self._tuning.knots_in_a_bin[len(points) - 1] * 2 ** (level / len(points))
+        knots = self._tuning.knots_in_a_bin[len(points) - 1] * 2 ** (scale / len(points))
         knots = min(knots, (FINEST_GRID * most) ** (1 / len(points)))
-        penalty = SPLINE_PENALTY ** len(points) / self._tuning.lightening
+        penalty = SPLINE_PENALTY ** len(points) / self._tuning.undersmoothing
         while (term := terms.splines(knots * points, penalty)).size > most:
             knots /= max(COARSENING, (term.size / most) ** (1 / len(points)))
         self.terms[index] = term
-        if len(points) > 1:
-            self.plane_score = max(self.plane_score, scores[index, level])
-        self._done[index] = level + 1
+        self._done[index] = scale + 1
         return True

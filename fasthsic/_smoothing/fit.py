@@ -1,7 +1,8 @@
 """Ridge regression on some terms and on the groups of one partition of the rows.
 
-The groups' weights are never solved for. With G their indicators and p their penalty, they leave
-W = I - G'(GG' + p)^-1 G of anything, so the other terms have the normal equations BWB' + P.
+It minimises |y - B'w - G'u|^2 + w'Pw + p |u|^2, for the design B and the groups' indicators G. The
+groups are absorbed, as fixed effects are: they leave W = I - G'(GG' + p)^-1 G of anything, so that
+(BWB' + P) w = BWy. A row's leverage is its entry on the diagonal of the hat matrix.
 """
 
 from collections.abc import Sequence
@@ -22,30 +23,29 @@ ROWS_PER_CHOICE = 8  # with more functions chosen, too little would be left of t
 ROWS_FOR_EVEN_LEVERAGE = 16  # per function
 
 
-class Offer(NamedTuple):
-    """Functions of which a fit keeps those that lower some loss by `least_gain` noise variances.
+class Candidates(NamedTuple):
+    """Functions for forward selection: each must lower some loss by `least_gain` noise variances.
 
     A few outliers or rare events gain more than normal noise does. As in Bernstein's bound, a
     function that has c rows to itself counts for 1 - `least_rows` / c of its gain.
     """
 
-    term: Term  # of lines or of flags
+    term: Term  # of lines or of indicators
     least_gain: float
     least_rows: float = 0.0
 
 
 class Fit:
-    """The regression of `targets` (count, n) on groups, on terms, and on the best of an offer.
+    """The regression of `targets` (count, n) on groups, on terms, and on the best candidates.
 
     The penalties of the `smooth` terms are multiplied by the likeliest of `strengths`. Those of the
-    `rough` terms and of the offer are numbers, and stay as they are.
+    `rough` terms and of the candidates are numbers, and stay as they are.
 
     Attributes
     ----------
     left : the residuals of `targets`.
     groups : the partition.
-    chosen : the offer's term with just the functions that were kept, or nothing if none was.
-    surplus : what they gain in all, beyond the least that each had to.
+    chosen : the candidates' term with just the functions that were kept, or nothing if none was.
     strength : the multiplier that was chosen.
     """
 
@@ -56,12 +56,12 @@ class Fit:
         smooth: Sequence[Term],
         strengths: Sequence[float],
         rough: Sequence[Term] = (),
-        offer: Offer | None = None,
+        candidates: Candidates | None = None,
     ) -> None:
         self._n, self.groups, self.strength = targets.shape[1], groups, strengths[0]
         rough = sorted((term for term in rough if term.size), key=lambda term: term.form)
-        self.chosen = [offer.term] if offer and offer.term.size else []
-        first, self.surplus = sum(term.size for term in rough), 0.0
+        self.chosen = [candidates.term] if candidates and candidates.term.size else []
+        first = sum(term.size for term in rough)
         self._smooth = part = slice(first, first + sum(term.size for term in smooth))
         self._use(rough, smooth)
         centred, self._penalty = groups.centre(targets), penalty_of(smooth)
@@ -70,12 +70,12 @@ class Fit:
         if len(strengths) > 1 or self.chosen:
             whole = Equations(normal, cross, np.einsum("ij,ij->i", centred, targets))
             rest = whole.after(first)
-            if offer and self.chosen:
-                best, self.surplus = _choose(rest, self.strength * self._penalty, self._n, offer)
+            if candidates and self.chosen:
+                best = _select_forward(rest, self.strength * self._penalty, self._n, candidates)
                 kept = np.append(np.arange(part.stop), part.stop + best)
                 rest, (normal, cross, _) = rest.among(kept[first:] - first), whole.among(kept)
                 self._offsets = self._offsets.take(kept, 1)
-                self.chosen = [offer.term.take(best)] if len(best) else []
+                self.chosen = [candidates.term.take(best)] if len(best) else []
                 self._use(rough, smooth)
             if len(strengths) > 1:
                 tuned = penalty_of(smooth, len(rest.normal))
@@ -99,10 +99,12 @@ class Fit:
         """yWB', the upper triangle of BWB', and each function's fitted mean in each group."""
         design, groups = self._design, self.groups
         if len(groups) == 1:
-            cross, gram = design.products(np.concatenate([centred, np.ones((1, self._n))]), True)
+            cross, gram = design.products(
+                np.concatenate([centred, np.ones((1, self._n))]), with_gram=True
+            )
             cross, sums = cross[:-1], cross[-1:]
         else:
-            cross, gram = design.products(centred, True)
+            cross, gram = design.products(centred, with_gram=True)
             sums = design.group_sums(groups.codes, len(groups))
         # Centring cancels digits, so its errors are on the scale of the diagonal before it.
         gram.ravel()[:: design.size + 1] *= 1 + JITTER
@@ -121,11 +123,6 @@ class Fit:
         weights[:, self._smooth] = self._weights[:, self._smooth]
         return self._design.predict(weights)
 
-    def chosen_part(self) -> np.ndarray:
-        """The part of each target's fit that is the chosen terms', of which there must be some."""
-        weights = np.ascontiguousarray(self._weights[:, self._smooth.stop :])
-        return Design(self.chosen, self._n).predict(weights)
-
     @cached_property
     def leverage(self) -> np.ndarray:
         """(n,): the weight of each row in its own fitted value."""
@@ -140,6 +137,27 @@ class Fit:
         trace -= np.einsum("ij,ij->j", whitening, whitening) @ self._fixed
         trace -= groups.penalty * np.vdot(offsets, offsets)
         return own + (1 - own) * (trace / (n - own.sum()))
+
+
+class AugmentedFit:
+    """A fit with a few more `functions` N (count, n), each with the penalty p.
+
+    If S makes the fit's residuals, S - SN'(NSN' + p)^-1 NS makes these (Frisch, Waugh and Lovell).
+    """
+
+    def __init__(self, fit: Fit, functions: np.ndarray, penalty: float) -> None:
+        self._fit, self._functions, left = fit, functions, fit.residuals(functions)
+        rounding = JITTER * np.einsum("ij,ij->i", functions, functions)
+        self._ridge = Ridge(left @ functions.T, np.diag(penalty + rounding))
+        self._directions = self._ridge.whitening() @ left
+        self.left = self._further(fit.left)
+        self.leverage = fit.leverage + np.square(self._directions).sum(axis=0)
+
+    def _further(self, left: np.ndarray) -> np.ndarray:
+        return left - self._ridge.whiten(left @ self._functions.T) @ self._directions
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        return self._further(self._fit.residuals(values))
 
 
 class Equations(NamedTuple):
@@ -166,20 +184,24 @@ class Equations(NamedTuple):
         return Equations(rest, cross[:, count:] - explained @ known.T, losses)
 
 
-def _choose(
-    equations: Equations, penalty: np.ndarray, n: int, offer: Offer
-) -> tuple[np.ndarray, float]:
-    """Forward selection among the functions after the smooth ones, which have this penalty."""
+def _select_forward(
+    equations: Equations, penalty: np.ndarray, n: int, candidates: Candidates
+) -> np.ndarray:
+    """The indices of the chosen among the functions after the smooth ones, which have this penalty.
+
+    With c a function's product with the residual and s its square, both after those chosen so far,
+    it lowers the loss by c^2 / s.
+    """
     among, cross, losses = equations.after(len(penalty), penalty)
     among = np.triu(among) + np.triu(among, 1).T
     least_losses = LEAST_LOSS * equations.totals + 1e-100
-    chosen: dict[int, float] = {}  # with the surplus of each
+    chosen: set[int] = set()
     # The slack lets order, not rounding, choose among functions that span the same.
     priority = n * (1 - 1e-5 * np.arange(len(among)))
     while len(chosen) < n // ROWS_PER_CHOICE:
-        squares = np.maximum(among.diagonal(), offer.term.penalty)
+        squares = np.maximum(among.diagonal(), candidates.term.penalty)
         gains = (cross**2 / np.maximum(losses, least_losses)[:, None]).max(axis=0) / squares
-        gains *= n * gains * (1 - offer.least_rows / squares) >= offer.least_gain
+        gains[n * gains * (1 - candidates.least_rows / squares) < candidates.least_gain] = 0
         best = int((gains * priority).argmax())
         if not gains[best]:
             break
@@ -187,5 +209,5 @@ def _choose(
         losses -= moved**2 / squares[best]
         cross -= moved[:, None] * column
         among -= among[best][:, None] * column
-        chosen[best] = n * gains[best] - offer.least_gain
-    return np.array(sorted(chosen), np.intp), sum(chosen.values())
+        chosen.add(best)
+    return np.array(sorted(chosen), np.intp)

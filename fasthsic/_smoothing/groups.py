@@ -1,9 +1,13 @@
-"""Partitions of the rows by labels, by repeated numbers, and by combinations of those."""
+"""Partitions of the rows by labels, by repeated numbers, and by combinations of those.
+
+A group of m rows with the sum s has the fitted mean s / (m + penalty), as a random intercept has.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +16,11 @@ from fasthsic._input.tables import class_codes
 MOST_COMBINATIONS = 128  # each costs a few passes over the rows
 MOST_CONTRASTS = 32  # further classes share features, each with weights of its own
 LEAST_PENALTY = 1e-6  # keeps apart partitions that span the same
+
+
+class Evidence(NamedTuple):
+    score: float  # a z-score
+    penalty: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +79,7 @@ class Groups:
 
     def evidence(
         self, residual: np.ndarray, fitted: float, weights: np.ndarray | None = None
-    ) -> tuple[float, float]:
+    ) -> Evidence:
         """A z-score for the groups' means in a residual, or for their slopes on `weights`, and the
         penalty that suits them. Both come from the analysis of variance, in which `fitted`
         degrees of freedom between the groups are already used.
@@ -84,7 +93,7 @@ class Groups:
         # The cube root of an F ratio is nearly normal (Wilson and Hilferty).
         a, b, root = 2 / (9 * count), 2 / (9 * spare), ratio ** (1 / 3)
         score = ((1 - b) * root - (1 - a)) / math.sqrt(a + b * root**2)
-        return score, max(sizes.mean() / max(ratio - 1, 1e-3), LEAST_PENALTY)
+        return Evidence(score, max(sizes.mean() / max(ratio - 1, 1e-3), LEAST_PENALTY))
 
     def penalised(self, penalty: float) -> "Groups":
         return replace(self, penalty=penalty)
@@ -96,7 +105,7 @@ def contrasts(classes: Groups) -> np.ndarray:
     """
     count, n = len(classes), len(classes.codes)
     if count <= MOST_CONTRASTS:
-        weights = np.eye(count)[int(count == 2) :]
+        weights = np.eye(count)[1:] if count == 2 else np.eye(count)
     else:  # by size, so that the names of the classes matter as little as they can
         ranks = np.argsort(np.argsort(classes.counts, kind="stable"))
         weights = np.random.default_rng(0).normal(size=(count, MOST_CONTRASTS))[ranks].T

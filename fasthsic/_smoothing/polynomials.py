@@ -1,4 +1,7 @@
-"""Polynomials in the rank of a variable, which follow any shape on any tails. One to a row."""
+"""Polynomials in the rank of a variable, which follow any shape on any tails. One to a row.
+
+They are Chebyshev's, T_k(u) = 2 u T_(k-1)(u) - T_(k-2)(u), of the midrank u between -1 and 1.
+"""
 
 import numpy as np
 

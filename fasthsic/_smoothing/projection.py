@@ -1,4 +1,8 @@
-"""A subspace of small rank, to be taken out of anything. Arrays have one variable to a row."""
+"""Least squares on a few functions, to be taken out of anything. Arrays have a variable to a row.
+
+With W the centring within groups and Q an orthonormal basis, the residual of y is (I - Q'Q) Wy.
+A row with leverage h and residual r has the residual r / (1 - h) from the fit to the other rows.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

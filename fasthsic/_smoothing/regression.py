@@ -1,14 +1,14 @@
 """The regression on other variables, in time linear in n. Arrays have one variable to a row.
 
-A fit has smooth terms, whose kernel a `pilot` tunes, and rough ones: partitions by labels and
-repeated values, fine scales, and nodes of trees. A search adds rough terms while the residuals, or
-their spread, ask for them. It uses the pilot's small basis; a test's fit then takes a large one,
-and the fits of small nets where all that falls short.
+The model is additive, y = lines + kernel + groups + splines + nodes of trees + noise, with a ridge
+penalty on each term (`fit.py`). Lines and kernel are the smooth terms, which a `pilot` tunes. The
+others are rough: a forward search adds them while the residuals, or their spread, depend on them.
+The search uses the pilot's small basis, and a test's fit then takes a large one.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fasthsic._smoothing import nets, pilot, terms
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import sample_order, unit_variance
 from fasthsic._smoothing.fine_scales import FineScales
-from fasthsic._smoothing.fit import Fit, Offer
+from fasthsic._smoothing.fit import AugmentedFit, Candidates, Fit
 from fasthsic._smoothing.group_terms import GroupTerms
 from fasthsic._smoothing.index import quadratic_index
 from fasthsic._smoothing.terms import Term
@@ -30,11 +30,12 @@ MOST_TARGETS = 4  # each costs its own trees and scans
 MOST_ROUNDS = 5  # each is a fit, and most searches end after two or three
 TREES = 4  # from each residual in each round: later ones are better grown after the next fit
 NODE_PENALTY = 1e-4  # next to none: a node has shown that it is needed
-LEAST_NODE_ROWS = 2.0  # as in `Offer`, so that no outlier or rare event is fitted alone
+LEAST_NODE_ROWS = 2.0  # as in `Candidates`, so that no outlier or rare event is fitted alone
 # A round that lowers the loss by fewer noise variances than this is the last one for trees.
 LEAST_PROGRESS = 20
 # If rough terms leave less than this share of the pilot's noise, it was tuned to them: tune again.
-MISLED = 0.7
+# Given a code and a wave in three columns, that takes the level from 90% to 13%.
+RETUNING_SHARE = 0.7
 CLIP = 3  # deviations, in the scans: so that their chi-square nulls hold under heavy tails
 # A test's kernel. What a fit misses grows with what it explains, so the ridge is at most this over
 # the ratio of signal to noise. The landmarks grow as the root of n, up to a number that keeps the
@@ -44,59 +45,50 @@ LANDMARKS_PER_ROOT = 11.0
 LANDMARKS_PER_ROW = 0.3
 MOST_LANDMARKS = 500
 # Rows that agree in every column are compared with each other alone, which needs no model at all,
-# wherever that leaves this share of the degrees of freedom.
+# wherever that leaves this share of the degrees of freedom. On five bits it is 11 times as fast.
 LEAST_SHARE_WITHIN = 0.3
 NET_PENALTY = 1e-3  # next to none: a net enters once it is seen to be needed
-# In a plane the scans and the trees miss nothing, so a net is tried only where a pair of columns or
-# the nodes had evidence that noise gives about once in twenty fits.
-PLANE_SCORE, SURPLUS = 4.0, 30.0
 
 
-class Undersmoothed(NamedTuple):
-    fit: Fit
-    missed: np.ndarray  # (count, n), of any count: what nets see in the values and the fit does not
-
-
-def undersmoothed(conditions: Conditions, values: np.ndarray, with_nets: bool) -> Undersmoothed:
+class Undersmoothed:
     """The regression of a conditional test, tuned to `values` (count, n): it leaves little bias.
 
-    Nets leave less still, but take much of the noise with it, in which the evidence lies.
+    Nets leave less still, but take much of the noise with it, in which the evidence lies. So they
+    are trained only on request.
     """
-    n, exact = conditions.n, conditions.equal_rows
-    if exact is not None and exact.spare_rows >= LEAST_SHARE_WITHIN * n:
-        constant = [terms.lines(np.zeros((1, n)), 1.0)]
-        return Undersmoothed(Fit(values, exact, constant, [1.0]), values[:0])
-    search, scouts = _Search(conditions, values, FOR_A_TEST), values[:0]
-    if search.spare >= LEAST_ROWS_TO_SEARCH:
-        search.tune_without_rough_terms(first_fit := search.run())
-        if search.may_need_nets(first_fit):
-            scouts = search.net_outputs(nets.SCOUT)
-        del first_fit
-    points = search.pilot.metric @ search.inputs
-    most = int(
-        min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * search.spare, MOST_LANDMARKS)
-    )
-    landmarks = terms.cover(points, search.order, most, pilot.REACH)
-    smooth = [
-        search.line,
-        terms.gaussians(points, landmarks, terms.kernel_matrix(landmarks)),
-        *pilot.curves(search.inputs[: search.numeric], search.spare),
-    ]
-    strength = search.pilot.strengths.min() / FOR_A_TEST.lightening
-    strength /= max(strength * search.signal_to_noise() / GREATEST_STRENGTH, 1)
-    if with_nets and len(scouts):
-        search.add_nets(np.concatenate([scouts, search.net_outputs(nets.CLOSE)]))
-    fit = search.fit(values, smooth, [strength])
-    return Undersmoothed(
-        fit, fit.residuals(scouts) if len(scouts) and not with_nets else values[:0]
-    )
+
+    def __init__(self, conditions: Conditions, values: np.ndarray) -> None:
+        n, equal = conditions.n, conditions.equal_rows
+        self._nets: nets.Nets | None = None
+        if equal is not None and equal.spare_rows >= LEAST_SHARE_WITHIN * n:
+            self.fit = Fit(values, equal, [terms.lines(np.zeros((1, n)), 1.0)], [1.0])
+            return
+        search = _Search(conditions, values, FOR_A_TEST)
+        self.fit = search.fit(values, search.large_basis(), [search.weak_strength()])
+        # Along one column, splines and trees miss nothing.
+        if search.spare >= LEAST_ROWS_TO_SEARCH and len(search.inputs) > 1:
+            self._nets = nets.Nets(search.inputs, search.order, unit_variance(search.targets))
+
+    def _net_outputs(self, schedule: nets.Schedule) -> np.ndarray:
+        return self._nets.outputs(schedule) if self._nets else np.empty((0, self.fit.left.shape[1]))
+
+    @cached_property
+    def _brief_outputs(self) -> np.ndarray:
+        return self._net_outputs(nets.BRIEF)
+
+    def missed(self) -> np.ndarray:
+        """(any count, n): what briefly trained nets see in the values, and the fit does not."""
+        outputs = self._brief_outputs
+        return self.fit.residuals(outputs) if len(outputs) else outputs
+
+    def with_nets(self) -> Fit | AugmentedFit:
+        outputs = np.concatenate([self._brief_outputs, self._net_outputs(nets.FULL)])
+        return AugmentedFit(self.fit, outputs, NET_PENALTY) if len(outputs) else self.fit
 
 
 def predictive(conditions: Conditions, values: np.ndarray) -> Fit:
     """The regression that predicts `values` (count, n) best."""
     search = _Search(conditions, values, FOR_PREDICTION)
-    if search.spare >= LEAST_ROWS_TO_SEARCH:
-        search.tune_without_rough_terms(search.run())
     return search.fit(values, search.small_basis(), pilot.STRENGTHS.tolist())
 
 
@@ -112,7 +104,7 @@ class _Search:
 
     def __init__(self, conditions: Conditions, values: np.ndarray, tuning: Tuning) -> None:
         n, self._tuning = conditions.n, tuning
-        self._targets = targets = _few(values - values.sum(axis=1, keepdims=True) / n)
+        self.targets = targets = _few(values - values.sum(axis=1, keepdims=True) / n)
         versions, self.numeric, linear = conditions.versions, conditions.numeric, conditions.inputs
         self.spare = n  # the rows that the curved terms share
         if len(versions[0]) > min(MOST_CURVED, n // 3):
@@ -125,7 +117,9 @@ class _Search:
         self._add_index()
         self._grouped = GroupTerms(conditions, tuning)
         self._fine = FineScales(self.inputs[: self.numeric], tuning)
-        self._learnt: list[Term] = []  # nodes of trees, and outputs of nets
+        self._nodes: list[Term] = []  # of trees
+        if self.spare >= LEAST_ROWS_TO_SEARCH:
+            self._retune(self._add_rough_terms())
 
     def _tune(
         self, versions: list[np.ndarray], numeric: int, targets: np.ndarray
@@ -139,78 +133,76 @@ class _Search:
         index = quadratic_index(columns, self._rows, target, self.pilot.residual())
         if index is not None:
             wider = np.concatenate([[index], self.inputs])
-            tuned = self._tune([wider], self.numeric + 1, self._targets)[1]
+            tuned = self._tune([wider], self.numeric + 1, self.targets)[1]
             if tuned.noises[0] < self.pilot.noises[0]:
                 self.inputs, self.pilot, self.numeric = wider, tuned, self.numeric + 1
-
-    def signal_to_noise(self) -> float:
-        """By the pilot, in the target that it explains best."""
-        variances = self._targets.var(axis=1)
-        return float((variances / self.pilot.noises[: len(variances)]).max() - 1)
 
     def small_basis(self) -> list[Term]:
         return [self.line, *self.pilot.curved_terms(self.inputs)]
 
-    def may_need_nets(self, fit: Fit) -> bool:
-        if len(self.inputs) == 2:
-            return self._fine.plane_score > PLANE_SCORE or fit.surplus > SURPLUS
-        return len(self.inputs) > 2
+    def large_basis(self) -> list[Term]:
+        """The same kernel, on more landmarks."""
+        points, n = self.pilot.metric @ self.inputs, len(self.order)
+        most = min(LANDMARKS_PER_ROOT * math.sqrt(n), LANDMARKS_PER_ROW * self.spare)
+        landmarks = terms.cover(points, self.order, int(min(most, MOST_LANDMARKS)), pilot.REACH)
+        kernel = terms.gaussians(points, landmarks, terms.kernel_matrix(landmarks))
+        return [self.line, kernel, *pilot.curves(self.inputs[: self.numeric], self.spare)]
 
-    def net_outputs(self, recipe: nets.Recipe) -> np.ndarray:
-        return nets.outputs(self.inputs, self.order, unit_variance(self._targets), recipe)
-
-    def add_nets(self, outputs: np.ndarray) -> None:
-        self._learnt.append(terms.lines(outputs, NET_PENALTY))
+    def weak_strength(self) -> float:
+        """Of the smooth terms' penalty: weaker than the likeliest, and more so on a high signal."""
+        variances = self.targets.var(axis=1)
+        signal_to_noise = (variances / self.pilot.noises[: len(variances)]).max() - 1
+        strength = self.pilot.strengths.min() / self._tuning.undersmoothing
+        return float(strength / max(strength * signal_to_noise / GREATEST_STRENGTH, 1))
 
     def fit(
         self,
         values: np.ndarray,
         smooth: Sequence[Term],
         strengths: Sequence[float],
-        offer: Offer | None = None,
+        candidates: Candidates | None = None,
     ) -> Fit:
         """With the rough terms found so far."""
-        groups, levels = self._grouped.split(values)
-        rough = [*self._fine.terms.values(), *levels, *self._learnt]
-        return Fit(values, groups, smooth, strengths, rough, offer)
+        groups, dummies = self._grouped.split(values)
+        rough = [*self._fine.terms.values(), *dummies, *self._nodes]
+        return Fit(values, groups, smooth, strengths, rough, candidates)
 
-    def run(self) -> Fit:
-        """Add rough terms, and return the last fit."""
-        targets, count, n = self._targets, len(self._targets), self._targets.shape[1]
+    def _add_rough_terms(self) -> Fit:
+        """Fit, add the terms on which the residuals depend, and repeat. Returns the last fit."""
+        targets, (count, n) = self.targets, self.targets.shape
         inputs, orders, least_gain = self.inputs, self.inputs.argsort(), self._tuning.least_gain
 
-        def grow(rows: np.ndarray, noises: np.ndarray, trees: int = TREES) -> list[np.ndarray]:
+        # On products of thresholds in five columns, trees raise the power from 0.08 to 0.52.
+        def grow(rows: np.ndarray, noises: np.ndarray) -> list[np.ndarray]:
             return [
-                boosted_nodes(inputs, orders, row, trees, least_gain * noise, LEAST_NODE_ROWS)
+                boosted_nodes(inputs, orders, row, TREES, least_gain * noise, LEAST_NODE_ROWS)
                 for row, noise in zip(rows, noises, strict=False)
             ]
 
         smooth, strength = self.small_basis(), self.pilot.strengths[:count].min()
         nodes, before = grow(targets, self.pilot.noises), math.inf
         for _ in range(MOST_ROUNDS):
-            offer = Offer(
-                terms.flags(np.concatenate(nodes), NODE_PENALTY), least_gain, LEAST_NODE_ROWS
-            )
-            fit = self.fit(targets, smooth, pilot.strengths_around(strength), offer)
-            strength, spread = fit.strength, pilot.closeness(fit.left[0])
+            indicators = terms.indicators(np.concatenate(nodes), NODE_PENALTY)
+            candidates = Candidates(indicators, least_gain, LEAST_NODE_ROWS)
+            fit = self.fit(targets, smooth, pilot.strengths_around(strength), candidates)
+            strength, spread = fit.strength, pilot.spread_feature(fit.left[0])
             targets = np.concatenate([targets[:count], spread])
             left = np.concatenate([fit.left[:count], fit.residuals(spread)])
             noises = np.einsum("ij,ij->i", left, left) / n
             progress, before = noises[0] < before * (1 - LEAST_PROGRESS / n), noises[0]
-            tame = unit_variance(unit_variance(left).clip(-CLIP, CLIP))
-            refined = self._grouped.refine(tame) or self._fine.refine(tame)
+            clipped = unit_variance(unit_variance(left).clip(-CLIP, CLIP))
+            refined = self._grouped.refine(clipped) or self._fine.refine(clipped)
             found = grow(left, noises) if refined or progress else []
-            if progress and fit.chosen:  # thresholds are clearer without the other terms
-                found += grow(left[:count] + fit.chosen_part()[:count], noises, 2 * TREES)
             if not refined and not any(map(len, found)):
                 break
             nodes = [*(term.rows for term in fit.chosen), *found]
-        self._learnt = fit.chosen
+        self._nodes = fit.chosen
         return fit
 
-    def tune_without_rough_terms(self, fit: Fit) -> None:
-        count, left = len(self._targets), fit.left[0]
-        if left @ left / len(left) < MISLED * self.pilot.noises[0]:
+    def _retune(self, fit: Fit) -> None:
+        """Tune the kernel to what the rough terms leave, if they take much."""
+        count, left = len(self.targets), fit.left[0]
+        if left @ left / len(left) < RETUNING_SHARE * self.pilot.noises[0]:
             targets = (fit.smooth_part() + fit.left)[:count]
             targets -= targets.mean(axis=1, keepdims=True)
             self.pilot = self._tune([self.inputs], self.numeric, targets)[1]

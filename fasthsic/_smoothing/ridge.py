@@ -1,5 +1,6 @@
 """The one solver of penalised least squares, |y - B'w|^2 + w'Pw, given BB' and By.
 
+The minimiser is w = (BB' + P)^-1 By, by Cholesky's factor.
 Symmetric matrices are read from their upper triangles. Targets and weights are one to a row.
 """
 
@@ -68,7 +69,7 @@ class Likeliest(NamedTuple):
 
     weights: np.ndarray  # (targets, size)
     strengths: np.ndarray
-    costs: np.ndarray  # -2 log likelihood, short of the term -log det(penalty)
+    deviances: np.ndarray  # -2 log likelihood, short of the term -log det(penalty)
     noises: np.ndarray  # variances
 
 
@@ -79,15 +80,15 @@ def likeliest(
     totals: np.ndarray,
     n: int,
     strengths: Iterable[float],
-    hasty: bool = False,
+    stop_early: bool = False,
 ) -> Likeliest:
     """Choose P = strength * penalty, for weights with the prior N(0, s^2 P^-1).
 
     `totals` are the sums of squares of the targets, over n rows.
 
-    With the variance s^2 profiled out, the cost is n log(loss) + log det(BB' + P) - log det P.
-    Functions whose penalty is fixed have it in `gram`, and 0 in `penalty`. If `hasty`, the search
-    ends at the first strength by which no target gains.
+    With s^2 profiled out, the deviance is n log(loss) + log det(BB' + P) - log det P. Functions
+    whose penalty is fixed have it in `gram`, and 0 in `penalty`. If `stop_early`, the search ends
+    at the first strength by which no target gains.
     """
     count = len(totals)
     best = Likeliest(np.empty_like(cross), *np.full((3, count), np.inf))
@@ -97,11 +98,11 @@ def likeliest(
         weights = ridge.weights(cross)
         losses = totals - np.einsum("ij,ij->i", weights, cross)
         losses = np.maximum(losses, LEAST_LOSS * totals + 1e-100)
-        costs = n * np.log(losses) + (ridge.log_determinant - tuned * np.log(strength))
-        gained = [t for t in range(count) if costs[t] < best.costs[t]]
+        deviances = n * np.log(losses) + (ridge.log_determinant - tuned * np.log(strength))
+        gained = [t for t in range(count) if deviances[t] < best.deviances[t]]
         for t in gained:
             best.weights[t], best.strengths[t] = weights[t], strength
-            best.costs[t], best.noises[t] = costs[t], losses[t] / n
-        if hasty and not gained:
+            best.deviances[t], best.noises[t] = deviances[t], losses[t] / n
+        if stop_early and not gained:
             break
     return best

@@ -41,9 +41,9 @@ def lines(rows: np.ndarray, penalty: float) -> Term:
     return Term(Form.LINES, len(rows), penalty, np.ascontiguousarray(rows))
 
 
-def flags(indicators: np.ndarray, penalty: float) -> Term:
+def indicators(bits: np.ndarray, penalty: float) -> Term:
     """Rows of 0 and 1, packed eight to a byte from the lowest bit up."""
-    return Term(Form.FLAGS, len(indicators), penalty, indicators)
+    return Term(Form.INDICATORS, len(bits), penalty, bits)
 
 
 def _sparse(codes: np.ndarray, values: np.ndarray, penalty: float) -> Term:
@@ -51,9 +51,9 @@ def _sparse(codes: np.ndarray, values: np.ndarray, penalty: float) -> Term:
     return Term(Form.SPARSE, size, penalty, rows, codes=codes.astype(np.int16, copy=False))
 
 
-def levels(codes: np.ndarray, penalty: float, weights: np.ndarray | None = None) -> Term:
+def dummies(codes: np.ndarray, penalty: float, weights: np.ndarray | None = None) -> Term:
     """The indicator of each code from 0 up, times `weights`. A code of -1 has none."""
-    values = (codes >= 0) * (1.0 if weights is None else weights)
+    values = np.where(codes >= 0, 1.0 if weights is None else weights, 0.0)
     return _sparse(np.maximum(codes, 0)[None], values[None], penalty)
 
 

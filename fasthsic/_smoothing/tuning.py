@@ -10,7 +10,7 @@ class Tuning:
 
     Attributes
     ----------
-    lightening : what the likeliest penalties are divided by.
+    undersmoothing : what the likeliest penalties are divided by.
     least_gain : the noise variances by which a node of a tree must lower the loss.
     least_score : the z-score that a lone partition or fine scale needs.
     free_share : the share of the rows that repeated numbers may use up without any evidence.
@@ -19,7 +19,7 @@ class Tuning:
         bin is that whose halves differ most, and spans about three quarters of a wave.
     """
 
-    lightening: float
+    undersmoothing: float
     least_gain: float
     least_score: float
     free_share: float
@@ -35,7 +35,7 @@ class Tuning:
 # beside noise of the root of n. What it overfits, the leverages correct. So terms enter on weak
 # evidence, about half the best that noise offers a tree, and a wave's overtones are fitted unseen.
 FOR_A_TEST = Tuning(
-    lightening=30.0,
+    undersmoothing=30.0,
     least_gain=8.0,
     least_score=1.5,
     free_share=0.125,
@@ -44,7 +44,7 @@ FOR_A_TEST = Tuning(
 )
 # Evidence that noise gives about once in a hundred fits, and three or more knots to a wave.
 FOR_PREDICTION = Tuning(
-    lightening=1.0,
+    undersmoothing=1.0,
     least_gain=24.0,
     least_score=3.0,
     free_share=0.0,

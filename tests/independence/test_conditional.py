@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from all_pairs import assert_level, pair_pvalues
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import DRAWS, draw
@@ -26,15 +27,23 @@ def noisy(rng, signal, noise=0.4):
 def shared(signal, given=lambda Z: Z, columns=3):
     """X and Y are the same function of Z, with noises of their own: the hardest kind of null."""
 
-    def sample(rng, n):
+    def sample(rng, n, count=2):
         Z = rng.normal(size=(n, columns))
-        return noisy(rng, signal(Z)), noisy(rng, signal(Z)), given(Z)
+        return *(noisy(rng, signal(Z)) for _ in range(count)), given(Z)
 
     return sample
 
 
 def with_labels(Z):
     return pd.DataFrame({"z": Z[:, 0], "sign": np.where(Z[:, 1] > 0, "up", "down")})
+
+
+def spread(signal):
+    def sample(rng, n, count):
+        z = rng.normal(size=n)
+        return *np.exp(signal(z)) * rng.normal(size=(count, n)), z
+
+    return sample
 
 
 NULLS = {
@@ -49,8 +58,9 @@ NULLS = {
     "labels": shared(lambda Z: np.sign(Z).prod(axis=1), lambda Z: (Z > 0).astype(str)),
     "mixed": shared(lambda Z: np.sin(2 * Z[:, 0]) * np.sign(Z[:, 1]), with_labels),
     "several columns": shared(np.tanh),
-    "spread": lambda rng, n: (*np.exp(z := rng.normal(size=n)) * rng.normal(size=(2, n)), z),
-    "rare events": lambda rng, n: (*(rng.random((2, n)) < 0.05), rng.normal(size=n)),
+    "spread": spread(lambda z: z),
+    "fast spread": spread(lambda z: np.sin(10 * z)),
+    "rare events": lambda rng, n, count: (*(rng.random((count, n)) < 0.05), rng.normal(size=n)),
 }
 
 
@@ -61,9 +71,13 @@ def pvalues(sample, n, draws):
 
 @pytest.mark.parametrize("name", NULLS)
 def test_level(name):
-    found = pvalues(NULLS[name], 300, 40)
-    assert (found < 0.05).sum() <= 6  # a true level of 5% passes with a chance of 0.997
-    assert 0.35 < found.mean() < 0.75
+    assert_level(lambda rng, count: NULLS[name](rng, 300, count))
+
+
+def test_the_pairs_of_those_studies_are_the_public_test():
+    x, y, w, Z = NULLS["wave"](np.random.default_rng(0), 300, 3)
+    expected = [conditional_hsic_test(*pair, Z).pvalue for pair in [(x, y), (x, w), (y, w)]]
+    assert pair_pvalues(x, y, w, Z) == expected
 
 
 @pytest.mark.parametrize("n", [10, 30, 60])
@@ -208,7 +222,7 @@ def test_memory_is_linear():
 
 def test_column_tests_reuse_regressions_within_their_budget():
     data = np.column_stack(weakly_dependent(columns=3))
-    tests = ColumnTests(data, cache_bytes=3 * 2 * 8 * 6 * len(data))
+    tests = ColumnTests(data, cache_bytes=3 * 3 * 8 * 6 * len(data))
     for y, columns in [(1, (2, 3)), (4, (2, 3)), (1, ()), (1, (4,)), (1, (2, 3))]:
         expected = conditional_hsic_test(data[:, 0], data[:, y], data[:, columns])
         assert tests.test(0, y, columns) == expected

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from all_pairs import assert_level
 
 from fasthsic import conditional_hsic_test
 from fasthsic._methods.independence.conditional import ColumnTests
+from fasthsic._methods.independence.residuals import Stage
 
 
 def site_codes(rng):
@@ -62,6 +64,16 @@ def interacting_labels(rng):
     return 2 * rng.normal(size=(5, 5))[codes[1], codes[4]], codes.T.astype(str)
 
 
+def slopes_within_labels(rng):
+    label, z = rng.integers(30, size=500), rng.normal(size=500)
+    return 2 * rng.normal(size=30)[label] * z, pd.DataFrame({"z": z, "label": label.astype(str)})
+
+
+def a_wave_under_strong_codes(rng):
+    code, Z = rng.integers(40, size=500), rng.normal(size=(500, 2))
+    return 6 * rng.normal(size=40)[code] + 2 * np.sin(2 * Z.sum(axis=1)), np.c_[code, Z]
+
+
 @pytest.mark.parametrize(
     "confounder",
     [
@@ -75,36 +87,59 @@ def interacting_labels(rng):
         mosaic,
         spiral_in_a_hidden_plane,
         interacting_labels,
+        slopes_within_labels,
+        a_wave_under_strong_codes,
     ],
 )
 def test_level(confounder):
-    pvalues = []
-    for seed in range(12):
+    def sample(rng, count):
+        effect, Z = confounder(rng)
+        return *effect + rng.normal(size=(count, len(Z))), Z
+
+    assert_level(sample)
+
+
+def last_stage(tests, x, y, given):
+    """Of the regressions that a test asks for, and its p-value."""
+    tests.residuals.cache_clear()
+    pvalue = tests.test(x, y, given).pvalue
+    return list(Stage)[tests.residuals.cache_info().misses // 2 - 1], pvalue
+
+
+@pytest.mark.parametrize("confounder", [thresholds, stretched_rings])
+def test_trees_and_the_index_spare_the_nets(confounder):
+    stages = []
+    for seed in range(10):
         effect, Z = confounder(rng := np.random.default_rng(seed))
-        pvalues.append(conditional_hsic_test(*effect + rng.normal(size=(2, len(Z))), Z).pvalue)
-    # Uniform p-values pass each with a chance of 0.997.
-    assert np.less(pvalues, 0.05).sum() <= 3 and np.mean(pvalues) > 0.27
+        tests = ColumnTests(np.c_[effect[:, None] + rng.normal(size=(len(Z), 2)), Z])
+        stages.append(last_stage(tests, 0, 1, tuple(range(2, 2 + Z.shape[1])))[0])
+    assert stages.count(Stage.WITH_NETS) <= 2
 
 
 def test_nets_enter_only_for_what_both_regressions_miss():
     effect, Z = mosaic(rng := np.random.default_rng(0))
     a, b = rng.normal(size=(2, 400))
     tests = ColumnTests(np.c_[effect + a, effect + b, b, a + 0.3 * b, effect + a + 0.3 * b, Z])
-    for pair, fits in [((0, 2), 2), ((2, 3), 2), ((0, 4), 2), ((0, 1), 4)]:
-        tests.residuals.cache_clear()
-        tests.test(*pair, (5, 6, 7))
-        assert tests.residuals.cache_info().misses == fits
+    for pair, stage in [((2, 3), Stage.MISSED), ((0, 4), Stage.MISSED), ((0, 1), Stage.WITH_NETS)]:
+        assert last_stage(tests, *pair, (5, 6, 7))[0] is stage
+
+
+def test_only_a_small_pvalue_is_checked_by_nets():
+    tests = ColumnTests(np.random.default_rng(0).normal(size=(200, 32)))
+    found = [last_stage(tests, 2, k, (0, 1)) for k in range(3, 32)]
+    checked = [pvalue for stage, pvalue in found if stage is Stage.MISSED]
+    unchecked = [pvalue for stage, pvalue in found if stage is Stage.PLAIN]
+    assert 0.1 < max(checked) <= 0.2 < min(unchecked) < 0.3
 
 
 def test_a_net_that_finds_nothing_brings_in_no_others():
     rng, pruned = np.random.default_rng(0), 0
     for _ in range(12):
         x, noise, *Z = rng.normal(size=(7, 300))
-        tests = ColumnTests(np.c_[x, 0.5 * x * Z[0] + noise, *Z])
-        tests.test(0, 1, given := (2, 3, 4, 5, 6))
-        assert tests.residuals.cache_info().misses == 2
-        pruned += any(
-            not tests.residuals(k, given, (), False).missed.features.any() for k in (0, 1)
+        tests, given = ColumnTests(np.c_[x, 0.5 * x * Z[0] + noise, *Z]), (2, 3, 4, 5, 6)
+        assert last_stage(tests, 0, 1, given)[0] is not Stage.WITH_NETS
+        pruned += not all(
+            tests.residuals(k, given, (), Stage.MISSED).features.any() for k in (0, 1)
         )
     assert pruned
 
@@ -114,8 +149,8 @@ def test_a_fit_with_nets_keeps_evidence_in_any_units_and_order():
     a, b = rng.normal(size=(2, 400))
     x, y, rows = effect + a, effect + b + 0.3 * a, rng.permutation(400)
     tests = ColumnTests(np.c_[x, y, Z])
-    log_pvalue = tests.test(0, 1, (2, 3, 4)).log_pvalue
-    assert tests.residuals.cache_info().misses == 4 and log_pvalue < -4
+    stage, pvalue = last_stage(tests, 0, 1, (2, 3, 4))
+    assert stage is Stage.WITH_NETS and (log_pvalue := np.log(pvalue)) < -4
     moved = conditional_hsic_test(1e3 * y[rows], x[rows] + 5, Z[rows] * [0.1, 7, 1e4])
     assert moved.log_pvalue == pytest.approx(log_pvalue, rel=1e-5)
 

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from fasthsic import causal_direction
+from fasthsic._methods.learning.changing_spread import _left_out, scaled_residuals
 from fasthsic._methods.learning.regression import held_out_residuals
+from fasthsic._smoothing.expansion import Features, gaussian_bases
 
 
 def pair(function=np.square, n=300, seed=0):
@@ -67,6 +69,36 @@ def test_a_fit_that_could_memorise_a_row_does_not_see_it():
     X[7], Y[7] = 4, 1  # alone out there, so a fit with it would leave it no residual
     residuals = held_out_residuals(X, Y)
     assert np.median(np.abs(residuals)) < 0.05 and residuals[7] > 0.5
+
+
+def test_the_true_model_fits_under_heavy_tailed_noise():
+    rng, rejected = np.random.default_rng(0), 0
+    for _ in range(20):
+        x = rng.normal(size=300)
+        rejected += causal_direction(x, x + x**3 + rng.standard_t(1.5, 300)).x_to_y.pvalue < 0.05
+    assert rejected <= 3
+
+
+def test_scaled_residuals_recover_noise_whose_spread_varies_fiftyfold():
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(-2, 2, (1000, 1)), rng.normal(size=(1000, 1))
+    found = scaled_residuals(x, np.sin(5 * x) + 0.2 * np.exp(x) * noise)
+    assert np.corrcoef(found[:, 0], noise[:, 0])[0, 1] > 0.98
+
+
+def test_a_changing_spread_is_fitted_without_the_row_in_question():
+    rng = np.random.default_rng(0)
+    X, spread = rng.uniform(-2, 2, (40, 1)), rng.uniform(0.1, 0.4, 40)
+    y, basis = np.sin(2 * X[:, 0]) + spread * rng.normal(size=40), list(gaussian_bases(X, 1, 8))[2]
+    weights = spread**-2 / np.mean(spread**-2)
+    target = weights**0.5 * (y - np.average(y, weights=weights))
+    alpha = Features(basis.features.centred, weights).likeliest(target, None)[1]
+    F, expected = np.c_[np.ones(40), basis.features.centred], []
+    penalty = alpha * np.diag([0] + [1] * (F.shape[1] - 1))
+    for row, others in enumerate(weights * (1 - np.eye(40))):
+        fitted = F[row] @ np.linalg.solve(F.T * others @ F + penalty, F.T * others @ y)
+        expected.append(y[row] - fitted)
+    np.testing.assert_allclose(_left_out([basis], y, spread), expected, atol=1e-7)
 
 
 def test_several_columns():

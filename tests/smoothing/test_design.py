@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy.interpolate import BSpline
 
-from fasthsic._native.smoothing.bins import halving_scores
 from fasthsic._native.smoothing.designs import Design
+from fasthsic._native.smoothing.haar import haar_scores
 from fasthsic._native.smoothing.trees import boosted_nodes
 from fasthsic._smoothing import terms
-from fasthsic._smoothing.fit import Fit, Offer
+from fasthsic._smoothing.expansion import Features
+from fasthsic._smoothing.fit import AugmentedFit, Candidates, Fit
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.ridge import Ridge, likeliest
 
@@ -24,10 +25,10 @@ def terms_and_matrix(rng, n):
     splines = terms.splines(2 * rng.random((1, n)), 0.3)
     parts = [
         splines,
-        terms.levels(codes, 2.0, weights),
+        terms.dummies(codes, 2.0, weights),
         terms.lines(lines, 0.5),
         terms.gaussians(points, points.T[:9], terms.kernel_matrix(points.T[:9])),
-        terms.flags(np.packbits(flags, axis=1, bitorder="little"), 1e-4),
+        terms.indicators(np.packbits(flags, axis=1, bitorder="little"), 1e-4),
     ]
     sparse = written_out(splines), weights * (codes == np.arange(3)[:, None])
     return parts, np.vstack([*sparse, lines, gaussian(points[:, :9], points), flags])
@@ -83,13 +84,26 @@ def test_a_fit_is_the_ridge_regression_with_the_groups_written_out(n, count, pen
         assert fit.leverage.sum() == pytest.approx(hat.trace())
 
 
+@pytest.mark.parametrize("count", [1, 7])
+def test_an_augmented_fit_is_the_fit_with_one_more_term(count):
+    rng = np.random.default_rng(0)
+    parts, groups = terms_and_matrix(rng, 60)[0], Groups(np.arange(60) % count, 0.5)
+    targets, more = rng.normal(size=(2, 2, 60))
+    more = np.vstack([more, more[0], np.ones(60)])  # a net may repeat another, or be constant
+    found = AugmentedFit(Fit(targets, groups, parts[2:4], [0.1], parts[:2]), more, 0.3)
+    expected = Fit(targets, groups, parts[2:4], [0.1], [*parts[:2], terms.lines(more, 0.3)])
+    np.testing.assert_allclose(found.left, expected.left, atol=1e-8)
+    np.testing.assert_allclose(found.leverage, expected.leverage, atol=1e-8)
+    np.testing.assert_allclose(found.residuals(more**2), expected.residuals(more**2), atol=1e-8)
+
+
 @pytest.mark.parametrize(("least_rows", "kept"), [(0.0, [1, 2]), (2.0, [1])])
-def test_a_fit_keeps_the_offered_functions_that_gain(least_rows, kept):
+def test_a_fit_keeps_the_candidates_that_gain(least_rows, kept):
     points, noise = np.random.default_rng(0).normal(size=(2, 1, 300))
     flags = np.arange(300) % np.array([[2], [3], [300]]) == 0
-    offered = terms.flags(np.packbits(flags, axis=1, bitorder="little"), 1e-4)
+    offered = terms.indicators(np.packbits(flags, axis=1, bitorder="little"), 1e-4)
     target = noise + 2 * flags[1] + 9 * flags[2]
-    smooth, offer = [terms.lines(points, 1e-3)], Offer(offered, 16.0, least_rows)
+    smooth, offer = [terms.lines(points, 1e-3)], Candidates(offered, 16.0, least_rows)
     fit = Fit(target, Groups.single(300), smooth, [1.0], (), offer)
     assert [term.rows.tolist() for term in fit.chosen] == [offered.rows[kept].tolist()]
     np.testing.assert_allclose(
@@ -120,6 +134,28 @@ def test_the_ridge_maximises_the_gaussian_process_likelihood():
         np.testing.assert_allclose(solution, np.linalg.solve(B @ B.T + best * np.eye(8), B @ t))
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_stored_features_have_the_gaussian_process_likelihood(weighted):
+    rng = np.random.default_rng(0)
+    F, precisions = (
+        rng.normal(size=(60, 8)) + 3,
+        rng.uniform(0.2, 2, 60) if weighted else np.ones(60),
+    )
+    precisions /= precisions.mean()
+    y = F @ rng.normal(size=8) + rng.normal(size=60)
+    F0, y = (((a - np.average(a, 0, precisions)).T * precisions**0.5).T for a in (F, y))
+
+    def deviance(alpha):
+        C = np.eye(60) + F0 @ F0.T / alpha
+        return 59 * np.log(y @ np.linalg.solve(C, y)) + np.linalg.slogdet(C)[1]
+
+    features = Features(F, precisions if weighted else None)
+    assert features.likeliest(y, 3.0) == pytest.approx((deviance(3.0), 3.0))
+    least, alpha = features.likeliest(y, None)
+    assert least == pytest.approx(deviance(alpha))
+    assert least < min(map(deviance, np.logspace(-3, 3, 61))) + 0.2
+
+
 def test_a_failure_of_lapack_is_raised():
     with pytest.raises(np.linalg.LinAlgError, match="info = 2"):
         Ridge(np.diag([1.0, -1.0]))
@@ -134,10 +170,10 @@ def test_trees_find_a_product_of_thresholds_and_nothing_in_noise():
     assert not len(boosted_nodes(columns, columns.argsort(), noise, 4, 24.0, 2.0))
 
 
-def test_halving_scores_against_their_definition():
+def test_haar_scores_against_their_definition():
     rng = np.random.default_rng(0)
     bins, residual = rng.integers(64, size=(2, 300), dtype=np.int32), rng.normal(size=300)
-    scores = halving_scores(residual, bins, np.array([[0, 0], [0, 1]]), 6)
+    scores = haar_scores(residual, bins, np.array([[0, 0], [0, 1]]), 6)
     top = [np.unpackbits(row.astype(np.uint8)[:, None], axis=1)[:, 2:] for row in bins]
     for found, bits in zip(scores, [top[0], np.stack(top, 2).reshape(300, -1)], strict=True):
         for level in range(6):

@@ -41,13 +41,13 @@ def test_a_first_step_moves_each_weight_against_its_slope(inputs, layers):
 def test_each_target_has_its_own_net(n, count):
     inputs = np.random.default_rng(0).normal(size=(count, n))
     targets = np.sign([inputs[0] + inputs[-1], inputs[0] - inputs[-1]])
-    fitted = nets.outputs(inputs, np.arange(n), targets, nets.CLOSE)
+    fitted = nets.Nets(inputs, np.arange(n), targets).outputs(nets.FULL)
     assert np.square(fitted - targets).mean() < 0.01
-    alone = nets.outputs(inputs, np.arange(n), targets[1:], nets.CLOSE)
+    alone = nets.Nets(inputs, np.arange(n), targets[1:]).outputs(nets.FULL)
     np.testing.assert_array_equal(alone[0], fitted[1])
 
 
-def test_a_scout_fits_little_of_pure_noise():
+def test_a_brief_net_fits_little_of_pure_noise():
     noise, *inputs = np.random.default_rng(0).normal(size=(6, 400))
-    fitted = nets.outputs(np.array(inputs), np.arange(400), noise[None], nets.SCOUT)
+    fitted = nets.Nets(np.array(inputs), np.arange(400), noise[None]).outputs(nets.BRIEF)
     assert np.square(noise - fitted).mean() > 0.85 * noise.var()

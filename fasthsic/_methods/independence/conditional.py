@@ -1,4 +1,7 @@
-"""The test of conditional independence."""
+"""The test of conditional independence: its arguments, and its caches for a causal search.
+
+`residuals.py` regresses each variable on Z, and `residual_products.py` has the statistic.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,14 +14,15 @@ from fasthsic._gram.kernel import linear_kernel
 from fasthsic._input.paired import read_tables
 from fasthsic._input.tables import Table, check_shape, read_argument
 from fasthsic._methods.independence import pairwise
-from fasthsic._methods.independence.residual_products import compare, settled
+from fasthsic._methods.independence.residual_products import checked_test, compare
 from fasthsic._methods.independence.residuals import (
     LEAST_ROWS,
     Given,
     NoEvidenceError,
+    Regression,
     Residuals,
+    Stage,
     read_given,
-    residuals_of,
 )
 from fasthsic._methods.independence.result import HSICTestResult
 from fasthsic._methods.independence.row_order import (
@@ -33,8 +37,9 @@ from fasthsic._stored import stored
 from fasthsic._system.threads import serial_blas
 
 CACHE_BYTES = 256 << 20  # all that a search of a few dozen variables reuses, up to n = 10,000
-# The numbers that a row takes in a variable's residuals, and at most in a Given of a few columns.
-RESIDUAL_NUMBERS, GIVEN_NUMBERS = 6, 48
+# The numbers that a row takes in a variable's residuals, and at most in a Given or a Regression of
+# a few columns. A Regression also keeps the factor of its normal equations.
+RESIDUAL_NUMBERS, GIVEN_NUMBERS, FACTOR_NUMBERS = 6, 48, 600**2
 
 Columns = tuple[int, ...]
 
@@ -128,7 +133,8 @@ def conditional_hsic_test(
 
 
 def _test_given(tables: tuple[Table, Table], given: Given, rows: Rows) -> HSICTestResult:
-    x, y, result = settled(lambda nets: [residuals_of(t, given, nets) for t in tables], given)
+    regressions = [Regression(table, given.conditions) for table in tables]
+    x, y, result = checked_test(lambda stage: [r.residuals(stage) for r in regressions], given)
     if rows.are_dependent:
         return compare(x, y, given, rows)
     if rows.serial is None and result.pvalue <= LEVEL:
@@ -165,16 +171,21 @@ class ColumnTests:
             plain = rows.take([k for k in columns if k not in labels], axis=1)
             return Table.of("data", plain, (rows[:, k] for k in columns if k in labels))
 
-        # Each cache has half of the budget.
-        @lru_cache(max(cache_bytes // (2 * 8 * GIVEN_NUMBERS * n), 1))
+        budget = cache_bytes // (3 * 8)  # numbers, for each of the three caches
+
+        @lru_cache(max(budget // (GIVEN_NUMBERS * n), 1))
         def given(columns: Columns, gaps: Columns) -> Given | None:
             return read_given(table(columns, gaps)) if columns else None
 
-        @lru_cache(cache_bytes // (2 * 8 * RESIDUAL_NUMBERS * n))
-        def residuals(column: int, columns: Columns, gaps: Columns, with_nets: bool) -> Residuals:
-            conditions = given(columns, gaps)
-            assert conditions is not None
-            return residuals_of(table((column,), gaps), conditions, with_nets)
+        @lru_cache(max(budget // (2 * GIVEN_NUMBERS * n + FACTOR_NUMBERS), 2))
+        def regression(column: int, columns: Columns, gaps: Columns) -> Regression:
+            z = given(columns, gaps)
+            assert z is not None
+            return Regression(table((column,), gaps), z.conditions)
+
+        @lru_cache(budget // (RESIDUAL_NUMBERS * n))
+        def residuals(column: int, columns: Columns, gaps: Columns, stage: Stage) -> Residuals:
+            return regression(column, columns, gaps).residuals(stage)
 
         self._table, self.given, self.residuals = table, given, residuals
 
@@ -188,7 +199,7 @@ class ColumnTests:
             tables = self._table((x,), gaps), self._table((y,), gaps)
             check_shape((len(tables[0]),), "data", pairwise.LEAST_ROWS)
             return pairwise.pair_test(tables, Rows())
-        *_, result = settled(
-            lambda nets: [self.residuals(k, columns, gaps, nets) for k in (x, y)], given
+        outcome = checked_test(
+            lambda stage: [self.residuals(k, columns, gaps, stage) for k in (x, y)], given
         )
-        return replace(result, n=given.conditions.n)
+        return replace(outcome.result, n=given.conditions.n)

@@ -9,6 +9,7 @@ from fasthsic._gram.bandwidths import BASE, RUNGS
 from fasthsic._gram.centred_ladder import useful_rungs
 from fasthsic._gram.kernel import Kernel
 from fasthsic._gram.nystrom import factorize
+from fasthsic._methods.independence.leading_products import leading_products
 from fasthsic._methods.independence.multiscale import joined, rung_weights, variable_of
 from fasthsic._methods.independence.one_scale import in_own_units
 from fasthsic._methods.independence.result import HSICTestResult
@@ -40,12 +41,7 @@ class Features:
 def features_test(x: Features, y: Features, rows: Rows, rank: int) -> HSICTestResult:
     """The statistic is HSIC's leading components, less their mean under the null."""
     n, sigmas = x.kernel.n, (x.kernel.sigma, y.kernel.sigma)
-    variances = np.outer(x.variances, y.variances)
-    ranking = np.argsort(-variances, axis=None, kind="stable")[:MOST_PRODUCTS]
-    # Under a ten-thousandth of the first, a product changes no p-value.
-    i, j = np.unravel_index(
-        ranking[variances.flat[ranking] > 1e-4 * variances[0, 0]], variances.shape
-    )
+    i, j = leading_products([x.variances, y.variances], MOST_PRODUCTS)
     if rows.groups is None:
         sums = (x.rows @ y.rows.T)[i, j]
         parts = dependent_rows.shifted_parts(x.spectra, y.spectra, i, j)

@@ -1,7 +1,13 @@
-"""Kernel features of a variable, less their regression on Z. Arrays have a feature to a row."""
+"""Kernel features of a variable, less their regression on Z. Arrays have a feature to a row.
+
+With S the map from values to their residuals on Z, and phi the Nystrom features of a Gaussian
+kernel, a number x gives the leading principal components of S phi(Sx). The inner S takes out Z's
+effect on the mean, and the outer one that on spread and shape. A label gives S of its contrasts.
+"""
 
 import math
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
@@ -16,8 +22,9 @@ from fasthsic._smoothing.coordinates import (
     wild_indicators,
 )
 from fasthsic._smoothing.determined import ROUNDING, determined
+from fasthsic._smoothing.fit import AugmentedFit, Fit
 from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
-from fasthsic._smoothing.regression import undersmoothed
+from fasthsic._smoothing.regression import Undersmoothed
 from fasthsic._smoothing.terms import gaussian_factor
 
 LEAST_ROWS = 10  # with fewer, a line and a kernel leave nothing
@@ -71,7 +78,6 @@ class Residuals:
     sigma: float
     # (rank, n): the regression of the squared features on Z, for a variable with few values.
     expected_squares: np.ndarray | None = None
-    missed: "Residuals | None" = None  # functions of Z that nets found, and the regression left
 
     @property
     def variances(self) -> np.ndarray:
@@ -83,38 +89,61 @@ def _kernel_factor(rows: np.ndarray, most: int) -> np.ndarray:
     return gaussian_factor(points, sample_order(points), most, REACH)
 
 
-def residuals_of(table: Table, given: Given, with_nets: bool) -> Residuals:
-    conditions, n = given.conditions, len(table)
-    tame, wild = split_wild(raw := conditions.less_line(varying_rows(table)))
-    variable, numeric = Coordinates.of(tame), len(tame)
-    labels = [contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
-    rows = np.concatenate([variable.regular(), *labels, *wild_indicators(wild)])
-    if not rows.any():
-        return Residuals(rows[:0], np.ones(n), BANDWIDTH)
-    fit, missed = undersmoothed(conditions, rows, with_nets)
-    left, freedom = fit.left, np.maximum(1 - fit.leverage, LEAST_FREEDOM)
-    squares = np.einsum("ij,ij->i", left, left) / freedom.sum()
-    kept = ~determined(rows, left, freedom, conditions)
-    # Features of a continuous residual vary less with Z than features of the variable itself,
-    # and their bandwidth fits the noise, where the evidence lies.
-    continuous = (variable.continuous & kept[:numeric]).nonzero()[0]
-    rows[continuous] = left[continuous] / np.sqrt(freedom * squares[continuous, None])
-    if wild:  # in the kernel they stay as far out as the last values that are not wild
-        sides = (raw > tame) * 1.0 - (raw < tame)
-        rows[:numeric] += sides * min(sides.any(axis=0).mean() ** -0.5, FARTHEST)
-    numbers, features = rows[:numeric][kept[:numeric]], left[numeric:][kept[numeric:]]
-    if len(features):
-        features = principal_components(features, MOST_CONTRASTS)
-    if len(numbers):
-        factor = fit.residuals(_kernel_factor(numbers, min(2 + 4 * len(numbers), 24)))
-        most = min(2 + 2 * len(numbers), MOST_FEATURES)
-        # The kernel's centred trace is about 1/4; so each column weighs as much as a label.
-        weight = 2 * math.sqrt(len(numbers)) if len(features) else 1
-        components = weight * principal_components(factor, most, ROUNDING * n)
-        features = np.concatenate([components, features])
-    result = Residuals(features, freedom, BANDWIDTH * math.sqrt(max(len(numbers), 1)))
-    if len(features) and not len(continuous):
-        result.expected_squares = features**2 - fit.residuals(features**2)
-    if len(features) and len(missed):
-        result.missed = Residuals(missed, freedom, BANDWIDTH)
-    return result
+def _freedom(fit: Fit | AugmentedFit) -> np.ndarray:
+    return np.maximum(1 - fit.leverage, LEAST_FREEDOM)
+
+
+class Stage(Enum):
+    """What a test may ask of a regression, in the order in which it does."""
+
+    PLAIN = auto()  # the residuals without nets
+    MISSED = auto()  # the functions of Z that brief nets find, and that regression leaves
+    WITH_NETS = auto()
+
+
+class Regression:
+    """One variable's regression on Z."""
+
+    def __init__(self, table: Table, conditions: Conditions) -> None:
+        raw = conditions.less_line(varying_rows(table))
+        tame, wild = split_wild(raw)
+        variable = Coordinates.of(tame)
+        labels = [contrasts(Groups(codes)) for codes in table.codes.T.copy() if codes.any()]
+        self._rows = np.concatenate([variable.regular(), *labels, *wild_indicators(wild)])
+        self._conditions, self._is_continuous = conditions, variable.continuous
+        self._wild_sides = np.select([raw > tame, raw < tame], [1.0, -1.0]) if wild else None
+        self._model = Undersmoothed(conditions, self._rows) if self._rows.any() else None
+
+    def residuals(self, stage: Stage) -> Residuals:
+        model = self._model
+        if model is None:
+            return Residuals(self._rows[:0].copy(), np.ones(self._conditions.n), BANDWIDTH)
+        if stage is Stage.MISSED:
+            return Residuals(model.missed(), _freedom(model.fit), BANDWIDTH)
+        return self._features(model.with_nets() if stage is Stage.WITH_NETS else model.fit)
+
+    def _features(self, fit: Fit | AugmentedFit) -> Residuals:
+        left, freedom, numeric = fit.left, _freedom(fit), len(self._is_continuous)
+        kept = ~determined(self._rows, left, freedom, self._conditions)
+        numbers, continuous = self._rows[:numeric].copy(), self._is_continuous & kept[:numeric]
+        # Features of a continuous residual vary less with Z than features of the variable itself,
+        # and their bandwidth fits the noise, where the evidence lies.
+        noises = left[:numeric][continuous]
+        variances = np.einsum("ij,ij->i", noises, noises) / freedom.sum()
+        numbers[continuous] = noises / np.sqrt(freedom * variances[:, None])
+        if (sides := self._wild_sides) is not None:
+            numbers += sides * min(sides.any(axis=0).mean() ** -0.5, FARTHEST)
+        numbers, features = numbers[kept[:numeric]], left[numeric:][kept[numeric:]]
+        if len(features):
+            features = principal_components(features, MOST_CONTRASTS)
+        if len(numbers):
+            factor = fit.residuals(_kernel_factor(numbers, min(2 + 4 * len(numbers), 24)))
+            most = min(2 + 2 * len(numbers), MOST_FEATURES)
+            # The kernel's centred trace is about 1/4; so each column weighs as much as a label.
+            weight = 2 * math.sqrt(len(numbers)) if len(features) else 1
+            components = weight * principal_components(factor, most, ROUNDING * len(freedom))
+            features = np.concatenate([components, features])
+        result = Residuals(features, freedom, BANDWIDTH * math.sqrt(max(len(numbers), 1)))
+        if len(features) and not continuous.any():
+            result.expected_squares = features**2 - fit.residuals(features**2)
+        return result

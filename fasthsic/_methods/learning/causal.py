@@ -1,4 +1,8 @@
-"""Which of two variables causes the other, by which leaves the more independent noise."""
+"""Which of two variables causes the other, by which leaves the more independent noise.
+
+The score is log p(x, noise of y on x) - log p(y, noise of x on y), with p from `hsic_test`: the
+method of additive noise models (Hoyer, Janzing, Mooij, Peters and Schoelkopf 2009).
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""HSIC with its gradient."""
+"""HSIC = tr(KHLH) / (n - 1)^2 with its gradient: the options, and the default bandwidth's part.
+
+`_gram/gradients.py` has the gradient at constant bandwidths.
+"""
 
 from typing import NamedTuple
 
@@ -152,16 +155,18 @@ def two_sided_loss(
     """
     moves = move_x and options.kernels[0] != "delta", move_y and options.kernels[1] != "delta"
     loss = _at_constant_bandwidths(x, y, options, moves)
+    _, *gradients = loss
     for k, rows in enumerate((x, y)):
         if options.sigmas[k] is None and options.kernels[k] == "gaussian":
-            _keep_scale(loss[1:][k], rows)
+            _keep_scale(gradients[k], rows)
     return loss
 
 
 def _at_constant_bandwidths(
     x: np.ndarray, y: np.ndarray, options: LossOptions, moves: tuple[bool, bool]
 ) -> Loss:
-    sigmas, names, estimator = options.sigmas, options.kernels, Estimator(*options[2:])
+    sigmas, names = options.sigmas, options.kernels
+    estimator = Estimator(options.normalize, options.unbiased)
     if names == ("gaussian", "gaussian") and (
         found := small_batch_gradients(x, y, sigmas, moves, estimator)
     ):

@@ -1,4 +1,9 @@
-"""Regression that makes the residual independent of the input (Mooij et al. 2009)."""
+"""Regression that makes the residual independent of the input (Mooij et al. 2009).
+
+From the ridge solution v, L-BFGS minimises n HSIC(X, y - Fw) + t (w - v)'(F'F + alpha I)(w - v),
+with the residual in units of its bandwidth. The second term is a proximal one. HSIC cannot see a
+constant, so the intercept gives the residuals a mean of 0.
+"""
 
 import math
 from dataclasses import dataclass
@@ -29,12 +34,13 @@ if TYPE_CHECKING:
 
 # HSIC barely sees rough changes of the fit, and would spend them on cancelling its own sampling
 # noise. The ridge objective, at this weight over sqrt(n), holds them at their start.
-TETHERS = {"linear": 0.01, "gaussian": 0.1}
+PROXIMAL_WEIGHTS = {"linear": 0.01, "gaussian": 0.1}
 # A residual this small beside the target is rounding noise.
 EXACT_FIT = 1e-10
 # A fit that changes the residual's bandwidth by this factor has left the region of its start.
 FAR = 1.5
 FOLDS = 5  # each fit then has nearly all the rows, at five times the cost of one
+HELD_OUT_TOLERANCE = 1e-3  # a tenth of it takes 1.4 times the steps, and changes no direction
 INFLATED = (
     "HSIC fell only by inflating the residuals, so no model of this form leaves them independent "
     "of X; the fit was left at its start"
@@ -139,11 +145,11 @@ def _minimise(
     settings: Settings,
     max_iter: int,
 ) -> "OptimizeResult":
-    """L-BFGS on n HSIC + tether |z|^2, for a residual in bandwidths and weights moved by Mz."""
+    """L-BFGS on n HSIC + t |z|^2, for a residual in bandwidths and weights moved by Mz."""
     from scipy.optimize import minimize
 
     n = len(residual)
-    tether = TETHERS[settings.kernel] / math.sqrt(n)
+    t = PROXIMAL_WEIGHTS[settings.kernel] / math.sqrt(n)
 
     def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
         moved = residual - features @ (whitening @ step)
@@ -151,7 +157,7 @@ def _minimise(
         value, _, gradient = hsic_and_gradients(inputs, LossKernel(kernel))
         assert gradient is not None
         slope = gradient[:, 0] @ features @ whitening
-        return n * value + tether * (step @ step), 2 * tether * step - n * slope
+        return n * value + t * (step @ step), 2 * t * step - n * slope
 
     options = {"maxiter": max_iter, "gtol": settings.tol, "ftol": 1e-12}
     start = np.zeros(whitening.shape[1])
@@ -228,9 +234,8 @@ class _Problem:
         y, (mean,), (deviation,) = scale.scores[:, 0], scale.mean, scale.deviation
         basis, alpha = self.basis(y)
         weights, descent = _descend(self._inputs, basis.features, y, alpha, self.settings)
-        # HSIC cannot see a constant, so the intercept is what gives the residuals a mean of 0.
-        level = robust_scale((y - basis.features.centred @ weights)[:, None]).mean[0]
-        offset = float(mean + deviation * (level - basis.features.means @ weights))
+        centre = robust_scale((y - basis.features.centred @ weights)[:, None]).mean[0]
+        offset = float(mean + deviation * (centre - basis.features.means @ weights))
         weights = deviation * (basis.mixing @ weights)
         return Model(self.scaling, basis.expansion, weights, offset, alpha, descent)
 
@@ -258,8 +263,11 @@ def held_out_residuals(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """Residuals of standardised Y under Gaussian expansions, each row's from a fit without it.
 
     Row i is in fold i % FOLDS. The features and the ridge term are chosen once, for all folds.
+    Under heavy-tailed noise, ridge regression alone has the true model rejected in 30% of draws,
+    and the descent in 3%.
     """
-    problem, residuals = _Problem(X, Settings("gaussian")), standardise(Y)
+    problem = _Problem(X, Settings("gaussian", tol=HELD_OUT_TOLERANCE))
+    residuals = standardise(Y)
     folds = np.arange(len(X)) % FOLDS
     for column, y in enumerate(residuals.T.copy()):
         basis, alpha = problem.basis(y)

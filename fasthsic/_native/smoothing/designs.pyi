@@ -7,7 +7,7 @@ class Form(IntEnum):
     SPARSE = 0
     LINES = 1
     GAUSSIANS = 2
-    FLAGS = 3
+    INDICATORS = 3
 
 class Design:
     size: int

@@ -1,5 +1,6 @@
 """The design B of a regression, made TILE samples at a time and never stored.
 
+It gives yB', BB' and wB, which are all that ridge regression needs of it.
 Every array has one function to a row, so that SIMD lanes run along the samples. The *sparse*
 functions come first: a sample has a few *entries* among them, and is 0 in all the others.
 """
@@ -23,7 +24,7 @@ cpdef enum Form:
     SPARSE  # a few entries for each sample
     LINES  # the rows themselves
     GAUSSIANS  # exp(-|sample - landmark|^2 / 2) for each landmark
-    FLAGS  # rows of 0 and 1, as bits
+    INDICATORS  # rows of 0 and 1, as bits
 
 cdef double MULTIPLY_ADD_NS = 0.06  # within a matrix product; alone, one takes five times as long
 
@@ -40,7 +41,7 @@ cdef struct Term:
     const double* landmarks  # GAUSSIANS (size, depth)
     const int16_t* codes  # SPARSE (depth, n): each entry's function
     const float* values  # SPARSE (depth, n)
-    const unsigned char* flags  # FLAGS (size, n / 8 rounded up), from the lowest bit up
+    const unsigned char* bits  # INDICATORS (size, n / 8 rounded up), from the lowest bit up
 
 cdef struct Layout:
     Py_ssize_t n, sparse, dense  # the numbers of samples and of functions
@@ -120,7 +121,7 @@ cdef Py_ssize_t fill(const Layout* layout, Py_ssize_t tile, Buffers* buffers) no
     cdef Py_ssize_t n = layout.n, start = tile * TILE, columns = tile_rows(n, tile), t, j, k
     cdef double* out = buffers.design
     cdef const Term* term
-    cdef const unsigned char* flags
+    cdef const unsigned char* bits
     fill_entries(layout, start, columns, buffers)
     for t in range(layout.term_count):
         term = layout.terms + t
@@ -135,10 +136,10 @@ cdef Py_ssize_t fill(const Layout* layout, Py_ssize_t tile, Buffers* buffers) no
                              out + k * TILE)
         else:
             for k in range(term.size):
-                flags = term.flags + (k * round_up(n, 8) + start) // 8
+                bits = term.bits + (k * round_up(n, 8) + start) // 8
                 for j in range(round_up(columns, 8) // 8):
-                    memcpy(out + k * TILE + 8 * j, BITS[flags[j] & 15], sizeof(BITS[0]))
-                    memcpy(out + k * TILE + 8 * j + 4, BITS[flags[j] >> 4], sizeof(BITS[0]))
+                    memcpy(out + k * TILE + 8 * j, BITS[bits[j] & 15], sizeof(BITS[0]))
+                    memcpy(out + k * TILE + 8 * j + 4, BITS[bits[j] >> 4], sizeof(BITS[0]))
         out += term.size * TILE
     return columns
 
@@ -263,14 +264,14 @@ cdef const double* address(const double[:, ::1] rows) except NULL:
 cdef int read_term(given, Term* term) except -1:
     cdef const int16_t[:, ::1] codes
     cdef const float[:, ::1] values
-    cdef const unsigned char[:, ::1] flags
+    cdef const unsigned char[:, ::1] bits
     term.form, term.size, term.depth = given.form, given.size, len(given.rows)
     if term.form == SPARSE:
         codes, values = given.codes, given.rows
         term.codes, term.values = &codes[0, 0], &values[0, 0]
-    elif term.form == FLAGS:
-        flags = given.rows
-        term.flags = &flags[0, 0]
+    elif term.form == INDICATORS:
+        bits = given.rows
+        term.bits = &bits[0, 0]
     else:
         term.rows = address(given.rows)
     if term.form == GAUSSIANS:
@@ -340,9 +341,11 @@ cdef class Design:
         """targets @ B.T and, on request, a matrix with the upper triangle of B @ B.T."""
         cdef Py_ssize_t size = self.size, count = targets.shape[0]
         cdef Job job = Job(&self.layout, &targets[0, 0], count, with_gram, NULL, NULL, NULL)
+        cdef Py_ssize_t gram_rows = size if with_gram else 0
+        cdef double gram_products = self.layout.dense / 2.0 if with_gram else 0
         sums = ordered_sum(add_products, &job, tile_count(self.layout.n),
-                           self.tile_ns(count + with_gram * self.layout.dense / 2.0),
-                           (count + with_gram * size) * size, self.scratch()).reshape(-1, size)
+                           self.tile_ns(count + gram_products), (count + gram_rows) * size,
+                           self.scratch()).reshape(-1, size)
         return sums[:count], sums[count:]
 
     def predict(self, const double[:, ::1] coefficients):

@@ -1,4 +1,4 @@
-"""Landmarks that cover some points: each next one is the point farthest from all before it."""
+"""Farthest-point sampling (Gonzalez 1985): the next landmark maximises min |point - landmark|."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Small neural nets, trained by Adam in float32 on consecutive batches of rows.
+"""Small neural nets, trained by Adam (Kingma and Ba 2015) in float32 on consecutive batches.
 
 A layer's weights are a matrix (inputs, WIDTH), and the output's are one more row. Input 0 of every
 layer is the constant 1, so a matrix's first row holds its biases. With s = a / sqrt(1 + a^2), a
@@ -147,7 +147,7 @@ cdef void update(Net* net, Py_ssize_t start, Py_ssize_t count, float rate,
     cdef float* mean = net.mean + start
     cdef float* square = net.square + start
     cdef float[WIDTH] lengths
-    cdef Py_ssize_t biases = count > 1, i, j
+    cdef Py_ssize_t biases = 1 if count > 1 else 0, i, j
     memset(lengths, 0, sizeof(lengths))
     for i in range(biases, count):
         for j in range(WIDTH):

@@ -1,3 +1,12 @@
+from typing import NamedTuple
+
 from numpy import ndarray
 
-def rescale(values: ndarray, ordered: ndarray) -> tuple[ndarray, ndarray]: ...
+class Rescaled(NamedTuple):
+    rows: ndarray
+    distinct: ndarray
+    origins: ndarray
+    half_units: ndarray
+    spans: ndarray
+
+def rescale(values: ndarray, ordered: ndarray) -> Rescaled: ...

@@ -1,5 +1,7 @@
 """Small boosted regression trees, whose nodes serve as functions of a design.
 
+Each tree is fitted by least squares to what those before it leave (Friedman 2001). The nodes'
+indicators are then candidates for a linear model, as in RuleFit (Friedman and Popescu 2008).
 Nodes are numbered as in a heap: the root is 1, and node k has the children 2 k and 2 k + 1.
 """
 
@@ -25,7 +27,7 @@ cdef struct Split:
 cdef struct Buffers:
     double* residual  # (n,)
     unsigned char* nodes  # (n,): where each sample is
-    Split* offers  # (columns, LEAVES): each column's best split of each node
+    Split* candidates  # (columns, LEAVES): each column's best split of each node
 
 cdef struct Tree:
     const double* columns  # (d, n)
@@ -45,7 +47,7 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
                                  <Split*>take_bytes(arena, tree.d * LEAVES * sizeof(Split)))
 
 
-cdef void offer_splits(void* data, Py_ssize_t column, int thread, void* scratch) noexcept nogil:
+cdef void find_splits(void* data, Py_ssize_t column, int thread, void* scratch) noexcept nogil:
     """With s the sum of c of a node's m centred residuals, a split gains s^2 m / (c (m - c))."""
     cdef Tree* tree = <Tree*>data
     cdef const double* values = tree.columns + column * tree.n
@@ -69,8 +71,8 @@ cdef void offer_splits(void* data, Py_ssize_t column, int thread, void* scratch)
         seen[k] += 1
         last[k] = values[i]
     for k in range(LEAVES):
-        tree.buffers.offers[column * LEAVES + k] = Split(best[k] * tree.counts[k], thresholds[k],
-                                                         column)
+        tree.buffers.candidates[column * LEAVES + k] = Split(best[k] * tree.counts[k],
+                                                             thresholds[k], column)
 
 
 cdef inline Py_ssize_t child(const Tree* tree, Py_ssize_t node, Py_ssize_t i) noexcept nogil:
@@ -82,12 +84,6 @@ cdef inline Py_ssize_t leaf(const Tree* tree, Py_ssize_t node, Py_ssize_t i) noe
     while node < LEAVES:
         node = child(tree, node, i)
     return node
-
-
-cdef inline bint is_within(Py_ssize_t low, Py_ssize_t node) noexcept nogil:
-    while low > node:
-        low >>= 1
-    return low == node
 
 
 cdef void take_means(Tree* tree) noexcept nogil:
@@ -105,46 +101,25 @@ cdef void take_means(Tree* tree) noexcept nogil:
 
 
 cdef int grow(Tree* tree) except -1:
-    """Split every node greedily, level by level."""
+    """Split every node greedily, from the root down."""
     cdef Buffers* buffers = tree.buffers
-    cdef Py_ssize_t level, column, i, k
+    cdef Py_ssize_t depth, column, i, k
+    cdef Split split
     for i in range(tree.n):
         buffers.nodes[i] = 1
-    for level in range(DEPTH):
+    for depth in range(DEPTH):
         take_means(tree)
-        run_tasks(offer_splits, tree, tree.d, 3.0 * tree.n, no_scratch())
-        for k in range(1 << level, 2 << level):
-            tree.splits[k] = buffers.offers[k]
+        run_tasks(find_splits, tree, tree.d, 3.0 * tree.n, no_scratch())
+        for k in range(1 << depth, 2 << depth):
+            tree.splits[k] = buffers.candidates[k]
             for column in range(1, tree.d):
-                if buffers.offers[column * LEAVES + k].gain > tree.splits[k].gain * (1 + TIE_SLACK):
-                    tree.splits[k] = buffers.offers[column * LEAVES + k]
+                split = buffers.candidates[column * LEAVES + k]
+                if split.gain > tree.splits[k].gain * (1 + TIE_SLACK):
+                    tree.splits[k] = split
         for i in range(tree.n):
             buffers.nodes[i] = child(tree, buffers.nodes[i], i)
     take_means(tree)
     return 0
-
-
-cdef void move_threshold(Tree* tree, Py_ssize_t node) noexcept nogil:
-    """Put a threshold where the subtrees below it, unknown at its first choice, fit best."""
-    cdef Split* split = &tree.splits[node]
-    cdef const double* values = tree.columns + split.column * tree.n
-    cdef const Py_ssize_t* order = tree.orders + split.column * tree.n
-    cdef unsigned char* nodes = tree.buffers.nodes
-    cdef double loss = 0, least = INFINITY, last = INFINITY, left, right
-    cdef double slack = TIE_SLACK * split.gain
-    cdef Py_ssize_t i, j
-    for j in range(tree.n):
-        i = order[j]
-        if is_within(nodes[i], node):
-            if loss < least - slack and values[i] > last:
-                least, split.threshold = loss, last
-            left = tree.buffers.residual[i] - tree.means[leaf(tree, 2 * node, i)]
-            right = tree.buffers.residual[i] - tree.means[leaf(tree, 2 * node + 1, i)]
-            loss += left * left - right * right
-            last = values[i]
-    for i in range(tree.n):
-        if is_within(nodes[i], node):
-            nodes[i] = leaf(tree, node, i)
 
 
 cdef void prune(Tree* tree, double least_gain) noexcept nogil:
@@ -165,14 +140,14 @@ cdef void prune(Tree* tree, double least_gain) noexcept nogil:
 cdef void mark_node(const Tree* tree, Py_ssize_t node, unsigned char* bits) noexcept nogil:
     """Set the bits of the samples whose leaves lie under a node."""
     cdef const unsigned char* leaves = tree.buffers.nodes
-    cdef Py_ssize_t n = tree.n, levels = 0, first, i
+    cdef Py_ssize_t n = tree.n, below = 0, first, i
     cdef unsigned char byte
-    while node << levels < LEAVES:
-        levels += 1
+    while node << below < LEAVES:
+        below += 1
     for first in range(0, n, 8):
         byte = 0
         for i in range(min(n - first, 8)):
-            byte |= (leaves[first + i] >> levels == node) << i
+            byte |= (leaves[first + i] >> below == node) << i
         bits[first // 8] = byte
 
 
@@ -194,7 +169,7 @@ def boosted_nodes(const double[:, ::1] columns, const Py_ssize_t[:, ::1] orders,
     cdef double* residual = tree.buffers.residual
     cdef unsigned char* nodes = tree.buffers.nodes
     result = np.zeros((trees * NODES, (n + 7) // 8), np.uint8)
-    cdef unsigned char[:, ::1] flags = result
+    cdef unsigned char[:, ::1] bits = result
     for i in range(n):
         residual[i] = target[i]
     for _ in range(trees):
@@ -202,14 +177,10 @@ def boosted_nodes(const double[:, ::1] columns, const Py_ssize_t[:, ::1] orders,
         prune(&tree, least_gain)
         if tree.splits[1].gain == 0:
             break
-        for k in range(1, LEAVES // 2):
-            if tree.splits[2 * k].gain + tree.splits[2 * k + 1].gain > 0:
-                move_threshold(&tree, k)
-        take_means(&tree)
         for i in range(n):
             residual[i] -= tree.means[nodes[i]]
         for k in range(3, NODES):  # node 2 is the complement of node 3
             if 0 < tree.counts[k] < tree.counts[k // 2]:
-                mark_node(&tree, k, &flags[count, 0])
+                mark_node(&tree, k, &bits[count, 0])
                 count += 1
     return result[:count]

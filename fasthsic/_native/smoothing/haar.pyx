@@ -1,4 +1,8 @@
-"""At which scale a residual still varies along one column, or over the plane of two."""
+"""The energy of a residual's Haar wavelet coefficients at each scale, along a column or over two.
+
+A bin whose halves have a and b rows, and the means u and v, has the coefficient
+(u - v) / sqrt(1 / a + 1 / b). Under noise of variance 1 these are uncorrelated, with variance 1.
+"""
 
 import numpy as np
 
@@ -40,7 +44,7 @@ cdef void score_pair(void* data, Py_ssize_t index, int thread, void* scratch) no
     cdef double* counts = (<Buffers*>scratch).counts
     cdef const int32_t* first = job.bins + job.pairs[2 * index] * job.n
     cdef const int32_t* second = job.bins + job.pairs[2 * index + 1] * job.n
-    cdef Py_ssize_t half = job.depth // 2, level, i, k
+    cdef Py_ssize_t half = job.depth // 2, scale, i, k
     cdef double squares, splits, a, b, contrast
     memset(sums, 0, 8 << job.depth)
     memset(counts, 0, 8 << job.depth)
@@ -50,24 +54,24 @@ cdef void score_pair(void* data, Py_ssize_t index, int thread, void* scratch) no
             k = spaced(first[i] >> half) << 1 | spaced(second[i] >> half)
         sums[k] += job.residual[i]
         counts[k] += 1
-    for level in range(job.depth - 1, -1, -1):
+    for scale in range(job.depth - 1, -1, -1):
         squares = splits = 0
-        for k in range(1 << level):
+        for k in range(1 << scale):
             a, b = counts[2 * k], counts[2 * k + 1]
             if a * b > 0:
                 contrast = sums[2 * k] * b - sums[2 * k + 1] * a
                 squares += contrast * contrast / (a * b * (a + b))
                 splits += 1
             sums[k], counts[k] = sums[2 * k] + sums[2 * k + 1], a + b
-        job.scores[index * job.depth + level] = (squares - splits) / sqrt(2 * splits + 16)
+        job.scores[index * job.depth + scale] = (squares - splits) / sqrt(2 * splits + 16)
 
 
-def halving_scores(const double[::1] residual, const int32_t[:, ::1] bins,
-                   const Py_ssize_t[:, ::1] pairs, Py_ssize_t depth):
-    """For each pair of columns, how much the residual differs between the halves of 2^level bins.
+def haar_scores(const double[::1] residual, const int32_t[:, ::1] bins,
+                const Py_ssize_t[:, ::1] pairs, Py_ssize_t depth):
+    """For each pair of columns, how much the residual differs between the halves of 2^scale bins.
 
     `residual` has variance 1, `bins` are from 0 to 2^depth - 1, and `depth` is even. A column
-    paired with itself is halved at every level; two columns take turns. Under noise the squared
+    paired with itself is halved at every scale; two columns take turns. Under noise the squared
     contrasts of k halvings are a chi-square on k degrees, and the result (pairs, depth) is their
     excess over sqrt(2 k + 16): a z-score, damped where k is small and the tail is long.
     """

@@ -1,3 +1,0 @@
-from numpy import ndarray
-
-def halving_scores(residual: ndarray, bins: ndarray, pairs: ndarray, depth: int) -> ndarray: ...

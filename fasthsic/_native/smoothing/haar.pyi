@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def haar_scores(residual: ndarray, bins: ndarray, pairs: ndarray, depth: int) -> ndarray: ...
