@@ -123,6 +123,11 @@ class Fit:
         weights[:, self._smooth] = self._weights[:, self._smooth]
         return self._design.predict(weights)
 
+    def chosen_part(self) -> np.ndarray:
+        """The part of each target's fit that is the chosen terms', of which there must be some."""
+        weights = np.ascontiguousarray(self._weights[:, self._smooth.stop :])
+        return Design(self.chosen, self._n).predict(weights)
+
     @cached_property
     def leverage(self) -> np.ndarray:
         """(n,): the weight of each row in its own fitted value."""

@@ -173,9 +173,9 @@ class _Search:
         inputs, orders, least_gain = self.inputs, self.inputs.argsort(), self._tuning.least_gain
 
         # On products of thresholds in five columns, trees raise the power from 0.08 to 0.52.
-        def grow(rows: np.ndarray, noises: np.ndarray) -> list[np.ndarray]:
+        def grow(rows: np.ndarray, noises: np.ndarray, trees: int = TREES) -> list[np.ndarray]:
             return [
-                boosted_nodes(inputs, orders, row, TREES, least_gain * noise, LEAST_NODE_ROWS)
+                boosted_nodes(inputs, orders, row, trees, least_gain * noise, LEAST_NODE_ROWS)
                 for row, noise in zip(rows, noises, strict=False)
             ]
 
@@ -193,6 +193,10 @@ class _Search:
             clipped = unit_variance(unit_variance(left).clip(-CLIP, CLIP))
             refined = self._grouped.refine(clipped) or self._fine.refine(clipped)
             found = grow(left, noises) if refined or progress else []
+            # Thresholds are clearer without the other terms. Where they confound a screen, which
+            # has no nets, these trees save a third of its false discoveries.
+            if progress and fit.chosen:
+                found += grow(left[:count] + fit.chosen_part()[:count], noises, 2 * TREES)
             if not refined and not any(map(len, found)):
                 break
             nodes = [*(term.rows for term in fit.chosen), *found]
