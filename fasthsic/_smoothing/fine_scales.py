@@ -25,18 +25,20 @@ FINEST_GRID = 16  # knots for each spline that is allowed, since most may reach 
 COARSENING = 1.1  # of the knots, in each step towards a number that is allowed
 
 
+def _to_unit_range(rows: np.ndarray) -> np.ndarray:
+    return (rows - rows.min(axis=1, keepdims=True)) / (np.ptp(rows, axis=1, keepdims=True) + 1e-100)
+
+
 class FineScales:
     """The terms found so far, one for each column or pair."""
 
     def __init__(self, columns: np.ndarray, tuning: Tuning) -> None:
         count, n = columns.shape
-        self._tuning = tuning
+        self._columns, self._tuning = columns, tuning
         # An even number of halvings, which leaves one to four rows in a bin.
         self._depth = min(2 * int(math.log2(n) / 2), MOST_DEPTH)
-        lowest = columns.min(axis=1, keepdims=True)
-        self._unit = (columns - lowest) / (columns.max(axis=1, keepdims=True) - lowest + 1e-100)
         # An irrational stretch keeps evenly spaced values off the edges, where rounding decides.
-        self._bins = (self._unit * (2**self._depth - math.pi / 10)).astype(np.int32)
+        self._bins = (_to_unit_range(columns) * (2**self._depth - math.pi / 10)).astype(np.int32)
         pairs = combinations(range(min(count, MOST_PAIRED_COLUMNS)), 2)
         self._pairs = np.array([*((k, k) for k in range(count)), *pairs], np.intp).reshape(-1, 2)
         self._done = np.zeros(len(self._pairs), np.intp)  # the scales that each term resolves
@@ -53,7 +55,7 @@ class FineScales:
         index, scale = divmod(int(scores.argmax()), self._depth)
         if scores[index, scale] < self._tuning.score_among(scores.size):
             return False
-        points = self._unit[np.unique(self._pairs[index])]
+        points = _to_unit_range(self._columns[np.unique(self._pairs[index])])
         others = sum(term.size for key, term in self.terms.items() if key != index)
         most = int(min(points.shape[1] / ROWS_PER_SPLINE, MOST_SPLINES)) - others
         least = self.terms[index].size if index in self.terms else 4 ** len(points)

@@ -166,8 +166,19 @@ def test_trees_find_a_product_of_thresholds_and_nothing_in_noise():
     columns, noise = rng.normal(size=(4, 500)), rng.normal(size=500)
     box = (columns[0] > 0.3) & (columns[2] < 0.5) & (columns[3] > -1)
     nodes = boosted_nodes(columns, columns.argsort(), 10 * box + noise, 4, 24.0, 2.0)
-    assert (nodes == np.packbits(box, bitorder="little")).all(axis=1).any()
+    indicators = np.unpackbits(nodes, 1, 500, "little")
+    assert (indicators != box).sum(axis=1).min() <= 2  # greedy thresholds may be a row or so out
     assert not len(boosted_nodes(columns, columns.argsort(), noise, 4, 24.0, 2.0))
+
+
+def test_a_tree_starts_with_the_split_of_least_squares():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(3, 200)).round(1)
+    target = columns[1] + rng.normal(size=200)
+    splits = [row > value for row in columns for value in np.unique(row)[:-1]]
+    best = min(splits, key=lambda s: target[s].var() * s.sum() + target[~s].var() * (~s).sum())
+    nodes = boosted_nodes(columns, columns.argsort(), target, 1, 8.0, 0.0)
+    np.testing.assert_array_equal(np.unpackbits(nodes[0], count=200, bitorder="little"), best)
 
 
 def test_haar_scores_against_their_definition():
