@@ -222,12 +222,12 @@ def test_memory_is_linear():
 
 def test_column_tests_reuse_regressions_within_their_budget():
     data = np.column_stack(weakly_dependent(columns=3))
-    tests = ColumnTests(data, cache_bytes=3 * 3 * 8 * 6 * len(data))
+    tests = ColumnTests(data, cache_bytes=5 * 3 * 8 * 6 * len(data))
     for y, columns in [(1, (2, 3)), (4, (2, 3)), (1, ()), (1, (4,)), (1, (2, 3))]:
         expected = conditional_hsic_test(data[:, 0], data[:, y], data[:, columns])
         assert tests.test(0, y, columns) == expected
     info = tests.residuals.cache_info()
-    assert (info.hits, info.currsize) == (1, 3)
+    assert (info.hits, info.currsize) == (1, 5)
     assert copy.deepcopy(tests).test(0, 1, (2, 3)) == expected
 
 
