@@ -1,4 +1,8 @@
-"""The columns that a regression is on, prepared once for any number of targets."""
+"""The columns that a regression is on, prepared once for any number of targets.
+
+Of too many columns z, those with the greatest (y'z)^2 / v + (y'z^2)^2 / (2 v^2), for z's variance
+v, are curved: the score tests of a line and of a square.
+"""
 
 import math
 from functools import cached_property

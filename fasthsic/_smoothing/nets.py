@@ -29,23 +29,23 @@ class Schedule:
 
     Attributes
     ----------
-    ramps : for each layer, the share of its units that are ramps. The others are steps.
+    rectifiers : for each layer, the share of its units that are rectifiers. The rest are sigmoids.
     steps : of training.
     penalty : about what a weight costs, in noise variances, each time that its square grows e-fold.
     onset : the share of the steps over which the penalty rises from 0, since a net must find a
         shape before it can pay for it.
     """
 
-    ramps: tuple[float, ...]
+    rectifiers: tuple[float, ...]
     steps: int
     penalty: float
     onset: float
 
 
 # Brief and heavily pruned, so that it finds the outline of a shape and little of the noise.
-BRIEF = Schedule(ramps=(0.5, 0), steps=800, penalty=2.5, onset=0.7)
+BRIEF = Schedule(rectifiers=(0.5, 0), steps=800, penalty=2.5, onset=0.7)
 # It follows each edge down to single rows, and with that about a third of the noise.
-FULL = Schedule(ramps=(0.5, 0.5, 0), steps=4000, penalty=1.1, onset=0.5)
+FULL = Schedule(rectifiers=(0.5, 0.5, 0), steps=4000, penalty=1.1, onset=0.5)
 
 
 def _first_weights(rng: np.random.Generator, count: int, padded: int, layers: int) -> np.ndarray:
@@ -81,8 +81,8 @@ class Nets:
         fitted[:, visits[:n]] = trained_outputs(
             rows,
             self.targets.take(visits, axis=1).astype(np.float32),
-            _first_weights(rng, count, padded, len(schedule.ramps)),
-            (np.arange(WIDTH) < WIDTH * np.array(schedule.ramps)[:, None]).astype(np.float32),
+            _first_weights(rng, count, padded, len(schedule.rectifiers)),
+            (np.arange(WIDTH) < WIDTH * np.array(schedule.rectifiers)[:, None]).astype(np.float32),
             rate * np.minimum(done * (steps / WARM_UP), 2 * (1 - done)).clip(max=1),
             schedule.penalty * min(count / USUAL_INPUTS, 1) * np.minimum(done / schedule.onset, 1),
         )

@@ -101,11 +101,11 @@ def test_an_augmented_fit_is_the_fit_with_one_more_term(count):
 def test_a_fit_keeps_the_candidates_that_gain(least_rows, kept):
     points, noise = np.random.default_rng(0).normal(size=(2, 1, 300))
     flags = np.arange(300) % np.array([[2], [3], [300]]) == 0
-    offered = terms.indicators(np.packbits(flags, axis=1, bitorder="little"), 1e-4)
+    indicators = terms.indicators(np.packbits(flags, axis=1, bitorder="little"), 1e-4)
     target = noise + 2 * flags[1] + 9 * flags[2]
-    smooth, offer = [terms.lines(points, 1e-3)], Candidates(offered, 16.0, least_rows)
-    fit = Fit(target, Groups.single(300), smooth, [1.0], (), offer)
-    assert [term.rows.tolist() for term in fit.chosen] == [offered.rows[kept].tolist()]
+    smooth, candidates = [terms.lines(points, 1e-3)], Candidates(indicators, 16.0, least_rows)
+    fit = Fit(target, Groups.single(300), smooth, [1.0], (), candidates)
+    assert [term.rows.tolist() for term in fit.chosen] == [indicators.rows[kept].tolist()]
     np.testing.assert_allclose(
         fit.left, Fit(target, fit.groups, smooth, [1.0], fit.chosen).left, atol=1e-9
     )

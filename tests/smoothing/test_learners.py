@@ -5,7 +5,7 @@ import pytest
 
 from fasthsic._input.tables import read_table
 from fasthsic._smoothing.conditions import Conditions
-from fasthsic._smoothing.regression import predictive
+from fasthsic._smoothing.regression import Undersmoothed, predictive
 
 
 def a_wave_across_five_columns(rng):
@@ -56,6 +56,16 @@ def error(function):
 def test_the_fit_is_near_the_truth(function, most):
     """Each bound is about twice the error, and well under that of a fit without the part."""
     assert error(function) < most
+
+
+@pytest.mark.parametrize(
+    ("columns", "shape", "is_tried"),
+    [(1, np.sign, False), (2, np.tanh, False), (2, np.sign, True), (3, np.tanh, True)],
+)
+def test_nets_are_tried_in_two_columns_only_on_a_rough_function(columns, shape, is_tried):
+    noise, *Z = np.random.default_rng(0).normal(size=(1 + columns, 600))
+    y, conditions = 3 * shape(sum(Z)) + noise, Conditions(read_table(np.transpose(Z), "Z"))
+    assert len(Undersmoothed(conditions, y[None]).missed()) == is_tried
 
 
 @pytest.mark.parametrize(("slope", "is_taken_out"), [(2.2, True), (1.4, False)])

@@ -5,11 +5,11 @@ from fasthsic._native.smoothing.nets import BATCH, WIDTH, trained_outputs
 from fasthsic._smoothing import nets
 
 
-def dense_net(weights, rows, ramps):
-    matrices = np.split(weights.reshape(-1, WIDTH), rows.shape[1] + WIDTH * np.arange(len(ramps)))
-    for matrix, is_ramp in zip(matrices, ramps, strict=False):
+def dense_net(weights, rows, rectifiers):
+    matrices = np.split(weights.reshape(-1, WIDTH), rows.shape[1] + WIDTH * np.arange(len(rectifiers)))
+    for matrix, rectifies in zip(matrices, rectifiers, strict=False):
         step = (a := rows @ matrix) / np.sqrt(1 + a * a)
-        rows = np.where(is_ramp, a * (1 + step) / 2, step)
+        rows = np.where(rectifies, a * (1 + step) / 2, step)
         rows[:, 0] = 1
     return rows @ matrices[-1][0]
 
@@ -18,23 +18,23 @@ def dense_net(weights, rows, ramps):
 def test_a_first_step_moves_each_weight_against_its_slope(inputs, layers):
     rng = np.random.default_rng(inputs + layers)
     rows, target = rng.normal(size=(BATCH, inputs)), rng.normal(size=BATCH)
-    ramps = rng.random((layers, WIDTH)) < 0.5
+    rectifiers = rng.random((layers, WIDTH)) < 0.5
     weights = 0.3 * rng.normal(size=WIDTH * (inputs + WIDTH * (layers - 1) + 1))
 
     def native(rate):
-        arrays = np.tile(rows, (2, 1)), [np.tile(target, 2)], weights, ramps, [rate], [0]
+        arrays = np.tile(rows, (2, 1)), [np.tile(target, 2)], weights, rectifiers, [rate], [0]
         return trained_outputs(*(np.array(array, np.float32) for array in arrays))[0]
 
     def loss(moved):
-        return np.square(dense_net(moved, rows, ramps) - target).sum()
+        return np.square(dense_net(moved, rows, rectifiers) - target).sum()
 
-    np.testing.assert_allclose(native(0), dense_net(weights, rows, ramps), atol=1e-5)
+    np.testing.assert_allclose(native(0), dense_net(weights, rows, rectifiers), atol=1e-5)
     moves = 1e-6 * np.eye(len(weights))
     signs = np.sign([loss(weights + move) - loss(weights - move) for move in moves])
     *hidden, _ = np.split(weights.reshape(-1, WIDTH), inputs + WIDTH * np.arange(layers))
     growths = [np.tile(1 + 0.2 * np.linalg.norm(m[1:], axis=0), len(m)) for m in hidden]
     moved = weights - 0.01 * signs * np.concatenate([*growths, np.ones(WIDTH)])
-    np.testing.assert_allclose(native(0.01), dense_net(moved, rows, ramps), atol=1e-3)
+    np.testing.assert_allclose(native(0.01), dense_net(moved, rows, rectifiers), atol=1e-3)
 
 
 @pytest.mark.parametrize(("n", "count"), [(30, 2), (333, 7), (333, 8)])

@@ -8,7 +8,7 @@ def trained_outputs(
     rows: ndarray,
     targets: ndarray,
     first_weights: ndarray,
-    ramps: ndarray,
+    rectifiers: ndarray,
     rates: ndarray,
     penalties: ndarray,
 ) -> ndarray: ...

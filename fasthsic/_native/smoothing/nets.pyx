@@ -2,7 +2,7 @@
 
 A layer's weights are a matrix (inputs, WIDTH), and the output's are one more row. Input 0 of every
 layer is the constant 1, so a matrix's first row holds its biases. With s = a / sqrt(1 + a^2), a
-unit is the soft step s, or the soft ramp a (1 + s) / 2.
+unit is the sigmoid s, or the smooth rectifier a (1 + s) / 2.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ cdef struct Training:
     const float* rows  # (n + BATCH, inputs): the last BATCH repeat the first
     const float* targets  # (nets, n + BATCH)
     const float* first_weights  # (size,)
-    const float* ramps  # (layers, WIDTH): 1 for a ramp, 0 for a step
+    const float* rectifiers  # (layers, WIDTH): 1 for a rectifier, 0 for a sigmoid
     const float* rates  # (steps,)
     const float* penalties  # (steps,)
     float* fitted  # out: (nets, n + BATCH)
@@ -69,19 +69,19 @@ cdef inline void multiply(const float* left, Py_ssize_t row_step, Py_ssize_t inn
                 store_floats(out + (i + u) * WIDTH + j, sums[u])
 
 
-cdef inline void activate(float* units, float* slopes, const float* ramps) noexcept nogil:
+cdef inline void activate(float* units, float* slopes, const float* rectifiers) noexcept nogil:
     cdef float one = 1, half = 0.5  # Cython's own literals are doubles
-    cdef float[WIDTH] is_ramp  # a copy that the compiler knows to be apart from the others
-    cdef float a, root, step, slope, gate
+    cdef float[WIDTH] rectifies  # a copy that the compiler knows to be apart from the others
+    cdef float a, root, sigmoid, slope, gate
     cdef Py_ssize_t b, j
-    memcpy(is_ramp, ramps, sizeof(is_ramp))
+    memcpy(rectifies, rectifiers, sizeof(rectifies))
     for b in range(BATCH):
         for j in range(WIDTH):
             a = units[b * WIDTH + j]
             root = one / sqrtf(one + a * a)
-            step, slope, gate = a * root, root * root * root, half + half * a * root
-            units[b * WIDTH + j] = step + is_ramp[j] * (a * gate - step)
-            slopes[b * WIDTH + j] = slope + is_ramp[j] * (gate + half * a * slope - slope)
+            sigmoid, slope, gate = a * root, root * root * root, half + half * a * root
+            units[b * WIDTH + j] = sigmoid + rectifies[j] * (a * gate - sigmoid)
+            slopes[b * WIDTH + j] = slope + rectifies[j] * (gate + half * a * slope - slope)
     for b in range(BATCH):
         units[b * WIDTH], slopes[b * WIDTH] = 1, 0
 
@@ -92,7 +92,8 @@ cdef void forward(const Training* job, Net* net, const float* rows, float* outpu
     cdef float total
     for layer in range(job.layers):
         multiply(rows, count, 1, weights, BATCH, count, net.units + layer * LAYER)
-        activate(net.units + layer * LAYER, net.slopes + layer * LAYER, job.ramps + layer * WIDTH)
+        activate(net.units + layer * LAYER, net.slopes + layer * LAYER,
+                 job.rectifiers + layer * WIDTH)
         weights += count * WIDTH
         rows, count = net.units + layer * LAYER, WIDTH
     for b in range(BATCH):
@@ -193,7 +194,7 @@ cdef void train(void* data, Py_ssize_t index, int thread, void* scratch) noexcep
 
 
 def trained_outputs(const float[:, ::1] rows, const float[:, ::1] targets,
-                    const float[::1] first_weights, const float[:, ::1] ramps,
+                    const float[::1] first_weights, const float[:, ::1] rectifiers,
                     const float[::1] rates, const float[::1] penalties):
     """Train one net for each target, and return their outputs (nets, n).
 
@@ -202,9 +203,10 @@ def trained_outputs(const float[:, ::1] rows, const float[:, ::1] targets,
     cdef Py_ssize_t n = rows.shape[0] - BATCH
     result = np.empty((targets.shape[0], n + BATCH), np.float32)
     cdef float[:, ::1] fitted = result
-    cdef Training job = Training(&rows[0, 0], &targets[0, 0], &first_weights[0], &ramps[0, 0],
-                                 &rates[0], &penalties[0], &fitted[0, 0], n, rows.shape[1],
-                                 ramps.shape[0], first_weights.shape[0], rates.shape[0])
+    cdef Training job = Training(&rows[0, 0], &targets[0, 0], &first_weights[0],
+                                 &rectifiers[0, 0], &rates[0], &penalties[0], &fitted[0, 0], n,
+                                 rows.shape[1], rectifiers.shape[0], first_weights.shape[0],
+                                 rates.shape[0])
     run_tasks(train, &job, targets.shape[0], 5.0 * job.steps * job.size,
               Scratch(sizeof(Net), carve, &job))
     return result[:, :n]
