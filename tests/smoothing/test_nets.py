@@ -6,7 +6,9 @@ from fasthsic._smoothing import nets
 
 
 def dense_net(weights, rows, rectifiers):
-    matrices = np.split(weights.reshape(-1, WIDTH), rows.shape[1] + WIDTH * np.arange(len(rectifiers)))
+    matrices = np.split(
+        weights.reshape(-1, WIDTH), rows.shape[1] + WIDTH * np.arange(len(rectifiers))
+    )
     for matrix, rectifies in zip(matrices, rectifiers, strict=False):
         step = (a := rows @ matrix) / np.sqrt(1 + a * a)
         rows = np.where(rectifies, a * (1 + step) / 2, step)

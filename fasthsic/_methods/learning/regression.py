@@ -40,7 +40,7 @@ EXACT_FIT = 1e-10
 # A fit that changes the residual's bandwidth by this factor has left the region of its start.
 FAR = 1.5
 FOLDS = 5  # each fit then has nearly all the rows, at five times the cost of one
-HELD_OUT_TOLERANCE = 1e-3  # a tenth of it takes 1.4 times the steps, and changes no direction
+HELD_OUT_TOLERANCE = 1e-3  # a tenth of it takes 1.4 times the steps, for the same accuracy
 INFLATED = (
     "HSIC fell only by inflating the residuals, so no model of this form leaves them independent "
     "of X; the fit was left at its start"
