@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from fasthsic import conditional_hsic_test, hsic_test
 from fasthsic._nulls import dependent_rows
+from fasthsic._nulls.distributions import ChiSquareSum
 
 SUBJECTS = np.repeat(np.arange(40), 5)
 
@@ -37,7 +38,8 @@ def test_shifted_parts_are_the_sums_under_far_circular_shifts(n, limit, monkeypa
     rolled = (np.roll(G.reshape(3, -1, limit), s, axis=2).reshape(3, n) for s in shifts)
     expected = np.array([(F[i] * H[j]).sum(axis=1) for H in rolled]).T / len(shifts) ** 0.5
     found = dependent_rows.shifted_parts(dependent_rows.Spectra(F), dependent_rows.Spectra(G), i, j)
-    np.testing.assert_allclose(found, expected, atol=1e-12)
+    np.testing.assert_allclose(found.parts, expected, atol=1e-12)
+    np.testing.assert_allclose(found.sums, (F[i] * G[j]).sum(axis=1), atol=1e-12)
 
 
 def test_the_null_has_the_moments_of_all_patterns_of_signs():
@@ -48,6 +50,15 @@ def test_the_null_has_the_moments_of_all_patterns_of_signs():
     assert statistic == pytest.approx(values[77] - values.mean())
     assert null.scale * null.shape**0.5 == pytest.approx(values.std())
     assert 2 / null.shape**0.5 == pytest.approx(stats.skew(values))
+
+
+def test_the_far_tail_of_many_parts_is_that_of_normal_sums():
+    deviations = np.array([1, 0.7, 0.5, 0.2, 0.2, 0.2])
+    parts = deviations[:, None] * np.random.default_rng(0).normal(size=(6, 20_000)) / 20_000**0.5
+    statistic, null = dependent_rows.centred_null(np.array([7.0, 0, 0, 0, 0, 0]), parts)
+    weights = np.linalg.eigvalsh(parts @ parts.T)
+    expected = ChiSquareSum(weights, 1.0, -weights.sum()).log_tail(statistic)
+    assert expected < -20 and null.log_tail(statistic) == pytest.approx(expected, rel=0.01)
 
 
 def test_serial_holds_the_level_where_shuffling_does_not():
@@ -174,3 +185,17 @@ def test_the_default_warns_where_the_order_decides(test):
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         hsic_test(np.arange(200), np.arange(200) % 7, **options)
+
+
+@pytest.mark.parametrize("n", [40, 3000])
+def test_grouped_parts_are_the_weighted_sums_within_groups(n):
+    rng = np.random.default_rng(0)
+    (f, g), i, j = rng.normal(size=(2, 3, n)), np.array([2, 0, 1]), np.array([0, 1, 1])
+    counts = np.bincount(codes := rng.permutation(np.minimum(np.arange(n) // 3, 10)))
+    left, right = (dependent_rows.InGroups(h, codes, counts) for h in (f, g))
+    sums, parts = dependent_rows.grouped_parts(left, right, i, j)
+    weights = np.minimum(3 / counts, 1)[codes]  # so that each of the 11 groups has an equal share
+    f, g = (h - np.average(h, 1, weights, keepdims=True) for h in (f, g))
+    by_group = (f[i] * g[j] * weights) @ np.eye(11)[codes]
+    np.testing.assert_allclose(sums, by_group.sum(axis=1), rtol=1e-10)
+    np.testing.assert_allclose(parts, by_group / (1 - 1 / 11) ** 0.5, rtol=1e-10)

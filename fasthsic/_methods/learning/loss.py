@@ -155,7 +155,7 @@ def two_sided_loss(
     """
     moves = move_x and options.kernels[0] != "delta", move_y and options.kernels[1] != "delta"
     loss = _at_constant_bandwidths(x, y, options, moves)
-    _, *gradients = loss
+    gradients = loss.gradient_x, loss.gradient_y
     for k, rows in enumerate((x, y)):
         if options.sigmas[k] is None and options.kernels[k] == "gaussian":
             _keep_scale(gradients[k], rows)
@@ -183,5 +183,5 @@ def _at_constant_bandwidths(
         if options.unbiased:
             left, right = for_u_statistic(left), for_u_statistic(right)
         if not any(moves):
-            return estimate(left, right, options.unbiased, options.normalize), None, None
+            return Loss(estimate(left, right, options.unbiased, options.normalize), None, None)
         return hsic_and_gradients(LossKernel(left), LossKernel(right), *moves, estimator)
