@@ -43,7 +43,6 @@ class FineScales:
         self._pairs = np.array([*((k, k) for k in range(count)), *pairs], np.intp).reshape(-1, 2)
         self._done = np.zeros(len(self._pairs), np.intp)  # the scales that each term resolves
         self.terms: dict[int, Term] = {}
-        self.plane_score = 0.0  # the highest on which a pair got a term
 
     def refine(self, residuals: np.ndarray) -> bool:
         """Add or narrow the term that residuals of variance 1 most ask for, if there is one."""
@@ -68,7 +67,5 @@ class FineScales:
         while (term := terms.splines(knots * points, penalty)).size > most:
             knots /= max(COARSENING, (term.size / most) ** (1 / len(points)))
         self.terms[index] = term
-        if len(points) > 1:
-            self.plane_score = max(self.plane_score, scores[index, scale])
         self._done[index] = scale + 1
         return True

@@ -46,7 +46,6 @@ class Fit:
     left : the residuals of `targets`.
     groups : the partition.
     chosen : the candidates' term with just the functions that were kept, or nothing if none was.
-    surplus : what they gain in all, beyond the least that each had to.
     strength : the multiplier that was chosen.
     """
 
@@ -62,7 +61,7 @@ class Fit:
         self._n, self.groups, self.strength = targets.shape[1], groups, strengths[0]
         rough = sorted((term for term in rough if term.size), key=lambda term: term.form)
         self.chosen = [candidates.term] if candidates and candidates.term.size else []
-        first, self.surplus = sum(term.size for term in rough), 0.0
+        first = sum(term.size for term in rough)
         self._smooth = part = slice(first, first + sum(term.size for term in smooth))
         self._use(rough, smooth)
         centred, self._penalty = groups.centre(targets), penalty_of(smooth)
@@ -72,8 +71,7 @@ class Fit:
             whole = Equations(normal, cross, np.einsum("ij,ij->i", centred, targets))
             rest = whole.after(first)
             if candidates and self.chosen:
-                penalty = self.strength * self._penalty
-                best, self.surplus = _select_forward(rest, penalty, self._n, candidates)
+                best = _select_forward(rest, self.strength * self._penalty, self._n, candidates)
                 kept = np.append(np.arange(part.stop), part.stop + best)
                 rest, (normal, cross, _) = rest.among(kept[first:] - first), whole.among(kept)
                 self._offsets = self._offsets.take(kept, 1)
@@ -193,8 +191,8 @@ class Equations(NamedTuple):
 
 def _select_forward(
     equations: Equations, penalty: np.ndarray, n: int, candidates: Candidates
-) -> tuple[np.ndarray, float]:
-    """The chosen functions after the smooth ones, which have this penalty; and their surplus.
+) -> np.ndarray:
+    """The indices of the chosen among the functions after the smooth ones, which have this penalty.
 
     With c a function's product with the residual and s its square, both after those chosen so far,
     it lowers the loss by c^2 / s.
@@ -202,7 +200,7 @@ def _select_forward(
     among, cross, losses = equations.after(len(penalty), penalty)
     among = np.triu(among) + np.triu(among, 1).T
     least_losses = LEAST_LOSS * equations.totals + 1e-100
-    chosen: dict[int, float] = {}  # with the surplus of each
+    chosen: set[int] = set()
     # The slack lets order, not rounding, choose among functions that span the same.
     priority = n * (1 - 1e-5 * np.arange(len(among)))
     while len(chosen) < n // ROWS_PER_CHOICE:
@@ -216,5 +214,5 @@ def _select_forward(
         losses -= moved**2 / squares[best]
         cross -= moved[:, None] * column
         among -= among[best][:, None] * column
-        chosen[best] = n * gains[best] - candidates.least_gain
-    return np.array(sorted(chosen), np.intp), sum(chosen.values())
+        chosen.add(best)
+    return np.array(sorted(chosen), np.intp)

@@ -48,9 +48,6 @@ MOST_LANDMARKS = 500
 # wherever that leaves this share of the degrees of freedom. On five bits it is 11 times as fast.
 LEAST_SHARE_WITHIN = 0.3
 NET_PENALTY = 1e-3  # next to none: a net enters once it is seen to be needed
-# In two columns the splines and the trees miss nothing, so nets are tried only where either had
-# evidence that noise gives once in twenty fits. A test that rejects is then 1.6 times as fast.
-PLANE_SCORE, SURPLUS = 4.0, 30.0
 
 
 class Undersmoothed:
@@ -68,7 +65,8 @@ class Undersmoothed:
             return
         search = _Search(conditions, values, FOR_A_TEST)
         self.fit = search.fit(values, search.large_basis(), [search.weak_strength()])
-        if search.may_need_nets:
+        # Along one column, splines and trees miss nothing.
+        if search.spare >= LEAST_ROWS_TO_SEARCH and len(search.inputs) > 1:
             self._nets = nets.Nets(search.inputs, search.order, unit_variance(search.targets))
 
     def _net_outputs(self, schedule: nets.Schedule) -> np.ndarray:
@@ -120,11 +118,8 @@ class _Search:
         self._grouped = GroupTerms(conditions, tuning)
         self._fine = FineScales(self.inputs[: self.numeric], tuning)
         self._nodes: list[Term] = []  # of trees
-        self.may_need_nets = False
         if self.spare >= LEAST_ROWS_TO_SEARCH:
-            self._retune(fit := self._add_rough_terms())
-            is_rough = self._fine.plane_score > PLANE_SCORE or fit.surplus > SURPLUS
-            self.may_need_nets = len(self.inputs) > 2 or (len(self.inputs) == 2 and is_rough)
+            self._retune(self._add_rough_terms())
 
     def _tune(
         self, versions: list[np.ndarray], numeric: int, targets: np.ndarray

@@ -125,8 +125,8 @@ def test_nets_enter_only_for_what_both_regressions_miss():
 
 
 def test_only_a_small_pvalue_is_checked_by_nets():
-    tests = ColumnTests(np.random.default_rng(0).normal(size=(200, 33)))
-    found = [last_stage(tests, 3, k, (0, 1, 2)) for k in range(4, 33)]
+    tests = ColumnTests(np.random.default_rng(0).normal(size=(200, 62)))
+    found = [last_stage(tests, 2, k, (0, 1)) for k in range(3, 62)]
     checked = [pvalue for stage, pvalue in found if stage is Stage.MISSED]
     unchecked = [pvalue for stage, pvalue in found if stage is Stage.PLAIN]
     assert 0.1 < max(checked) <= 0.2 < min(unchecked) < 0.3

@@ -58,14 +58,11 @@ def test_the_fit_is_near_the_truth(function, most):
     assert error(function) < most
 
 
-@pytest.mark.parametrize(
-    ("columns", "shape", "is_tried"),
-    [(1, np.sign, False), (2, np.tanh, False), (2, np.sign, True), (3, np.tanh, True)],
-)
-def test_nets_are_tried_in_two_columns_only_on_a_rough_function(columns, shape, is_tried):
+@pytest.mark.parametrize(("columns", "nets"), [(1, 0), (2, 1)])
+def test_one_column_needs_no_net(columns, nets):
     noise, *Z = np.random.default_rng(0).normal(size=(1 + columns, 600))
-    y, conditions = 3 * shape(sum(Z)) + noise, Conditions(read_table(np.transpose(Z), "Z"))
-    assert len(Undersmoothed(conditions, y[None]).missed()) == is_tried
+    y, conditions = np.sign(sum(Z)) + noise, Conditions(read_table(np.transpose(Z), "Z"))
+    assert len(Undersmoothed(conditions, y[None]).missed()) == nets
 
 
 @pytest.mark.parametrize(("slope", "is_taken_out"), [(2.2, True), (1.4, False)])
