@@ -33,7 +33,7 @@ class Target:
         """What a column's straight line is fitted to, for two classes or for one quantity."""
         if self.kernel == "delta":
             return self.values - self.values.mean() if self.values.max() == 1 else None
-        if self.values.shape[1] > 1:  # that of censored times depends on the covariates
+        if self.kernel not in ("gaussian", "linear") or self.values.shape[1] > 1:
             return None
         scale = robust_scale(self.values)
         return (scale.scores if scale.wild is None else scale.scores * ~scale.wild)[:, 0]

@@ -58,6 +58,8 @@ def _features(target: Target) -> tuple[np.ndarray, np.ndarray]:
     if target.kernel == "delta":
         rows = contrasts(Groups(target.values))
         return _standardised(rows), np.ones(len(rows))
+    if target.kernel != "gaussian":
+        raise NotImplementedError(f"a {target.kernel} target has no features for groups")
     if trend is None:
         rows = base_features(target.values)[:MOST_FEATURES]
         return _standardised(rows), rows.var(axis=1)
