@@ -280,8 +280,8 @@ def strongest_pairs(
     """The `count` pairs with a member among the sorted `anchors` that score best against any of
     the `targets` (rows of mean 0 and variance 1), as (count, 2). A constant column is in none.
 
-    An anchor is paired with all other columns. Some at a time are held as bins. They meet each other, and then the columns that they
-    have not yet met, where those lie.
+    An anchor is paired with all other columns. Some at a time are held as bins. They meet
+    each other, and then the columns that they have not yet met, where those lie.
     """
     deepest, unmet = _Deepest(count, 2), np.ones(binned.source.d, bool)
     width = _columns_held(binned.source.n)
