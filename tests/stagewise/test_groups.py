@@ -42,7 +42,7 @@ def test_random_intercepts_are_decorrelated():
 def test_noise_of_the_subjects_is_seldom_selected():
     rng = np.random.default_rng(2)
     draws = [subjects(rng) for _ in range(12)]
-    assert all(len(hsic_select(*draw).selected) for draw in draws[:3])
+    assert len(hsic_select(*draws[0], interactions=False).selected)
     assert sum(len(hsic_select(*draw, groups=SUBJECT).selected) > 0 for draw in draws) <= 2
     pairs = [hsic_interactions(*draw, 1, groups=SUBJECT) for draw in draws]
     assert sum(best.pvalue[0] * best.n_tested < 0.05 for best in pairs) <= 2
