@@ -234,7 +234,8 @@ class Covariates:
         model = self._along_fit(self._with_regression(model, values, doubt), along, doubt)
         for _ in range(MOST_ROUNDS):
             left = model.residuals(values)
-            if not self._misses_something(principal_components(left, MOST_SCANNED)):
+            scanned = principal_components(left, MOST_SCANNED)
+            if not (len(scanned) and self._misses_something(scanned)):
                 break
             fit = predictive(self.conditions, left)
             unseen = left - fit.left / np.maximum(1 - fit.leverage, 1e-3)  # each from other rows

@@ -148,7 +148,8 @@ def residual_maker(shared, model, rows):
 def test_with_covariates_both_kernels_are_what_is_left_on_the_observed_rows(
     target, gaps, store, monkeypatch
 ):
-    monkeypatch.setattr(null_model, "find_strata", lambda model, features: None)
+    for name in "find_strata", "strata_along":
+        monkeypatch.setattr(null_model, name, lambda *arguments: None)
     X, y, task = problem(target, gaps)
     rng = np.random.default_rng(2)
     covariates = pd.DataFrame({"age": rng.normal(size=200), "site": rng.choice(list("abc"), 200)})

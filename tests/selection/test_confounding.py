@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from examples import CHECKOUT
+from scipy import optimize, special
 
 from fasthsic import hsic_interactions, hsic_lasso, hsic_screen, hsic_select
 from fasthsic._input.tables import read_table
 from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing.likelihoods import TwoClasses
 
 
 def rate(draw, runs, level=0.05):
@@ -146,6 +148,32 @@ def test_the_adaptive_regression_fits_a_few_covariates_unasked(count, is_fitted)
     given = Covariates.of(read_table(Z, "covariates"))
     model = given._with_regression(given.model, y[None] - y.mean(), np.inf)
     assert given.model.spare_rows - model.spare_rows == is_fitted
+
+
+def test_the_logistic_fit_is_the_mode_of_its_posterior():
+    rng = np.random.default_rng(0)
+    Q = np.linalg.qr(np.c_[np.ones(300), rng.normal(size=(300, 3))])[0]
+    y = 20 * Q[:, 1] + rng.logistic(size=300) > 2
+    offset = special.logit(y.mean())
+
+    def loss(b):  # with a standard normal prior on each function of variance 1
+        f = offset + 300**0.5 * Q @ b
+        return b @ b / 2 + np.logaddexp(0, f).sum() - y @ f
+
+    best, model = 300**0.5 * Q @ optimize.minimize(loss, np.zeros(4)).x, TwoClasses(y)
+    assert np.abs(model.fit(lambda rows: rows - rows @ Q @ Q.T) - best).mean() < 0.02
+    np.testing.assert_allclose(model.residuals(best)[0], y - special.expit(offset + best))
+
+
+def test_a_rare_class_that_sixty_covariates_predict():
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(8):
+        Z = rng.normal(size=(5000, 60))
+        risk = Z.sum(axis=1) / 60**0.5
+        y = 1.5 * risk + rng.normal(size=5000) > 4
+        X = np.exp(1.5 * risk[:, None] + rng.normal(size=(5000, 40)))
+        rates.append(np.mean(hsic_screen(X, y, covariates=Z).pvalue < 0.05))
+    assert np.mean(rates) < 0.1
 
 
 def test_a_slice_of_the_crossed_study(monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, sparse, stats
 
 from fasthsic import hsic_interactions, hsic_lasso, hsic_screen, hsic_select
-from fasthsic._smoothing.cox import Times
+from fasthsic._smoothing.likelihoods import Times
 from fasthsic.sklearn import HSICLassoSelector, HSICSelector
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

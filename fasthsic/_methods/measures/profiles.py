@@ -9,8 +9,8 @@ from fasthsic._input.columns import class_codes
 from fasthsic._input.paired import take_rows
 from fasthsic._input.tables import Table
 from fasthsic._smoothing.covariates import Covariates
-from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import Groups
+from fasthsic._smoothing.likelihoods import Times
 from fasthsic._smoothing.projection import Projection
 
 MOST_ADJUSTED = 40_000  # rows, since the model of the covariates takes a kilobyte for each

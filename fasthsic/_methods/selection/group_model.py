@@ -22,8 +22,8 @@ from fasthsic._methods.selection.null_model import LEAST_SHARE_LEFT, Determined,
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import unit_variance
 from fasthsic._smoothing.covariates import Covariates
-from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import Groups, contrasts
+from fasthsic._smoothing.likelihoods import Times
 from fasthsic._smoothing.polynomials import midranks
 from fasthsic._smoothing.projection import Projection
 from fasthsic._smoothing.ridge import eigenpairs

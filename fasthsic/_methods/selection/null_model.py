@@ -4,6 +4,7 @@ Each of the target's kernels is L = RR', for R what the covariates leave of its 
 have one kernel, whose features are their indicators over the roots of their sizes. A quantity has
 a Gaussian kernel at each of a ladder of bandwidths. With covariates the wide ones are those of its
 residual. The narrow ones stay its own, since taking a fit from y blurs its detail.
+Given numbers, two classes have the residual of a logistic regression.
 Censored times have martingale residuals: the plain one is their wide kernel, and with those under
 weights in time it is their base.
 """
@@ -36,8 +37,8 @@ from fasthsic._methods.selection.strata import (
 from fasthsic._nulls import ladder
 from fasthsic._smoothing.coordinates import Coordinates, unit_variance
 from fasthsic._smoothing.covariates import Covariates
-from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import Groups, contrasts
+from fasthsic._smoothing.likelihoods import Likelihood, Times, TwoClasses
 from fasthsic._smoothing.projection import Projection
 from fasthsic._system.memory import require_memory
 
@@ -71,6 +72,7 @@ class Residuals(NamedTuple):
     features: dict[int, np.ndarray]  # R at each place on the ladder, the base first
     model: Projection | None  # that was taken out of them
     leading: np.ndarray  # a few features whose means describe the target's distribution
+    has_variances: bool = False  # whether `leading` is instead each row's variance
 
 
 def check_left(left: np.ndarray, whole: float) -> None:
@@ -114,26 +116,31 @@ def residual_quantity(target: Target, covariates: Covariates) -> tuple[np.ndarra
     return left if target.fixed else scale_quantity(left), model
 
 
-def _residual_times(target: Target, covariates: Covariates | None, multiscale: bool) -> Residuals:
-    times, n = Times(*target.values.T), len(target.values)
-    model, log_hazard = covariates.model if covariates else None, np.zeros(n)
+def _by_likelihood(likelihood: Likelihood, covariates: Covariates | None) -> Residuals:
+    n = len(likelihood.events)
+    model, fit = covariates.model if covariates else None, np.zeros(n)
     if covariates and model:
-        log_hazard = times.fit(model.residuals)
-        rows = unit_variance(_centred(times.working_response(log_hazard)))
+        fit = likelihood.fit(model.residuals)
+        rows = unit_variance(_centred(likelihood.working_response(fit)))
         extended = covariates.extended(model, rows, rows[:1])
         if extended is not model:
-            model, log_hazard = extended, times.fit(extended.residuals)
-    rows = (model or _mean_alone(n)).residuals(times.residuals(log_hazard))
-    check_left(rows[0], target.values[:, 1].sum())
-    features = {BASE: rows, WIDE: rows[:1]} if multiscale and len(rows) > 1 else {BASE: rows}
-    return Residuals(features, model, times.expected(log_hazard, 1))
+            model, fit = extended, likelihood.fit(extended.residuals)
+    rows = (model or _mean_alone(n)).residuals(likelihood.residuals(fit))
+    check_left(rows[0], likelihood.events.sum())
+    return Residuals({BASE: rows}, model, likelihood.variances(fit), has_variances=True)
 
 
 def residual_features(
     target: Target, covariates: Covariates | None, n_basis: int = 0, multiscale: bool = False
 ) -> Residuals:
     if target.kernel == "survival":
-        return _residual_times(target, covariates, multiscale)
+        found = _by_likelihood(Times(*target.values.T), covariates)
+        if multiscale and len(rows := found.features[BASE]) > 1:
+            found.features[WIDE] = rows[:1]
+        return found
+    has_numbers = covariates and covariates.conditions.numeric  # else the means are exact
+    if has_numbers and target.kernel == "delta" and target.values.max() == 1:
+        return _by_likelihood(TwoClasses(target.values), covariates)
     model, values = covariates.model if covariates else None, target.values
     if target.kernel == "delta":
         require_memory(
@@ -276,14 +283,17 @@ def fit_target(
     shared, is_classes = covariates.model if covariates else None, target.kernel == "delta"
     if is_classes and target.values.max() >= MOST_CLASSES_AS_FEATURES:
         return model_of_classes(Groups(target.values), shared)
-    features, model, leading = residual_features(target, covariates, n_basis, multiscale)
+    features, model, leading, has_variances = residual_features(
+        target, covariates, n_basis, multiscale
+    )
     columns = np.reshape(target.values, (len(target.values), -1)).T[:LEADING_FEATURES]
     values = min(max(len(np.unique(column)) for column in columns), MANY_VALUES)
     whole, leaves = model or _mean_alone(len(target.values)), None
-    if target.kernel == "survival":  # a row's variance is its cumulative hazard
-        strata, weights = strata_along(leading, whole.spare_rows), SURVIVAL_WEIGHTS
+    if has_variances:
+        strata = strata_along(leading, whole.spare_rows)
     else:
-        strata, weights = find_strata(model, leading) if model else None, {}
+        strata = find_strata(model, leading) if model else None
+    weights = SURVIVAL_WEIGHTS if target.kernel == "survival" else {}
     parts = list(_of_features(features, whole, strata, values, weights))
     if (
         multiscale
@@ -297,7 +307,7 @@ def fit_target(
         classes, (kernel,) = Groups(target.values), found.kernels
         summary = summary_of_classes(classes.counts).with_squares(kernel.summary.squares)
         found = found._replace(kernels=[kernel._replace(summary=summary)], classes=classes)
-    trend = features[BASE][0] if target.kernel == "survival" else target.trend()
+    trend = features[BASE][0] if has_variances else target.trend()
     if trend is None:
         return found
     trend = unit_variance(model.residuals(trend[None]) if model else _centred(trend[None]))

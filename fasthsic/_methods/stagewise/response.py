@@ -15,8 +15,8 @@ from fasthsic._methods.stagewise.clusters import decorrelated, design_effect
 from fasthsic._methods.stagewise.gains import Noise
 from fasthsic._methods.stagewise.span import Span
 from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
-from fasthsic._smoothing.cox import Times
 from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
+from fasthsic._smoothing.likelihoods import Times
 from fasthsic._smoothing.polynomials import midranks, unit_length
 
 # A quantity with this share of its rows at one value is counts, grades or mostly zeros. The ranks
@@ -146,7 +146,7 @@ class Residual:
         if times := response.times:
             log_hazard = times.fit(span.residuals)
             self.rows = times.working_response(log_hazard)
-            self.hazards = times.expected(log_hazard, 1)
+            self.hazards = times.variances(log_hazard)
         self.left, self.clipped = response.residuals(span, self.rows)
         locations, self.spreads = response.features(self.left)
         self.features = span.residuals(np.concatenate([locations, self.spreads]))
