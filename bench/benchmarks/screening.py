@@ -42,7 +42,7 @@ def cell_types_with_depth():
         density=0.07,
         format="csr",
         dtype=np.float32,
-        rng=rng,
+        random_state=rng,
         data_sampler=lambda size: 1.0 + rng.poisson(0.5, size),
     )
     types = rng.integers(12, size=20_000)
