@@ -22,8 +22,9 @@ from fasthsic._smoothing.polynomials import midranks, polynomials
 HEIGHTS = np.array([1.0, 0.8, 0.5])
 PENALTY = 1.0  # a standard normal prior on the coefficient of each function of variance 1
 LONGEST_STEP = 3.0  # of any row's f, past which the likelihood is far from a parabola
-LEAST_GAIN = 1e-3  # of a step, in twice the log likelihood
+LEAST_GAIN = 0.02  # of a step, in twice the log likelihood
 MOST_STEPS = 100
+LARGEST_EXPONENT = 700.0
 
 
 class Likelihood(ABC):
@@ -48,14 +49,16 @@ class Likelihood(ABC):
         rows[0] += self.variances(f).mean() * f
         return rows
 
-    def fit(self, outside: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """f in a model, of which `outside` gives the least-squares residuals.
+    def fit(
+        self, outside: Callable[[np.ndarray], np.ndarray], start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """f in a model, of which `outside` gives the least-squares residuals; from a `start` in it.
 
         The likelihood is climbed by conjugate gradients (Polak and Ribiere), so the model's
         functions are never formed.
         """
         n = len(self.events)
-        f, direction, before = np.zeros((3, n))
+        f, (direction, before) = np.zeros(n) if start is None else start, np.zeros((2, n))
         for _ in range(MOST_STEPS):
             gradient = self.residuals(f)[:1]
             gradient = (gradient - outside(gradient))[0] - PENALTY / n * f
@@ -80,7 +83,7 @@ class TwoClasses(Likelihood):
         self._offset = np.log(self.events.sum() / (1 - self.events).sum())
 
     def _chances(self, f: np.ndarray) -> np.ndarray:
-        return (1 + np.tanh((f[None] + self._offset) / 2)) / 2
+        return 1 / (1 + np.exp(np.minimum(-self._offset - f[None], LARGEST_EXPONENT)))
 
     def residuals(self, f: np.ndarray) -> np.ndarray:
         return self.events - self._chances(f)

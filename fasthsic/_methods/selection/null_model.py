@@ -124,7 +124,7 @@ def _by_likelihood(likelihood: Likelihood, covariates: Covariates | None) -> Res
         rows = unit_variance(_centred(likelihood.working_response(fit)))
         extended = covariates.extended(model, rows, rows[:1])
         if extended is not model:
-            model, fit = extended, likelihood.fit(extended.residuals)
+            model, fit = extended, likelihood.fit(extended.residuals, fit)
     rows = (model or _mean_alone(n)).residuals(likelihood.residuals(fit))
     check_left(rows[0], likelihood.events.sum())
     return Residuals({BASE: rows}, model, likelihood.variances(fit), has_variances=True)
