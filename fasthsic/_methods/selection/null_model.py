@@ -72,7 +72,7 @@ class Residuals(NamedTuple):
     features: dict[int, np.ndarray]  # R at each place on the ladder, the base first
     model: Projection | None  # that was taken out of them
     leading: np.ndarray  # a few features whose means describe the target's distribution
-    has_variances: bool = False  # whether `leading` is instead each row's variance
+    variances: np.ndarray | None = None  # (1, n), of the rows, where a likelihood gives them
 
 
 def check_left(left: np.ndarray, whole: float) -> None:
@@ -127,7 +127,7 @@ def _by_likelihood(likelihood: Likelihood, covariates: Covariates | None) -> Res
             model, fit = extended, likelihood.fit(extended.residuals, fit)
     rows = (model or _mean_alone(n)).residuals(likelihood.residuals(fit))
     check_left(rows[0], likelihood.events.sum())
-    return Residuals({BASE: rows}, model, likelihood.variances(fit), has_variances=True)
+    return Residuals({BASE: rows}, model, rows, likelihood.variances(fit))
 
 
 def residual_features(
@@ -283,14 +283,12 @@ def fit_target(
     shared, is_classes = covariates.model if covariates else None, target.kernel == "delta"
     if is_classes and target.values.max() >= MOST_CLASSES_AS_FEATURES:
         return model_of_classes(Groups(target.values), shared)
-    features, model, leading, has_variances = residual_features(
-        target, covariates, n_basis, multiscale
-    )
+    features, model, leading, variances = residual_features(target, covariates, n_basis, multiscale)
     columns = np.reshape(target.values, (len(target.values), -1)).T[:LEADING_FEATURES]
     values = min(max(len(np.unique(column)) for column in columns), MANY_VALUES)
     whole, leaves = model or _mean_alone(len(target.values)), None
-    if has_variances:
-        strata = strata_along(leading, whole.spare_rows)
+    if variances is not None:
+        strata = strata_along(variances, whole.spare_rows)
     else:
         strata = find_strata(model, leading) if model else None
     weights = SURVIVAL_WEIGHTS if target.kernel == "survival" else {}
@@ -307,7 +305,7 @@ def fit_target(
         classes, (kernel,) = Groups(target.values), found.kernels
         summary = summary_of_classes(classes.counts).with_squares(kernel.summary.squares)
         found = found._replace(kernels=[kernel._replace(summary=summary)], classes=classes)
-    trend = features[BASE][0] if has_variances else target.trend()
+    trend = target.trend() if variances is None else features[BASE][0]
     if trend is None:
         return found
     trend = unit_variance(model.residuals(trend[None]) if model else _centred(trend[None]))

@@ -90,10 +90,6 @@ class Span:
         rows = self.design.combine(weights[:, self._order])
         return self.base.residuals(rows) if self._has_covariates else rows
 
-    def at(self, coordinates: np.ndarray) -> np.ndarray:
-        """The rows that have these coordinates."""
-        return self.combine(self._solve(coordinates, True))
-
     def first_of(self, key: Hashable) -> np.ndarray:
         """The coordinates of a block's first function."""
         return self.lower[self.places[key][0]]
@@ -106,7 +102,7 @@ class Span:
     def residuals(self, values: np.ndarray) -> np.ndarray:
         left = self.base.residuals(values)
         if len(self):
-            left -= self.at(self.coordinates(left))
+            left -= self.combine(self._solve(self.coordinates(left), True))
         return left
 
     def outside(self, block: Block) -> Outside:
