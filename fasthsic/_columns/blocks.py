@@ -1,4 +1,8 @@
-"""The block estimator: NHSIC within small blocks of rows, averaged."""
+"""The block estimator: NHSIC within small blocks of rows, averaged.
+
+With K_b and L_b the centred kernels of block b, it is the mean over the blocks of
+tr(K_b L_b) / (|K_b| |L_b|) (Climente-Gonzalez et al. 2019). Its cost is n times a block's size.
+"""
 
 from collections.abc import Sequence
 
@@ -89,7 +93,7 @@ class BlockComparison(Comparison):
         columns: np.ndarray,
         tier: int | None = None,
         stopping: Stopping | None = None,
-        norms: np.ndarray | None = None,
+        known: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
         scores = self.blocks.compare(chunk, columns, self.vectors, stopping, facts)

@@ -1,4 +1,8 @@
-"""NHSIC between columns and a growing list of kernels, and its estimator on the full kernels."""
+"""NHSIC between columns and a growing list of kernels, and its estimator on the full kernels.
+
+NHSIC is tr(KHLH) / (|HKH| |HLH|), for the centring matrix H. For a target it is a column's
+relevance, and for a selected feature its redundancy (Yamada et al. 2014).
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -23,7 +27,7 @@ from fasthsic._native.cells.as_target import column_coordinates, column_panels
 from fasthsic._native.cells.products import Targets
 from fasthsic._native.lars.knot import CLEARANCE as CLEARANCE
 from fasthsic._native.lars.knot import Knot as Knot
-from fasthsic._native.reading.chunks import FACTS
+from fasthsic._native.reading.chunks import FACTS as FACTS
 from fasthsic._native.reading.chunks import Chunk as Chunk
 from fasthsic._native.reading.stopping import Stopping as Stopping
 from fasthsic._native.reading.stopping import add_to_rows as add_to_rows
@@ -31,7 +35,7 @@ from fasthsic._stored import stored
 from fasthsic._system.memory import require_memory
 
 NUMERIC_TRACE = 1.56  # of a normal column's normalised kernel; k categories have sqrt(k - 1)
-NO_NORMS = np.empty(0)
+NO_FACTS = np.empty(0, FACTS)
 
 
 def excess_trace(category_trace: np.ndarray) -> np.ndarray:
@@ -46,7 +50,7 @@ def excess_trace(category_trace: np.ndarray) -> np.ndarray:
 class Scores(NamedTuple):
     nhsic: np.ndarray  # (columns, kernels); with a target it is the relevance, and may be negative
     sigma: np.ndarray  # (columns,)
-    norm: np.ndarray = NO_NORMS  # (columns,): for the `norms` of later comparisons
+    facts: np.ndarray = NO_FACTS  # (columns,): to be `known` in later comparisons
 
 
 Scorer = Callable[[Chunk, np.ndarray], Scores]
@@ -95,13 +99,12 @@ class Comparison(ABC):
         columns: np.ndarray,
         tier: int | None = None,
         stopping: Stopping | None = None,
-        norms: np.ndarray | None = None,
+        known: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
         """NHSIC, or one tier of it, as (columns, kernels). An invalid column's row starts with NaN.
 
-        Entries that `stopping` skips are left 0. `norms`, zeros at first and one for
-        each column of the chunk, saves work on later calls. `facts` is as in `Targets.compare`.
+        Entries that `stopping` skips are left 0. `known` and `facts` are as in `Targets.compare`.
         """
 
     def against(self, targets: Iterable[Target], columns: int) -> "Comparison":
@@ -115,17 +118,17 @@ class Comparison(ABC):
         """NHSIC, in float32 where that is quicker and within 1e-5."""
         return self(chunk, columns, facts=facts)
 
-    def score(self, chunk: Chunk, columns: np.ndarray, with_norm: bool = True) -> Scores:
+    def score(self, chunk: Chunk, columns: np.ndarray, with_facts: bool = True) -> Scores:
         """Whole NHSIC, but with targets less what categories have by chance alone."""
         facts = np.zeros(len(columns), FACTS)
         nhsic = np.minimum(self._quick_whole(chunk, columns, facts), 1)
         if chunk.robust:  # else the published relevance is wanted
             for index, chance in self.chances.items():
                 nhsic[:, index] -= chance * excess_trace(facts["trace"])
-        return Scores(nhsic, facts["sigma"].copy(), facts["norm"] if with_norm else NO_NORMS)
+        return Scores(nhsic, facts["sigma"].copy(), facts if with_facts else NO_FACTS)
 
     def stream(self, source: Source, advance: Advance = lambda count: None) -> Scores:
-        return stream(partial(self.score, with_norm=not source.is_remote), source, advance)
+        return stream(partial(self.score, with_facts=not source.is_remote), source, advance)
 
 
 class KernelComparison(Comparison):
@@ -161,10 +164,8 @@ class KernelComparison(Comparison):
         least_rows = routes.LEAST_ROWS_FOR_FEATURE_CELLS
         on_cells = not self.n_basis and routes.suits_cells(chunk.n, least_rows)
         on_cells = on_cells and not chunk.count_missing(np.array([column]))[0]
-        numbers_a_row = (
-            3 if on_cells else 18
-        )  # with four leading features, and for a factor of usual rank
-        count = len(self) + 1
+        # With four leading features, and for a factor of usual rank.
+        count, numbers_a_row = len(self) + 1, 3 if on_cells else 18
         require_memory(8.0 * numbers_a_row * chunk.n * count, f"holding {count} features")
         if chunk.categorical[column] and (codes := category_codes(chunk, column)).max() > 0:
             self.add_prepared(prepare(Target("delta", codes), None))
@@ -182,10 +183,10 @@ class KernelComparison(Comparison):
         columns: np.ndarray,
         tier: int | None = None,
         stopping: Stopping | None = None,
-        norms: np.ndarray | None = None,
+        known: np.ndarray | None = None,
         facts: np.ndarray | None = None,
     ) -> np.ndarray:
-        scores = self.targets.compare(chunk, columns, self.n_basis, tier, stopping, norms, facts)
+        scores = self.targets.compare(chunk, columns, self.n_basis, tier, stopping, known, facts)
         for index, target in self._on_tiles.items():  # never a feature, so never asked for in part
             valid = ~np.isnan(scores[:, 0])
             scores[valid, index] = target.compare(chunk, columns[valid])
@@ -199,7 +200,7 @@ class KernelComparison(Comparison):
         scores[sums.places, 0] = sums.relevance
         scores[rest] = self.targets.compare(chunk, columns[rest], 0, facts=of_rest)
         facts[rest], facts["sigma"][sums.places] = of_rest, sums.sigma
-        facts["norm"][sums.places] = -sums.norm  # see `Targets.compare`
+        facts["approximate_norm"][sums.places] = sums.norm
         return scores
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -1,4 +1,9 @@
-"""Pairs and triples of columns against targets: the search for the strongest."""
+"""Pairs and triples of columns against targets: the search for the strongest.
+
+A column is a few orthonormal functions of its bins. Against a target g, a pair scores about the
+sum of sum(g a b)^2 / n over the functions a and b of its members. A triple is the pair of two
+members against g times a function of the third. `_native/pairs/products.pyx` has the exact score.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -122,10 +127,10 @@ class _Coded(NamedTuple):
         contrasts. Gaps that are kept get the last bin, and a contrast with all the others.
         """
         codes, shares = self.codes, self.counts[:, :MOST_BINS] / self.codes.shape[1]
-        gaps = keep_gaps * self.counts[:, MOST_BINS] / codes.shape[1]
-        has_gaps = gaps > 0
+        gaps = self.counts[:, MOST_BINS] / codes.shape[1]
+        has_gaps = (gaps > 0) & keep_gaps
         if has_gaps.any():
-            codes = codes - ((codes >= LAST) & has_gaps[:, None])
+            codes = np.where((codes >= LAST) & has_gaps[:, None], codes - 1, codes)
             shares[has_gaps, LAST - 1] += shares[has_gaps, LAST]
             shares[has_gaps, LAST] = gaps[has_gaps]
         numeric, is_gap = ~self.categorical, has_gaps[:, None] & (np.arange(MOST_BINS) == LAST)

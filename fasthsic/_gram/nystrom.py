@@ -120,7 +120,7 @@ def _grow(
             del filled
         dense.extend(gram, candidates[pivots], anchor, cholesky, features, rank, residual)
         landmarks, rank = np.append(landmarks, candidates[pivots]), new_rank
-        residual *= residual > noise
+        residual[residual <= noise] = 0
         left = residual.sum()
     if insist and left > tolerance * trace:
         return None

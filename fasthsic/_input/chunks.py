@@ -70,7 +70,8 @@ def read_recoded(
     cells = cells._replace(present=cells.present[~coded], missing=missing)
     column = read_cells(cells, name, label, as_labels)
     # Class codes and shifted integers are whole, and mean the same with any offset.
-    return column._replace(values=column.values + 0.5 * (column.values == missing_value).any())
+    is_taken = (column.values == missing_value).any()
+    return column._replace(values=column.values + 0.5) if is_taken else column
 
 
 def is_native(array: np.ndarray) -> bool:

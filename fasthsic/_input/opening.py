@@ -18,11 +18,11 @@ from fasthsic._input.arrays import (
 )
 from fasthsic._input.chunks import ReadOptions
 from fasthsic._input.dask_source import DaskSource
+from fasthsic._input.frame_source import FrameSource
 from fasthsic._input.frames import ArrayFrame, Frame
 from fasthsic._input.refusals import refuse_faults
 from fasthsic._input.sources import (
     BackedSparseSource,
-    FrameSource,
     Origin,
     Source,
     SparseSource,

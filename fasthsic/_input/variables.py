@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fasthsic._input.columns import class_codes
-from fasthsic._input.sources import FrameSource, Source
+from fasthsic._input.frame_source import FrameSource
+from fasthsic._input.sources import Source
 
 
 class Variable(NamedTuple):

@@ -55,7 +55,8 @@ BLAS_BUFFER = 128 << 20  # the most that a usual build of OpenBLAS maps for one 
 
 def cpu_levels():
     """The SIMD levels that this CPU runs, slowest first."""
-    return ["baseline"] + ["avx2"] * has_avx2() + ["avx512"] * has_avx512()
+    runs = {"baseline": True, "avx2": has_avx2(), "avx512": has_avx512()}
+    return [level for level in runs if runs[level]]
 
 
 cpdef int max_threads() noexcept:

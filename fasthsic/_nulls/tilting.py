@@ -1,4 +1,8 @@
-"""The tail of a weighted sum of draws from some values, however skewed they or the weights are."""
+"""The tail of a weighted sum of draws from some values, however skewed they or the weights are.
+
+With K their cumulant function, Chernoff's bound on P(sum(w x) >= s) is the least, over the tilt t,
+of exp(sum(K(t w)) - t s).
+"""
 
 import numpy as np
 

@@ -95,9 +95,17 @@ def indicators(codes: np.ndarray) -> np.ndarray:
     return height * (codes == np.argsort(-counts, kind="stable")[:kept, None])
 
 
+def centred(rows: np.ndarray) -> np.ndarray:
+    return rows - rows.mean(axis=1, keepdims=True)
+
+
 def unit_variance(rows: np.ndarray) -> np.ndarray:
     """Centred rows over their deviations; a row of zeros stays so."""
     return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1] + 1e-100)[:, None]
+
+
+def z_scores(rows: np.ndarray) -> np.ndarray:
+    return unit_variance(centred(rows))
 
 
 def principal_components(rows: np.ndarray, most: int, least_square: float = 0.0) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 
 from fasthsic._input.tables import Table, check_shape
 from fasthsic._smoothing.conditions import Conditions
-from fasthsic._smoothing.coordinates import indicators, principal_components, unit_variance
+from fasthsic._smoothing.coordinates import centred, indicators, principal_components, z_scores
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.polynomials import midranks, polynomials
 from fasthsic._smoothing.projection import Projection
@@ -90,7 +90,7 @@ class Covariates:
         self.conditions, self._n = conditions, conditions.n
         few = min(CODE_VALUES * math.sqrt(self._n), self._n / 3)
         codes = [p for p in conditions.partitions[len(conditions.labels) :] if len(p) <= few]
-        self._lines = unit_variance(_centred(conditions.versions[-1][: conditions.numeric]))
+        self._lines = z_scores(conditions.versions[-1][: conditions.numeric])
         self._ranks = np.array(list(map(midranks, self._lines))).reshape(-1, self._n)
         model = self._of_labels(codes, few).including(conditions.lines)
         if model.spare_rows < LEAST_SPARE_ROWS:
@@ -249,10 +249,6 @@ class Covariates:
         return model
 
 
-def _centred(rows: np.ndarray) -> np.ndarray:
-    return rows - rows.mean(axis=1, keepdims=True)
-
-
 def _stretched(ranks: np.ndarray) -> np.ndarray:
     """Half way to normal scores, so that polynomials can follow the few rows in a tail."""
     from scipy.special import ndtri
@@ -262,4 +258,4 @@ def _stretched(ranks: np.ndarray) -> np.ndarray:
 
 
 def _contrasts(labels: Groups) -> np.ndarray:
-    return _centred(indicators(labels.codes)[: len(labels) - 1])
+    return centred(indicators(labels.codes)[: len(labels) - 1])

@@ -39,6 +39,11 @@ class Projection:
     def of_groups(cls, groups: Groups) -> "Projection":
         return cls(groups, np.empty((0, len(groups.codes))))
 
+    @classmethod
+    def of_mean(cls, n: int) -> "Projection":
+        """The model without covariates, which only centres."""
+        return cls.of_groups(Groups.single(n))
+
     @property
     def spare_rows(self) -> int:
         """The degrees of freedom that it leaves."""

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -31,6 +31,13 @@ GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
 WHOLE = re.compile(r"[-+]?\d+")
 LEAST_ROWS_TO_SEE_COUNTING = 8  # whole numbers rise by chance in 1 of 8! orders
 TOTALS_TOLERANCE = 0.01  # a sheet adds up its numbers before it rounds them
+
+
+class _Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+    line: int
+    decimal_mark: str
 
 
 def _are_numbers(cells: np.ndarray) -> np.ndarray:
@@ -87,8 +94,8 @@ class Sheet:
         where = f"line {self.lines[row]}, column {self.header[column]!r}"
         self._refuse(f"{cell!r} in {where}, is {found}{remedy}")
 
-    def _find_header(self) -> tuple[str, list[str], int, str]:
-        """The delimiter, the first row that names the outputs, its line, and the decimal mark."""
+    def _find_header(self) -> _Header:
+        """The first row that names the outputs, under any delimiter."""
         widest: list[str] = []
         for delimiter in ",;\t":
             with self.path.open(encoding="utf-8-sig", newline="") as file:
@@ -99,7 +106,7 @@ class Sheet:
                         names = [cell.strip() for cell in row]
                         if len(names) > len(self.outputs) and set(self.outputs) <= set(names):
                             mark = _decimal_mark(islice(rows, ROWS_TO_FIND_THE_MARK), delimiter)
-                            return delimiter, names, line, mark
+                            return _Header(delimiter, names, line, mark)
                         widest = max(widest, names, key=len)
                 except csv.Error:  # under the wrong delimiter a wide row is one overlong cell
                     continue

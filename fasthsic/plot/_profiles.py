@@ -37,9 +37,10 @@ class Bins(NamedTuple):
     def of(cls, variable: Variable, count: int, most_levels: int = MOST_BINS) -> "Bins":
         values, levels = variable.values, variable.levels
         if levels is not None:  # the rarest share a last bin
-            room = most_levels - (len(levels) > most_levels)
+            others = ["others"] if len(levels) > most_levels else []
+            room = most_levels - len(others)
             kept = np.sort(np.argsort(-np.bincount(values), kind="stable")[:room])
-            names = [short(levels[k]) for k in kept] + ["others"] * (len(kept) < len(levels))
+            names = [short(levels[k]) for k in kept] + others
             codes = np.full(len(levels), len(kept))
             codes[kept] = np.arange(len(kept))
             return cls(variable, codes[values], np.arange(len(names)), names, True)

@@ -131,7 +131,7 @@ def manhattan(
         is_odd, ax = (np.argsort(order) % 2 == 1)[codes], axes(ax)
         shown = _spaced(middles, np.ptp(x) * 12 / (ax.bbox.width * 72 / ax.figure.dpi))
         names = [short((labels.levels or [])[k]) for k in order[shown]]
-        upright = 90 * (sum(map(len, names)) > MOST_LEVEL_LETTERS)
+        upright = 90 if sum(map(len, names)) > MOST_LEVEL_LETTERS else 0
         ax.set_xticks(middles[shown], names, fontsize=8, rotation=upright, parse_math=False)
         ax.set_xlabel("chromosome")
     hits = heights > line

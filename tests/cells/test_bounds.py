@@ -27,9 +27,11 @@ def test_the_bound_is_one_and_the_rest_completes_it(n, categorical):
     X = np.column_stack([*columns, np.where(noise > 0.5, np.nan, z), np.round(z).clip(-1, 1)])
     (comparison, chunk), every = comparison_of(X, 9, categorical), np.arange(9)
     whole = comparison(chunk, every)
-    as_from_harmonics = comparison.score(chunk, every).norm * np.where(every < 5, 1e-5 - 1, 1)
-    for norms in None, np.zeros(9), as_from_harmonics:
-        bound, rest = (comparison(chunk, every, tier, norms=norms) for tier in (0, 1))
+    as_from_harmonics = comparison.score(chunk, every).facts
+    as_from_harmonics["approximate_norm"][:5] = (1 - 1e-5) * as_from_harmonics["norm"][:5]
+    as_from_harmonics["norm"][:5] = 0
+    for known in None, np.zeros_like(as_from_harmonics), as_from_harmonics:
+        bound, rest = (comparison(chunk, every, tier, known=known) for tier in (0, 1))
         np.testing.assert_allclose(bound + rest, whole, rtol=0, atol=1e-14)
         assert bound.min() >= 0 and rest.min() >= 0
         assert (bound[:4, :4] > 0.9 * whole[:4, :4] - 3 / n).all()

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fasthsic._columns.comparisons import Comparison, KernelComparison, Stopping, validator
+from fasthsic._input.frame_source import FrameSource
 from fasthsic._input.frames import NarwhalsFrame, frame_like
 from fasthsic._input.opening import Categorical, unchecked_source
 from fasthsic._input.paired import read_tables
-from fasthsic._input.sources import Chunk, FrameSource, Source
+from fasthsic._input.sources import Chunk, Source
 from fasthsic._system.memory import require_memory
 from fasthsic._system.threads import serial_blas
 

@@ -20,7 +20,7 @@ from fasthsic._input.paired import take_rows
 from fasthsic._input.tables import Table, class_codes
 from fasthsic._methods.selection.null_model import LEAST_SHARE_LEFT, Determined, residual_quantity
 from fasthsic._smoothing.conditions import Conditions
-from fasthsic._smoothing.coordinates import unit_variance
+from fasthsic._smoothing.coordinates import z_scores
 from fasthsic._smoothing.covariates import Covariates
 from fasthsic._smoothing.groups import Groups, contrasts
 from fasthsic._smoothing.likelihoods import Times
@@ -48,25 +48,21 @@ class GroupTarget(NamedTuple):
     within: np.ndarray  # (features, n)
 
 
-def _standardised(rows: np.ndarray) -> np.ndarray:
-    return unit_variance(rows - rows.mean(axis=1, keepdims=True))
-
-
 def _features(target: Target) -> tuple[np.ndarray, np.ndarray]:
     """Of unit variance, and their weights."""
     trend = target.trend()
     if target.kernel == "delta":
         rows = contrasts(Groups(target.values))
-        return _standardised(rows), np.ones(len(rows))
+        return z_scores(rows), np.ones(len(rows))
     if target.kernel != "gaussian":
         raise NotImplementedError(f"a {target.kernel} target has no features for groups")
     if trend is None:
         rows = base_features(target.values)[:MOST_FEATURES]
-        return _standardised(rows), rows.var(axis=1)
-    ranks, model = midranks(target.values[:, 0]), Projection.of_groups(Groups.single(len(trend)))
+        return z_scores(rows), rows.var(axis=1)
+    ranks, model = midranks(target.values[:, 0]), Projection.of_mean(len(trend))
     for row in trend, ranks * ranks, ranks * ranks * ranks:
         model = model.including(row[None])
-    rows = _standardised(model.basis)
+    rows = z_scores(model.basis)
     return rows * np.sign(rows[0] @ trend), FEATURE_WEIGHTS[: len(rows)]
 
 
@@ -122,7 +118,7 @@ class GroupedRows:
                 f"groups must have at least {LEAST_FREEDOM + 1} different labels; got {len(groups)}"
             )
         self.within, self.shifts = Projection.of_groups(groups), np.empty((0, len(groups)))
-        self.between = Projection.of_groups(Groups.single(len(groups)))
+        self.between = Projection.of_mean(len(groups))
         self._covariates, self._members = covariates, np.empty(len(groups), np.intp)
         self._members[groups.codes] = np.arange(len(labels))  # one row of each
         self._varying: Covariates | None = None  # those that vary within groups
@@ -144,7 +140,7 @@ class GroupedRows:
             )
         ):
             self._varying, constant = varying, self._model_within(varying.model)
-            inputs = _standardised(varying.conditions.versions[-1])
+            inputs = z_scores(varying.conditions.versions[-1])
             means = self._means(inputs)
             is_added = np.square(means) @ groups.counts > MOSTLY_BETWEEN * len(table)
             columns.append(means[is_added | (GROUPS_PER_MEAN * len(means) <= len(groups))].T)
@@ -192,7 +188,7 @@ class GroupedRows:
         values = target.values.reshape(len(groups.codes), -1).T
         is_mixed = groups.sums(values != values[:, self._members[groups.codes]]).any(axis=0)
         if residuals is not None:
-            rows, weights = _standardised(residuals), residuals.var(axis=1)
+            rows, weights = z_scores(residuals), residuals.var(axis=1)
         elif self._varying and is_mixed.any():
             rows, weights = _features_given(target, self._varying)
         else:

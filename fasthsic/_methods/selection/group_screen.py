@@ -12,7 +12,7 @@ import numpy as np
 
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.group_model import FEATURE_WEIGHTS, GroupedRows, GroupTarget
-from fasthsic._methods.selection.significance import SIGN_SCORE, Significance
+from fasthsic._methods.selection.significance import Significance, significant_sign
 from fasthsic._nulls import ladder
 from fasthsic._system.extras import progress_bar
 from fasthsic._system.memory import require_memory
@@ -114,13 +114,13 @@ def _significance(target: GroupTarget, facts: np.ndarray, slopes: np.ndarray) ->
     correlations = (product * is_tested / np.sqrt(left * right + 1e-30)).clip(-1, 1)
     norms = np.linalg.norm(own * (facts["noise"] > 0), axis=1) * np.linalg.norm(target.weights)
     squares = (weights * np.square(correlations).reshape(weights.shape)).sum(axis=1)
-    has_trend, trend, none = is_number & target.has_trend, scores[:, 0, 0], np.zeros(len(facts))
+    has_trend, none = is_number & target.has_trend, np.zeros(len(facts))
     return Significance(
         statistic=np.minimum(squares / (norms + 1e-100), 1),
         log_pvalue=log_pvalue,
         null=none.astype(np.int8),
         sigma=facts["sigma"],
-        sign=(np.sign(trend) * (np.abs(trend) > SIGN_SCORE) * has_trend).astype(np.int8),
+        sign=significant_sign(np.where(has_trend, scores[:, 0, 0], 0)),
         n=facts["observed"],
         correlation=np.where(has_trend, correlations[:, 0, 0], 0),
         deviation=none,

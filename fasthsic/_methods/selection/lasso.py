@@ -1,4 +1,11 @@
-"""HSIC Lasso and LAND."""
+"""HSIC Lasso and LAND.
+
+With r the columns' NHSIC with y, and Q that between columns, the weights minimise
+
+    a'Qa / 2 - r'a + penalty * sum(a),  over a >= 0
+
+(Yamada et al. 2014). This file chooses the estimator of r and Q, and `lars.py` follows the path.
+"""
 
 import math
 from dataclasses import replace

@@ -51,7 +51,7 @@ def score_and_solve(
             return _solve_in_one_pass(source, target, estimator, stop, shortlist, guess, progress)
     scores = score_columns(source, target, estimator, progress)
     relevance = scores.nhsic @ target.weights
-    return scores, solve(source, relevance, estimator, stop, progress, scores.norm).path
+    return scores, solve(source, relevance, estimator, stop, progress, scores.facts).path
 
 
 def _pays_to_look_ahead(source: Source, estimator: BlockComparison, stop: Stop) -> bool:

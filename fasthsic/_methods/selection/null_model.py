@@ -35,7 +35,7 @@ from fasthsic._methods.selection.strata import (
     strata_along,
 )
 from fasthsic._nulls import ladder
-from fasthsic._smoothing.coordinates import Coordinates, unit_variance
+from fasthsic._smoothing.coordinates import Coordinates, centred, unit_variance, z_scores
 from fasthsic._smoothing.covariates import Covariates
 from fasthsic._smoothing.groups import Groups, contrasts
 from fasthsic._smoothing.likelihoods import Likelihood, Times, TwoClasses
@@ -80,10 +80,6 @@ def check_left(left: np.ndarray, whole: float) -> None:
         raise Determined
 
 
-def _centred(rows: np.ndarray) -> np.ndarray:
-    return rows - rows.mean(axis=1, keepdims=True)
-
-
 def _weights(place: int, places: list[int]) -> Weights:
     """Of one of a target's rungs: beside each rung of a column, and beside a column with one.
 
@@ -102,13 +98,11 @@ def residual_quantity(target: Target, covariates: Covariates) -> tuple[np.ndarra
     values = np.ascontiguousarray(target.values.T)
     unlined = covariates.conditions.less_line(values)
     coordinates = Coordinates.of(unlined)  # with outliers pulled in
-    rows, logs = (
-        unit_variance(_centred(own)) for own in (coordinates.scaled, coordinates.regular())
-    )
+    rows, logs = (z_scores(own) for own in (coordinates.scaled, coordinates.regular()))
     left, left_of_logs = covariates.model.residuals(rows), covariates.model.residuals(logs)
     check_left(left, np.vdot(rows, rows))
     rows = np.where((left_of_logs.var(axis=1) < LOG_GAIN * left.var(axis=1))[:, None], logs, rows)
-    whole = rows if unlined is values else _centred(Coordinates.of(values).scaled)
+    whole = rows if unlined is values else centred(Coordinates.of(values).scaled)
     model = covariates.extended(covariates.model, rows, whole)
     check_left(left := model.residuals(rows), np.vdot(rows, rows))
     left[np.einsum("ij,ij->i", left, left) <= LEAST_SHARE_LEFT * left.shape[1]] = 0
@@ -121,11 +115,11 @@ def _by_likelihood(likelihood: Likelihood, covariates: Covariates | None) -> Res
     model, fit = covariates.model if covariates else None, np.zeros(n)
     if covariates and model:
         fit = likelihood.fit(model.residuals)
-        rows = unit_variance(_centred(likelihood.working_response(fit)))
+        rows = z_scores(likelihood.working_response(fit))
         extended = covariates.extended(model, rows, rows[:1])
         if extended is not model:
             model, fit = extended, likelihood.fit(extended.residuals, fit)
-    rows = (model or _mean_alone(n)).residuals(likelihood.residuals(fit))
+    rows = (model or Projection.of_mean(n)).residuals(likelihood.residuals(fit))
     check_left(rows[0], likelihood.events.sum())
     return Residuals({BASE: rows}, model, rows, likelihood.variances(fit))
 
@@ -162,7 +156,7 @@ def residual_features(
         check_left(features[BASE], np.vdot(whole, whole))
         if target.kernel != "delta":  # the narrow kernels follow y itself
             own = Coordinates.of(np.ascontiguousarray(target.values.T)).regular()
-            leading = np.concatenate([unit_variance(_centred(own)) * leading[0].std(), leading])
+            leading = np.concatenate([z_scores(own) * leading[0].std(), leading])
     return Residuals(features, model, leading)
 
 
@@ -240,10 +234,6 @@ def _assembled(
     )
 
 
-def _mean_alone(n: int) -> Projection:
-    return Projection.of_groups(Groups.single(n))
-
-
 def model_of_features(
     features: dict[int, np.ndarray],
     model: Projection | None = None,
@@ -255,7 +245,7 @@ def model_of_features(
 
     It is orthogonal to the `model`, whose first so many functions are `shared` with other targets.
     """
-    model = model or _mean_alone(features[BASE].shape[1])
+    model = model or Projection.of_mean(features[BASE].shape[1])
     return _assembled(
         list(_of_features(features, model, strata, values, {})), model, shared, strata
     )
@@ -269,8 +259,8 @@ def model_of_classes(classes: Groups, shared: Projection | None = None) -> Targe
     kernel = ClassKernel(
         csr_array((1 / classes.counts, (own, own))), summary_of_classes(classes.counts)
     )
-    model = shared or _mean_alone(len(classes.codes))
-    strata = find_strata(shared, _centred(contrasts(classes))) if shared else None
+    model = shared or Projection.of_mean(len(classes.codes))
+    strata = find_strata(shared, centred(contrasts(classes))) if shared else None
     if not (parts := list(_of_classes({BASE: kernel}, classes, model, strata))):
         raise Determined
     return _assembled(parts, model, len(model.basis), strata, classes)
@@ -286,7 +276,7 @@ def fit_target(
     features, model, leading, variances = residual_features(target, covariates, n_basis, multiscale)
     columns = np.reshape(target.values, (len(target.values), -1)).T[:LEADING_FEATURES]
     values = min(max(len(np.unique(column)) for column in columns), MANY_VALUES)
-    whole, leaves = model or _mean_alone(len(target.values)), None
+    whole, leaves = model or Projection.of_mean(len(target.values)), None
     if variances is not None:
         strata = strata_along(variances, whole.spare_rows)
     else:
@@ -308,7 +298,7 @@ def fit_target(
     trend = target.trend() if variances is None else features[BASE][0]
     if trend is None:
         return found
-    trend = unit_variance(model.residuals(trend[None]) if model else _centred(trend[None]))
+    trend = unit_variance(whole.residuals(trend[None]))
     columns = np.concatenate([found.columns, trend, trend * trend], dtype=np.float32)
     return found._replace(columns=columns, trend=trend[0])
 
@@ -318,6 +308,6 @@ def for_shuffling(target: TargetModel) -> TargetModel:
     base = target.kernels[0]
     if not base.rank and target.classes:
         return model_of_classes(Groups(target.classes.codes))
-    features = _centred(target.columns[: base.rank].astype(np.float64))
+    features = centred(target.columns[: base.rank].astype(np.float64))
     plain = model_of_features({BASE: features}, values=int(base.summary.values))
     return plain._replace(classes=None if target.class_sums is not None else target.classes)

@@ -1,4 +1,8 @@
-"""Testing every column against a target."""
+"""Testing every column against a target.
+
+Each test is a score test of tr(KL), for what the covariates leave of the two kernels. The null
+model is fitted once (`null_model.py`), and one pass over X gives the p-values (`significance.py`).
+"""
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence

@@ -9,11 +9,12 @@ import numpy as np
 
 from fasthsic._columns.targets import TASKS, Target, make_target
 from fasthsic._input.codes import warn_of_code
+from fasthsic._input.frame_source import FrameSource
 from fasthsic._input.opening import unchecked_source
 from fasthsic._input.options import check_choice
 from fasthsic._input.paired import read_tables, take_rows
 from fasthsic._input.refusals import quoted
-from fasthsic._input.sources import FrameSource, Source
+from fasthsic._input.sources import Source
 from fasthsic._input.tables import Table
 from fasthsic._methods.selection.arguments import Options, given
 from fasthsic._system.memory import require_memory

@@ -19,7 +19,6 @@ from fasthsic._methods.selection.null_model import COLUMN_RUNGS, for_shuffling
 from fasthsic._nulls import choice, ladder
 from fasthsic._nulls.distributions import Gamma
 from fasthsic._nulls.resampling import Resampling, count_extremes, least_extreme
-from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
 from fasthsic._system.extras import progress_bar
 
@@ -49,6 +48,11 @@ class Significance(NamedTuple):
     # Of the statistic's null.
     deviation: np.ndarray
     skewness: np.ndarray
+
+
+def significant_sign(scores: np.ndarray) -> np.ndarray:
+    """That of each standard normal score, or 0 where it is not significant."""
+    return np.where(np.abs(scores) > SIGN_SCORE, np.sign(scores), 0).astype(np.int8)
 
 
 @dataclass
@@ -92,10 +96,7 @@ class Screen:
         covariates: Projection | None = None,
         multiscale: bool = True,
     ) -> None:
-        self._plain, self._policy = (
-            Projection.of_groups(Groups.single(source.n)),
-            source.options.nan_policy,
-        )
+        self._plain, self._policy = (Projection.of_mean(source.n), source.options.nan_policy)
         self._models = [
             self._model(covariates or self._plain, batch) for batch in _batches(targets)
         ]
@@ -125,7 +126,8 @@ class Screen:
             extremes, total = count_extremes(shuffles, least, RESAMPLING)
             # The columns that no draw reaches would tie at the floor. They are put in the order of
             # their analytic p-values, between the floor and the next count, which keeps them valid.
-            logs[drawn] = np.log((extremes + (extremes == 1) / (1 - logs[drawn])) / total)
+            counts = np.where(extremes == 1, 1 + 1 / (1 - logs[drawn]), extremes)
+            logs[drawn] = np.log(counts / total)
             if target.strata:
                 # Shuffling across strata makes coincidences rarer, and so larger in deviations.
                 logs[drawn] = np.maximum(logs[drawn], ONE_SQUARE.log_tail(found["score"][drawn]))
@@ -160,14 +162,13 @@ class Screen:
             facts, outcomes = model.screen(chunk, columns, self._options)
             for target, found in zip(model.targets, outcomes, strict=True):
                 log_pvalue, null = self._join(target, chunk, columns, found)
-                sign = np.sign(found["trend_score"]) * (np.abs(found["trend_score"]) > SIGN_SCORE)
                 results.append(
                     Significance(
                         statistic=self._statistic(target, found),
                         log_pvalue=log_pvalue,
                         null=null,
                         sigma=facts["sigma"],
-                        sign=sign.astype(np.int8),
+                        sign=significant_sign(found["trend_score"]),
                         n=facts["observed"],
                         correlation=found["correlation"],
                         deviation=found["deviation"],

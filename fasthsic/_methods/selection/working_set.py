@@ -10,7 +10,8 @@ import numpy as np
 
 from fasthsic._columns.comparisons import (
     CLEARANCE,
-    NO_NORMS,
+    FACTS,
+    NO_FACTS,
     Chunk,
     Comparison,
     Stopping,
@@ -36,7 +37,7 @@ class WorkingSet:
     """Some columns, most relevant first, and what is known of Q among them (a `Redundancy`)."""
 
     def __init__(
-        self, source: Source, columns: np.ndarray, comparison: Comparison, norms: np.ndarray
+        self, source: Source, columns: np.ndarray, comparison: Comparison, facts: np.ndarray
     ) -> None:
         self.source, self.columns, self.comparison = source, columns, comparison
         self.known = np.zeros((len(columns), 64))  # it doubles when full
@@ -44,7 +45,7 @@ class WorkingSet:
         self._cheap_fetches = source.cheap_fetches
         # Where each column is in `_chunk`.
         self._indices = columns if source.in_place else np.arange(len(columns))
-        self._norms = norms if source.in_place else norms[columns]
+        self._facts = facts if source.in_place else facts[columns]
         first = FIRST_FETCH_COLUMNS + int(FIRST_FETCH_BYTES / source.column_bytes)
         self._chunk = source.read(slice(None)) if source.in_place else self._fetch(first)
 
@@ -69,7 +70,7 @@ class WorkingSet:
         depth, indices = self.depth[tier][features], self._indices[features]
         # Few get past a first tier, and those are seldom ruled out by a part of the next.
         stopping = Stopping(depth) if tier else Stopping(depth, weights, needs)
-        gain = self.comparison(self._chunk, indices, tier, stopping, self._norms)
+        gain = self.comparison(self._chunk, indices, tier, stopping, self._facts)
         add_to_rows(self.known, features, gain)
         self.depth[tier][features] = depth
         return gain
@@ -83,7 +84,7 @@ def _closest(
     indices: np.ndarray,
     columns: np.ndarray,
     relevance: np.ndarray,
-    norms: np.ndarray,
+    facts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `count` columns that are nearest to changing the path, and their `Solution.threat`.
 
@@ -97,8 +98,8 @@ def _closest(
 
     known, ratios = np.zeros((len(indices), len(comparison))), np.full(len(indices), np.inf)
     depth = np.zeros((comparison.tiers, len(indices)), np.intp)
-    by_index = np.zeros(chunk.d)
-    by_index[indices] = norms
+    by_index = np.zeros(chunk.d, FACTS)
+    by_index[indices] = facts
     # A column that is well clear at the last knot usually is at all, so the first try stops there.
     needs = relevance - (1 - CLEARANCE) * path.penalties[-1]
     for tier, rule in [(0, (path.coef[-1], needs)), *((t, ()) for t in range(comparison.tiers))]:
@@ -130,13 +131,13 @@ def solve(
     estimator: Comparison,
     stop: Stop,
     progress: bool = False,
-    norms: np.ndarray = NO_NORMS,
+    facts: np.ndarray = NO_FACTS,
 ) -> Solution:
     """The path of the whole problem. Columns with a relevance of 0 or less take no part.
 
-    `norms` are those of the columns' `Scores`, and save time.
+    `facts` are those of the columns' `Scores`, and save time.
     """
-    norms = norms.copy() if len(norms) else np.zeros(source.d)
+    facts = facts.copy() if len(facts) else np.zeros(source.d, FACTS)
     wanted = CAPACITY_PER_FEATURE * int(stop.most_features) if stop.most_features < source.d else 0
     capacity = max(source.working_capacity, wanted, LEAST_CAPACITY)
     columns = _largest(relevance, min(capacity, max(1, int((relevance > 0).sum()))))
@@ -144,7 +145,7 @@ def solve(
     while True:
         comparison = estimator.emptied()
         solution = lars_path(
-            relevance[columns], columns, WorkingSet(source, columns, comparison, norms), stop
+            relevance[columns], columns, WorkingSet(source, columns, comparison, facts), stop
         )
         path = solution.path
         suspect = relevance + rounding(relevance, path.penalties[0]) > path.penalties[-1]
@@ -154,7 +155,7 @@ def solve(
         with progress_bar(progress, len(suspects), "feature") as advance:
             check = partial(_closest, comparison, solution, capacity // 2)
             parts = source.map(
-                check, suspects, suspects, relevance[suspects], norms[suspects], advance=advance
+                check, suspects, suspects, relevance[suspects], facts[suspects], advance=advance
             )
         suspects, ratios = map(np.concatenate, zip(*parts, strict=True))
         if ratios.max() <= 1:

@@ -128,7 +128,7 @@ class Basis:
         self.codes[self._order] = bins.repeat(counts)
         self.has_many_values = not categorical and len(counts) > MOST_CURVES + 1
         self.omitted = gaps if gaps.any() and not keep_gaps else None
-        self._shift = int(keep_gaps and gaps.any())
+        self._shift = 1 if keep_gaps and gaps.any() else 0  # the functions before its own
         self.functions = self._functions(ordered, len(counts) > len(self._counts))
 
     def _functions(self, ordered: np.ndarray, is_binned: bool) -> Block:

@@ -1,4 +1,8 @@
-"""The near-copies of selected columns."""
+"""The near-copies of selected columns.
+
+Two columns are near-copies if Spearman's r^2 between them is over a half. For categories, that is
+the mean of their squared canonical correlations.
+"""
 
 from collections.abc import Collection
 from functools import partial

@@ -1,4 +1,8 @@
-"""Backward elimination, by Wald's test of each column. Arrays have one variable to a row."""
+"""Backward elimination, by Wald's test of each column. Arrays have one variable to a row.
+
+For a column's coefficients b, and their block C of the inverse Gram matrix, the chi-square is
+b' C^-1 b. `gains.ChiSquare.along` then lowers it to allow for unequal noise.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple

@@ -86,7 +86,7 @@ def _gains(scores: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Two rows: the chi-square of the first 0, 1, ... functions, and its degrees of freedom."""
     ridge, gains = ridge_of(covariance), np.zeros((2, len(covariance) + 1))
     gains[0, 1:], gains[1, 1:] = np.square(ridge.whiten(scores)).sum(axis=0), len(scores)
-    gains[:, 1:] *= ridge.lower.diagonal() ** 2 > 10 * RIDGE
+    gains[:, 1:][:, ridge.lower.diagonal() ** 2 <= 10 * RIDGE] = 0  # they add nothing new
     return gains.cumsum(axis=1)
 
 

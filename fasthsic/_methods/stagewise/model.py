@@ -142,7 +142,7 @@ class Model:
             if own not in self.terms:
                 every = bases[0].functions if len(own) == 1 else Products(bases).functions
                 self.terms[own] = every[: sizes[-1]]
-            blocks[own] = self.terms[own][: max(size * (own == term), sizes[0])]
+            blocks[own] = self.terms[own][: max(size, sizes[0]) if own == term else sizes[0]]
         self._use(self._span.including(blocks))
 
     def follow_covariates(self) -> None:

@@ -1,4 +1,7 @@
-"""The pairs and triples that act together on a residual: a scan of many, and a test of the best."""
+"""The pairs and triples that act together on a residual: a scan of many, and a test of the best.
+
+Each of three scans has a share of the level, which Bonferroni's rule divides among its terms.
+"""
 
 import math
 
@@ -170,6 +173,7 @@ class PairSearch:
             self._tried.add(term := tuple(terms[best].tolist()))
             members = shortlist.members(model.bases, *term)
             if selection.admit(members, float(logs[best]), log_level, tested):
-                self._inner += len(selection.entries) == len(before)
+                if len(selection.entries) == len(before):
+                    self._inner += 1
                 model.refine()
         return len(model.terms) > size

@@ -56,7 +56,7 @@ def _test_alike(
     scores = np.einsum("pkc,pc->pk", whitened, sums)
     length = np.linalg.norm(scores, axis=1)
     direction = np.einsum("pk,pkc->pc", scores, whitened) / np.where(length, length, 1)[:, None]
-    direction *= counts > 0
+    direction[counts == 0] = 0
     inflation = np.maximum((counts * direction**2 * np.maximum(spreads, 0)).sum(axis=1), 1)
     square = np.minimum(length**2 / inflation, tilting.deviance(length, direction, counts))
     # Shuffling gives a sum n / (n - 1) times the variance that independent draws do.

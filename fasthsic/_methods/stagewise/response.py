@@ -14,7 +14,12 @@ from fasthsic._methods.stagewise.bases import Block
 from fasthsic._methods.stagewise.clusters import decorrelated, design_effect
 from fasthsic._methods.stagewise.gains import Noise
 from fasthsic._methods.stagewise.span import Span
-from fasthsic._smoothing.coordinates import Coordinates, principal_components, unit_variance
+from fasthsic._smoothing.coordinates import (
+    Coordinates,
+    centred,
+    principal_components,
+    unit_variance,
+)
 from fasthsic._smoothing.groups import MOST_CONTRASTS, Groups, contrasts
 from fasthsic._smoothing.likelihoods import Times
 from fasthsic._smoothing.polynomials import midranks, unit_length
@@ -59,7 +64,7 @@ class Response:
             rows = np.ascontiguousarray(target.values.T)
             rows = rows[(rows != rows[:, :1]).any(axis=1)]
             if len(rows) > MOST_CONTRASTS:
-                rows = principal_components(rows - rows.mean(axis=1, keepdims=True), MOST_CONTRASTS)
+                rows = principal_components(centred(rows), MOST_CONTRASTS)
             ties = np.array([np.unique(row, return_counts=True)[1].max() for row in rows])
             self._smooth = (ties == 1) | (ties < LEAST_TIED_SHARE * rows.shape[1])
             coordinates = Coordinates.of(rows)
@@ -106,7 +111,7 @@ class Response:
     def distribution(self, residual: "Residual") -> np.ndarray:
         """Centred features whose means, given the covariates, say how the residual's vary."""
         rows = self.rows if self.is_classes else residual.spreads
-        return rows - rows.mean(axis=1, keepdims=True)
+        return centred(rows)
 
     def ranks(self, rows: np.ndarray) -> np.ndarray:
         """Of residuals or of fits. The rounding of a fit follows y, so it must not break ties."""

@@ -30,7 +30,6 @@ from fasthsic._methods.stagewise.response import Response
 from fasthsic._methods.stagewise.selection import LOOKAHEAD, Entry, Selection
 from fasthsic._methods.stagewise.shortlist import Shortlist, capacity
 from fasthsic._smoothing.covariates import Covariates
-from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.projection import Projection
 
 BATCH_SHARE = 8  # a step adds one feature, and one more for each so many that are selected
@@ -60,7 +59,7 @@ class Search:
         elif covariates := Covariates.of(problem.covariates):
             base = residual_features(self._target, covariates).model or covariates.model
         else:
-            base = Projection.of_groups(Groups.single(self.source.n))
+            base = Projection.of_mean(self.source.n)
         self.has_covariates = base.spare_rows < self.source.n - 1
         self.model = Model(response, base, covariates, not additive)
         if self.has_covariates:  # its robust fit may leave less than the screen's did

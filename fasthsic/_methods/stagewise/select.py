@@ -145,7 +145,8 @@ def hsic_select(
     if wanted and wanted > source.d:
         raise ValueError(f"n_features is {wanted:,}, but X has only {source.d:,} feature(s)")
     share = PAIRS_SHARE if interactions and source.d > 1 else 0
-    tests = source.d + (source.d > 1)  # the differences of near-copies share the level of one
+    # The differences of near-copies share the level of one more column.
+    tests = source.d + 1 if source.d > 1 else 1
     search = Search(
         problem,
         level * (1 - share) / tests,

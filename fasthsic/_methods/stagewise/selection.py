@@ -1,4 +1,8 @@
-"""The selected columns: what may enter, and what has to leave."""
+"""The selected columns: what may enter, and what has to leave.
+
+It is stepwise regression (Efroymson 1960) at the level of a Bonferroni correction. A column enters
+if a screen and then the regression pass it, and leaves if Wald's test no longer does.
+"""
 
 import math
 from collections import Counter

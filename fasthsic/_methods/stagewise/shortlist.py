@@ -52,8 +52,10 @@ class Shortlist:
         those values, strongest first.
         """
         passes = logs < log_level
-        if size == 1 or passes.sum() < 2:
-            places = np.argsort(logs, kind="stable")[: int(passes.any())]
+        if not passes.any():
+            return {}
+        if size == 1 or passes.sum() == 1:
+            places = np.array([logs.argmin()])
         else:
             # A log p-value is about n times an NHSIC, but is fair to every kind of column.
             relevance = np.where(passes, logs / logs.min(), 0)

@@ -7,7 +7,7 @@ that on each feature of a target. `group_regression.pyx` compares those across t
 
 import numpy as np
 
-from libc.math cimport sqrt
+from libc.math cimport copysign, sqrt
 from libc.string cimport memcpy, memset
 
 from fasthsic._native.arena cimport Arena, Scratch, take_doubles
@@ -102,26 +102,28 @@ cdef void choose_features(const Bins* bins, double* features) noexcept nogil:
     """Numbers have their line, and the square and the cube of their centred rank; wild values and
     gaps take the cube's place. Categories have the indicators of the commonest ones.
     """
-    cdef Py_ssize_t width = padded(FEATURES + 1), untamed = 0, place, b, c
+    cdef Py_ssize_t width = padded(FEATURES + 1), place, b, c
+    cdef bint all_tame = True
     cdef double rank
     cdef double* row
     memset(features, 0, (bins.count + 1) * width * sizeof(double))
     for b in range(bins.count):
-        untamed += not bins.is_tame[b]
+        all_tame = all_tame and bins.is_tame[b]
     for b in range(bins.count):
         row, place, rank = features + b * width, 0, 0
         row[ONE] = 1
         if bins.form == CATEGORICAL:
             for c in range(bins.count):
-                place += bins.sizes[c] > bins.sizes[b] or (bins.sizes[c] == bins.sizes[b] and c < b)
+                if bins.sizes[c] > bins.sizes[b] or (bins.sizes[c] == bins.sizes[b] and c < b):
+                    place += 1
             if place < FEATURES:
                 row[place] = 1
         elif bins.is_tame[b]:
             for c in range(bins.count):
-                rank += bins.sizes[c] * bins.is_tame[c] * (
-                    (bins.places[c] < bins.places[b]) - (bins.places[c] > bins.places[b]))
+                if bins.is_tame[c] and c != b:
+                    rank += copysign(bins.sizes[c], bins.places[b] - bins.places[c])
             rank /= bins.observed
-            row[0], row[1], row[2] = bins.places[b], rank * rank, 0 if untamed else rank ** 3
+            row[0], row[1], row[2] = bins.places[b], rank * rank, rank ** 3 if all_tame else 0
         else:
             row[2] = 1
 
@@ -161,9 +163,11 @@ cdef void sum_by_group(const Job* job, Buffers* own) noexcept nogil:
     for g in range(groups):
         add_row(own.sums + g * width, base, job.model.groups.sizes[g])
     for b in range(bins.count + 1):
+        if b == bins.unlisted:
+            continue
         memcpy(own.row, own.features + b * width, width * sizeof(double))
         add_row(own.row, base, -1)
-        for i in range(bins.starts[b], bins.starts[b + (b != bins.unlisted)]):
+        for i in range(bins.starts[b], bins.starts[b + 1]):
             row = bins.rows[i]
             g = job.model.groups.codes[row]
             add_row(own.sums + g * width, own.row, 1)
@@ -214,7 +218,8 @@ cdef void find_means(const Job* job, Buffers* own, Facts* facts) noexcept nogil:
     cdef double freedom = own.bins.observed - rank, whole, squares
     for g in range(job.model.groups.count):
         own.sizes[g] = own.sums[g * width + ONE]
-        freedom -= own.sizes[g] > 0
+        if own.sizes[g] > 0:
+            freedom -= 1
         for j in range(FEATURES):
             own.means[g * width + j] /= max(own.sizes[g], 1.0)
     for j in range(FEATURES):

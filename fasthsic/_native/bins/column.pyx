@@ -73,7 +73,7 @@ cdef void take_slice(Py_ssize_t number, Bins* bins) noexcept nogil:
     cdef Py_ssize_t first = number * MOST_VALUES, listed = 0, g
     cdef Py_ssize_t own = min(<Py_ssize_t>MOST_VALUES, values.group_count - first)
     cdef bint has_unlisted = first <= values.unlisted < first + own
-    bins.count = own + (bins.slices > 1)
+    bins.count = own + 1 if bins.slices > 1 else own
     bins.unlisted = values.unlisted - first if has_unlisted else own
     bins.sizes[own] = bins.observed
     for g in range(own):
@@ -83,9 +83,10 @@ cdef void take_slice(Py_ssize_t number, Bins* bins) noexcept nogil:
         if g != bins.unlisted:
             listed = list_rows(groups + first + g, listed, bins)
     bins.starts[own] = listed
-    for g in range(values.group_count if has_unlisted else 0):
-        if not first <= g < first + own:
-            listed = list_rows(groups + g, listed, bins)
+    if has_unlisted:  # else the last bin is the one that is not listed
+        for g in range(values.group_count):
+            if not first <= g < first + own:
+                listed = list_rows(groups + g, listed, bins)
     bins.starts[bins.count], bins.gaps = listed, bins.rows + listed
     if bins.observed < bins.n:
         listed = list_rows(gaps_of(values), listed, bins)
@@ -156,8 +157,8 @@ cdef Py_ssize_t split_heavy(Py_ssize_t count, double unit, int32_t zero, Bins* b
         tallies[key].is_final = upper.is_final = not upper.rows or (
             <double>upper.total / upper.rows - <double>tallies[key].total / tallies[key].rows
             < LEAST_SPLIT * unit)
-        tallies[count] = upper
-        count += upper.rows > 0
+        if upper.rows:
+            tallies[count], count = upper, count + 1
         parts = LIGHT
     return count
 
@@ -212,8 +213,9 @@ cdef void sort_rows(const Entries* entries, Bins* bins) noexcept nogil:
         tally = tallies + keys[i]
         at, tally.cursor = tally.cursor, tally.cursor + 1
         rows[at], offsets[at] = i, values[i] - tally.place
-    for i in range(entries.count if entries.rows else 0):
-        rows[i] = entries.rows[rows[i]]
+    if entries.rows:
+        for i in range(entries.count):
+            rows[i] = entries.rows[rows[i]]
     for i in range(bins.starts[bins.count], entries.count):
         offsets[i] = -bins.unlisted_offset
 

@@ -104,10 +104,12 @@ cdef class CoreModel:
                 kernels[k].gram = self.doubles(with_padding(columns.T @ columns))
             start += kernel.rank + 1
         out.strata, out.strata_start = target.strata, start
+        if not self.for_gaps:
+            return 0
         cdef Workspace space = allocate(Scratch(sizeof(Observed), carve, out), 1)
         cdef Bins no_gaps
         no_gaps.n = no_gaps.observed = self.view.n
-        for k in range(out.count if self.for_gaps else 0):
+        for k in range(out.count):
             kernels[k].moments = moments_without(&no_gaps, &self.view, out, kernels + k, NULL,
                                                  <Observed*>space.of(0))
         return 0

@@ -90,9 +90,10 @@ cdef void fit_bins(const Bins* bins, const NullModel* model, Span basis, const d
     fit.freedom = bins.observed
     for k in range(groups):
         rows = total(fit.moments + k * width, count)
-        fit.freedom -= rows > 0
-        for b in range(count if rows else 0):
-            fit.coefficients[k * width + b] /= rows
+        if rows:
+            fit.freedom -= 1
+            for b in range(count):
+                fit.coefficients[k * width + b] /= rows
     fit.freedom -= refit_without_gaps(bins, model, fit) if bins.observed < bins.n else basis.count
     memset(fit.covariance, 0, count * width * sizeof(double))
     for b in range(count):
@@ -162,8 +163,9 @@ cdef void residual_values(const Bins* bins, const NullModel* model, const Fit* f
         fit.slopes[k] = dot(fit.coefficients + k * padded(bins.count), places, bins.count)
     for k in range(bins.count):
         least, greatest = min(least, places[k] - 1), max(greatest, places[k] + 1)
-    for row in range(bins.n if bins.unlisted != NO_BIN else 0):
-        out[row] = bins.places[bins.unlisted] + bins.unlisted_offset
+    if bins.unlisted != NO_BIN:
+        for row in range(bins.n):
+            out[row] = bins.places[bins.unlisted] + bins.unlisted_offset
     for k in range(bins.count + 1):
         place = NAN if k == bins.count or k == bins.kept_gaps else bins.places[k]
         for i in range(bins.starts[k], bins.starts[k + 1]):

@@ -53,9 +53,10 @@ cdef Py_ssize_t centre(double* matrix, Py_ssize_t rows, Py_ssize_t width, const 
         for k from 0 <= k < width by LANES:
             store(sums + k, load(sums + k) + load(matrix + g * width + k) * work.weights[g])
     for g in range(blocks.count):
-        found += work.block_weights[g] > 0
-        for k in range(width if work.block_weights[g] > 0 else 0):
-            work.block_sums[g * width + k] /= work.block_weights[g]
+        if work.block_weights[g] > 0:
+            found += 1
+            for k in range(width):
+                work.block_sums[g * width + k] /= work.block_weights[g]
     for g in range(rows):
         sums = work.block_sums + blocks.codes[g] * width
         for k from 0 <= k < width by LANES:
@@ -178,7 +179,7 @@ cdef void regress(const Regression* regression, Work* work, Slope* out) noexcept
     cdef double[FEATURES] between
     cdef Slope* slope
     for g in range(regression.groups):
-        present += regression.sizes[g] > 0
+        present += 1 if regression.sizes[g] > 0 else 0
         rows, squares = rows + regression.sizes[g], squares + regression.sizes[g] ** 2
     if present <= LEAST_FREEDOM:
         return

@@ -61,7 +61,7 @@ cdef void fill_kernel(const Bins* bins, double bandwidth, ColumnKernel* kernel) 
     cdef vec distances
     if bins.form == CATEGORICAL:  # the bin of the other slices has no part in this one's kernel
         memset(matrix, 0, count * width * sizeof(double))
-        for g in range(count - (bins.slices > 1)):
+        for g in range(count - 1 if bins.slices > 1 else count):
             matrix[g * width + g] = 1 / bins.sizes[g]
     else:
         for g in range(count):
@@ -151,7 +151,8 @@ cdef void describe_kernel(const Bins* bins, const Fit* fit, ColumnKernel* kernel
         kernel.norm = sqrt((sums.squares + n / (n - 2) * scatter if n > 2 else 0)
                            + whole * whole / (n - 1))
         sums.triangles += cubed_trace(count, kernel)
-        sums.squares *= varies
+        if not varies:
+            sums.squares = 0
         return
     set_product(kernel.square, count, count, width, Strided(kernel.matrix, width, 1),
                 fit.root_transposed)

@@ -33,9 +33,10 @@ cdef inline void add_block(double* out, Py_ssize_t rows, Py_ssize_t inner, Py_ss
                 sums[3 * i + v] += (load(b + k * width + v * LANES)
                                     * a.entries[starts[i] + k * a.column_step])
     for i in range(BLOCK_ROWS):
-        for v in range(vectors if i < rows else 0):
-            k = i * width + v * LANES
-            store(out + k, load(out + k) + sums[3 * i + v] * scale)
+        if i < rows:
+            for v in range(vectors):
+                k = i * width + v * LANES
+                store(out + k, load(out + k) + sums[3 * i + v] * scale)
 
 
 cdef void add_product(double* out, Py_ssize_t rows, Py_ssize_t inner, Py_ssize_t width,
@@ -112,8 +113,9 @@ cdef Py_ssize_t cholesky(double* matrix, Py_ssize_t count, double least) noexcep
     cdef double scale
     for i in range(count):
         row = matrix + i * width
-        scale = 1 / sqrt(row[i]) if row[i] > least else 0
-        rank += scale > 0
+        scale = 0
+        if row[i] > least:
+            scale, rank = 1 / sqrt(row[i]), rank + 1
         for j in range(width):
             row[j] = row[j] * scale if j >= i else 0
         for j in range(i + 1, count):

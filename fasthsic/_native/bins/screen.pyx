@@ -99,7 +99,8 @@ cdef bint is_mostly_explained(const NullModel* model, const Column* column) noex
     if bins.form != NUMERIC or not has_covariates(model):
         return False
     for b in range(bins.count):
-        rows += bins.sizes[b] * bins.is_tame[b]
+        if bins.is_tame[b]:
+            rows += bins.sizes[b]
     return (rows - explained_squares(bins, &column.fit)) * (bins.observed - 1) < (
         LEAST_SHARE_LEFT * rows * column.fit.freedom)
 
@@ -139,7 +140,8 @@ cdef void make_kernels(const Job* job, Column* column) noexcept nogil:
         fill_kernel(bins, job.options.bandwidths[rung], &column.kernels[rung])
     if column.rungs == RUNGS:
         base, narrow = column.kernels[0].closeness, column.kernels[RUNGS - 1].closeness
-        column.rungs -= base - narrow <= job.options.least_change * min(base, 1 - base)
+        if base - narrow <= job.options.least_change * min(base, 1 - base):
+            column.rungs -= 1
     column.is_described = False
 
 

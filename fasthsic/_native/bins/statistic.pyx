@@ -71,8 +71,9 @@ cdef void take_target(const NullModel* model, const Target* target, Column* colu
     if fit and max(fit.basis.count, target.basis.count) > model.rank:
         fit_bins(bins, model, target.basis, column.sums, fit)
         column.is_described = False
-    for rung in range(0 if column.is_described else column.rungs):
-        describe_kernel(bins, fit, &column.kernels[rung])
+    if not column.is_described:
+        for rung in range(column.rungs):
+            describe_kernel(bins, fit, &column.kernels[rung])
     column.is_described, column.residual_sums = True, column.sums
     if fit and bins.observed < model.n:
         column.residual_sums = column.filled_sums
@@ -91,11 +92,11 @@ cdef void find_table(const NullModel* model, const Target* target, Column* colum
     memset(column.table, 0, count * width * sizeof(double))
     count_by_bin(&column.bins, &target.classes, width, 1, column.bins.tallies_of_parts,
                  column.table)
-    for i in range(model.n - column.bins.observed if has_covariates(model) else 0):
-        fitted = fitted_at(column.bins.gaps[i], &column.bins, model, &column.fit)
-        for b in range(count):
-            column.table[b * width + target.classes.codes[column.bins.gaps[i]]] += fitted[b]
     if has_covariates(model):
+        for i in range(model.n - column.bins.observed):
+            fitted = fitted_at(column.bins.gaps[i], &column.bins, model, &column.fit)
+            for b in range(count):
+                column.table[b * width + target.classes.codes[column.bins.gaps[i]]] += fitted[b]
         add_product(column.table, count, model.groups.count + target.basis.count, width, -1,
                     Strided(column.fit.coefficients, 1, padded(count)), target.class_sums)
     for c in range(target.classes.count):
@@ -149,8 +150,9 @@ cdef PairSums pair_sums(const NullModel* model, const Target* target, const Targ
     if not rank:
         statistic = dot(own.matrix, column.class_products, count * padded(count))
         sums, rank, width = column.table, target.classes.count, padded(target.classes.count)
-    for k in range(count if n < model.n else 0):  # about R's mean m there, L_ii loses 2 R_i . m
-        diagonals -= 2 * own.diagonal[k] * dot(sums + k * width, column.observed.means, rank)
+    if n < model.n:  # about R's mean m on the observed rows, L_ii loses 2 R_i . m
+        for k in range(count):
+            diagonals -= 2 * own.diagonal[k] * dot(sums + k * width, column.observed.means, rank)
     return PairSums(statistic, own.trace * column.observed.trace / column.fit.freedom
                     + n / (n - 2) * own.share * diagonals)
 

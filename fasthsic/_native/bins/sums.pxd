@@ -84,7 +84,9 @@ cdef inline void count_by_bin(const Bins* bins, const Partition* parts, Py_ssize
         memset(tallies, 0, parts.count * sizeof(int32_t))
         for i in range(bins.starts[b], bins.starts[b + 1]):
             tallies[codes[rows[i]]] += 1
-        for part in range(parts.count if b < bins.count else 0):
-            counts[b * bin_step + part * part_step] = tallies[part]
-        for part in range(parts.count if bins.unlisted != NO_BIN else 0):
-            unlisted[part * part_step] -= tallies[part]
+        if b < bins.count:
+            for part in range(parts.count):
+                counts[b * bin_step + part * part_step] = tallies[part]
+        if bins.unlisted != NO_BIN:
+            for part in range(parts.count):
+                unlisted[part * part_step] -= tallies[part]

@@ -52,12 +52,13 @@ cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t ma
 
     The earlier bins add `value` to the sum, and `increments[h]` for each marked row in bin h.
     """
-    g += g == listing.last
+    if g == listing.last:
+        g += 1
     cdef Py_ssize_t count = listing.bins.count, last = listing.last, k, h, left
     cdef Py_ssize_t own = <Py_ssize_t>listing.bins.sizes[g], others = rows - own
     cdef const double* entries = listing.matrix + g * padded(count)
     cdef double corner = listing.matrix[last * padded(count) + last], ways, whole, partial
-    cdef bint final = g + 1 + (g < last) == count
+    cdef bint final = g == (count - 2 if last == count - 1 else count - 1)
     for k in range(max(0, marked - others), min(own, marked) + 1):
         left, partial = marked - k, value + k * (increments[g] + (k - 1) * entries[g])
         if final and partial + left * (
@@ -80,12 +81,13 @@ cdef void descend(Listing* listing, Py_ssize_t g, Py_ssize_t rows, Py_ssize_t ma
 cdef double log_table_tail(const Bins* bins, const double* matrix, const double* table,
                            const double* log_factorials, double* increments) noexcept nogil:
     """log P(the sum is as large as that of `table`). `increments` (bins + 1, bins) is scratch."""
-    cdef double marked = 0, value = 0, size = 0, term
+    cdef double marked = 0, value = 0, size = 0, pairs, term
     cdef Py_ssize_t g, h
     for g in range(bins.count):
         marked, increments[g] = marked + table[g], 0
         for h in range(bins.count):
-            term = table[g] * (table[h] - (g == h)) * matrix[g * padded(bins.count) + h]
+            pairs = table[g] * (table[h] - 1 if g == h else table[h])
+            term = pairs * matrix[g * padded(bins.count) + h]
             value, size = value + term, size + fabs(term)
     cdef Listing listing = Listing(bins, matrix, log_factorials, heaviest(bins), value - TIE * size,
                                    -INFINITY, 0)

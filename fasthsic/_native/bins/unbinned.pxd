@@ -102,7 +102,8 @@ cdef inline double lost_to_bins(const Bins* bins, const NullModel* model, const 
     expand_kernel(bins, scratch)
     set_product(scratch.products, 2 * count, count, width, Strided(scratch.terms, padded(count), 1),
                 centred)
-    for g in range(0 if target.kernels.rank else 2 * count):
-        for c in range(rank):  # the base kernel of classes has a diagonal M
-            scratch.products[g * width + c] *= target.kernels.between.diagonal[c]
+    if not target.kernels.rank:  # the base kernel of classes has a diagonal M
+        for g in range(2 * count):
+            for c in range(rank):
+                scratch.products[g * width + c] *= target.kernels.between.diagonal[c]
     return dot(scratch.products, scratch.sums, 2 * size)

@@ -261,5 +261,5 @@ cdef void compare_column(void* data, Py_ssize_t index, Entries* entries,
     trace = write_kernel(&job.layout, values, DELTA if entries.categorical else GAUSSIAN, gaps,
                          buffers.batch, buffers.kernel)
     if job.facts:
-        job.facts[index] = KernelFacts(sigma=sigma, trace=trace, norm=0)
+        job.facts[index] = KernelFacts(sigma=sigma, trace=trace, norm=0, approximate_norm=0)
     compare_kernel(job, index, buffers.kernel)

@@ -205,7 +205,7 @@ cdef ClassTarget merge_classes(const SortedColumn* column, const ClassTarget* ta
     cdef Py_ssize_t count = 1, g, i, row, code
     memset(merged_code, 0, target.count * sizeof(int32_t))
     sizes[0] = column.n
-    for g in range(column.group_count + has_gaps(column)):
+    for g in range(column.group_count + 1 if has_gaps(column) else column.group_count):
         if g == column.unlisted:
             continue
         for i in range(column.groups[g].count):

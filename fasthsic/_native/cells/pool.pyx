@@ -23,7 +23,8 @@ cdef class Pool:
     cdef double* take(self, Py_ssize_t count) except NULL:
         self.taken += count
         if self.used + count + LINE > self.block.shape[0]:
-            self.block, self.used = np.empty(max(count + LINE, BLOCK * (self.taken > LONG_LIST))), 0
+            least = BLOCK if self.taken > LONG_LIST else 0
+            self.block, self.used = np.empty(max(count + LINE, least)), 0
             self.blocks.append(self.block.base)
         cdef double* start = aligned(&self.block[self.used])
         self.used = start + count - &self.block[0]

@@ -20,6 +20,6 @@ class Targets:
         n_basis: int,
         tier: int | None = None,
         stopping: Stopping | None = None,
-        norms: ndarray | None = None,
+        known: ndarray | None = None,
         facts: ndarray | None = None,
     ) -> ndarray: ...

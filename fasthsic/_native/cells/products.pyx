@@ -32,6 +32,7 @@ from fasthsic._native.runtime cimport max_threads
 from fasthsic._native.simd cimport LANES, round_up
 
 PANEL_WIDTH = LANES
+cdef KernelFacts NOTHING_KNOWN = KernelFacts(0, 0, 0, 0)
 
 
 cdef void carve_products(Arena* arena, Py_ssize_t n, const TargetList* targets,
@@ -92,7 +93,7 @@ cdef struct Job:
     Py_ssize_t shares  # how often `selection` repeats each column, for threads to share its targets
     const Py_ssize_t* firsts  # (selected columns,): the first target of each; or NULL for 0
     StopRule rule
-    double* norms  # in and out: for each column of the chunk, as `compare` says; or NULL
+    KernelFacts* known  # in and out: for each column of the chunk; or NULL
     double* out  # (selected columns, targets), 0 on entry
     KernelFacts* facts  # (selected columns,), 0 on entry; or NULL
 
@@ -121,7 +122,7 @@ cdef void carve(const void* data, Arena* arena, void* out) noexcept nogil:
 
 cdef bint sort_and_measure(const Job* job, Entries* entries, double norm,
                            Buffers* buffers) noexcept nogil:
-    """Get a column ready for `target_product`, given its entry of `norms`; False if it is 0."""
+    """Get a column ready for `target_product`, given its norm or 0; False if its kernel is 0."""
     cdef SortedColumn* column = &buffers.column
     buffers.spectrum.norm = 0
     sort_column(entries, &buffers.sorting, column)
@@ -160,25 +161,27 @@ cdef void compare_column(void* data, Py_ssize_t place, Entries* entries,
     cdef Py_ssize_t first = job.firsts[index] if job.firsts else 0
     cdef Py_ssize_t shares = min(job.shares, 1 + (job.targets.count - first) // LEAST_SHARE), t
     cdef double* out = job.out + index * job.targets.count
-    cdef double norm = job.norms[job.selection[place]] if job.norms else 0, gained = 0
-    cdef bint sketched = norm < 0 and may_sketch(job) and not entries.rows, varies
+    cdef KernelFacts known = job.known[job.selection[place]] if job.known else NOTHING_KNOWN
+    cdef bint sketched = known.approximate_norm > 0 and may_sketch(job) and not entries.rows, varies
+    cdef double gained = 0
     if share >= shares:
         return
     if sketched:
         sketch_column(entries, &buffers.sketch)
     if not (sketched and job.tier == BOUND and job.targets.most_classes == 0):
-        varies = sort_and_measure(job, entries, norm, buffers)
-        if job.norms and norm == 0 and job.shares == 1:
-            job.norms[job.selection[place]] = buffers.spectrum.norm
+        varies = sort_and_measure(job, entries, known.norm, buffers)
+        if job.known and job.shares == 1:
+            job.known[job.selection[place]].norm = buffers.spectrum.norm
         if job.facts:
             job.facts[index] = KernelFacts(
-                sigma=column.sigma, norm=buffers.spectrum.norm,
+                sigma=column.sigma, norm=buffers.spectrum.norm, approximate_norm=0,
                 trace=buffers.spectrum.norm if column.form == CATEGORICAL else 0)
         if not varies:
             out[0] = NAN if column.form == INVALID else 0
             return
     for t from first + share <= t < job.targets.count by shares:
-        out[t] = tier_of(job.tier, job.targets.items + t, -norm if sketched else 0, buffers)
+        out[t] = tier_of(job.tier, job.targets.items + t, known.approximate_norm if sketched else 0,
+                         buffers)
         if may_stop(&job.rule, index, t, out[t], &gained):
             break
 
@@ -257,14 +260,12 @@ cdef class Targets:
         self.arrays.append(array)
 
     def compare(self, Chunk chunk, const Py_ssize_t[::1] selection, Py_ssize_t n_basis,
-                tier=None, Stopping stopping=None, double[::1] norms=None,
+                tier=None, Stopping stopping=None, KernelFacts[::1] known=None,
                 KernelFacts[::1] facts=None):
         """(selected columns, targets): NHSIC; or a cheap lower bound, tier 0; or the rest, tier 1.
 
-        Targets that `stopping` skips get 0, and an invalid column gets NaN for target 0. `norms`
-        (chunk.d,) keeps work from one call to the next: each is 0 until known, or negated if it is
-        from Fourier features, and so good only for a sketch.
-        `facts` is filled for the whole NHSIC alone.
+        Targets that `stopping` skips get 0, and an invalid column gets NaN for target 0. `known`
+        (chunk.d,) keeps norms from one call to the next. `facts` is filled only for the whole NHSIC.
         """
         cdef FrozenTargets frozen = self.frozen
         cdef Py_ssize_t[::1] repeated
@@ -287,8 +288,8 @@ cdef class Targets:
         job.selection = &selection[0]
         if facts is not None:
             job.facts = &facts[0]
-        if norms is not None:
-            job.norms = &norms[0]
+        if known is not None:
+            job.known = &known[0]
         # Rough times, which only size the tasks.
         for t in range(0 if stopping is None else stopping.mean_depth, job.targets.count):
             if job.targets.items[t].kind != PANELS:

@@ -123,7 +123,8 @@ cdef inline Py_ssize_t add_cell(Py_ssize_t cell, Py_ssize_t first, Py_ssize_t si
     """Make a group of any rows from `first` on, and return where the next one starts."""
     cdef Py_ssize_t k
     column.groups[column.cells] = Group(first, size, cell, 0, 0)
-    column.cells += size > 0
+    if size:
+        column.cells += 1
     for k in range(LANES):
         column.order[first + size + k] = padding
     return first + round_up(size, LANES)

@@ -1,4 +1,7 @@
-"""The covariance of a column's features: its norm, its Nystrom basis and its leading directions."""
+"""The covariance of a column's features: its norm, its Nystrom basis and its leading directions.
+
+For K = FF', the small matrix F'HF has the non-zero eigenvalues of HKH, and so its norm.
+"""
 
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
@@ -115,7 +118,8 @@ cdef void find_basis(const SortedColumn* column, Spectrum* spectrum) noexcept no
         along, row = (b + 0.5) * cells / spectrum.n_basis, spectrum.basis + size * rank
         memset(row, 0, rank * sizeof(double))
         features_at(2 * (along % 1) - 1, row + bands[<Py_ssize_t>along])
-        size += orthonormalise(row, spectrum.basis, size, rank) > LEAST_NEW_LENGTH
+        if orthonormalise(row, spectrum.basis, size, rank) > LEAST_NEW_LENGTH:
+            size += 1
     spectrum.basis_size = size
 
 

@@ -1,4 +1,8 @@
-"""From the means of a column's harmonics to the norm of its kernel."""
+"""From the means of a column's harmonics to the norm of its kernel.
+
+For K = FF', |HKH| / n is the norm of the covariance of F's columns. Those are cosines and sines, so
+the mean of a product of two needs only the means of the harmonics j + k and j - k.
+"""
 
 from libc.math cimport M_PI, sqrt
 from libc.string cimport memset
@@ -20,7 +24,7 @@ cdef inline vec up_to(const int* counts, Py_ssize_t k) noexcept nogil:
     cdef double[LANES] flags
     cdef Py_ssize_t i
     for i in range(LANES):
-        flags[i] = counts[i] >= k
+        flags[i] = 1 if counts[i] >= k else 0
     return load(flags)
 
 

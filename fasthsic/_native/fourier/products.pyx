@@ -1,4 +1,8 @@
-"""NHSIC between a target and the columns of a chunk that suit Fourier features."""
+"""NHSIC between a target and the columns of a chunk that suit Fourier features.
+
+With F a column's features (see bundle.pxd) and G the target's centred, normalised factor, it is
+|F'G|^2 / |F'HF|.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""The sums of a bundle's harmonics, alone and times a target: the hot loop of a pass over X."""
+"""The sums of a bundle's harmonics, alone and times a target: the hot loop of a pass over X.
+
+Cosines and sines both follow Chebyshev's recurrence, h_(k+1) = 2 cos(a) h_k - h_(k-1).
+"""
 
 from libc.string cimport memset
 
@@ -126,7 +129,9 @@ cdef inline Py_ssize_t take_step(const Segment* segment, const Step* step, Py_ss
         for j in range(count):
             sums[(j + 1) * harmonics + k] = keep_if_under(frequency, segment.cutoffs[first + j],
                                                           sums[(j + 1) * harmonics + k])
-    for i in range(width if cross else 0):
+    if not cross:
+        return harmonics
+    for i in range(width):
         for k in range(harmonics):
             values[k] = cross[2 * (k * width + i)]
         for j in range(count + 1):

@@ -195,8 +195,8 @@ cdef class Knot:
         """Close up those of contenders[start:stop] that may tie within a step; return their end."""
         cdef Py_ssize_t k
         for k in range(start, stop):
-            self.contenders[start] = self.contenders[k]
-            start += self.bounds[self.contenders[k]] <= step
+            if self.bounds[self.contenders[k]] <= step:
+                self.contenders[start], start = self.contenders[k], start + 1
         return start
 
     cdef tuple first_within(self, double horizon):
@@ -207,7 +207,9 @@ cdef class Knot:
                     and self.closing[k] > self.stalled):
                 self.contenders[count], count = k, count + 1
                 self.bounds[k] = (self.gaps[k] - self.rounding[k]) / self.closing[k]
-        for tier in range(self.tiers - 1 if count else 0):
+        if not count:
+            return horizon, []
+        for tier in range(self.tiers - 1):
             self.tighten(0, count, tier, horizon)
         count = self.keep_within(0, count, horizon)
         # The last tier is the dearest, so the likeliest go first and rule out the others.

@@ -148,7 +148,8 @@ cdef inline bint beats(Pair a, Pair b) noexcept nogil:
 cdef void replace_weakest(Pair* heap, Py_ssize_t count, Pair pair) noexcept nogil:
     cdef Py_ssize_t place = 0, child = 1
     while child < count:
-        child += child + 1 < count and beats(heap[child], heap[child + 1])
+        if child + 1 < count and beats(heap[child], heap[child + 1]):
+            child += 1
         if not beats(pair, heap[child]):
             break
         heap[place] = heap[child]

@@ -120,7 +120,8 @@ cdef int set_codes(code, dtype, Conventions* conventions) except -1:
     # of its neighbour, to which float32 would round it.
     if dtype == np.float32 or value % 1 or abs(value) > 2.0 ** 53:
         conventions.codes[1] = <float>value if 1e-38 < abs(value) < 3.4e38 else value
-    if dtype.itemsize == 1 and value % 1 == 0 and 0 <= value + 128 * (dtype.kind == "i") < 256:
+    least = -128 if dtype.kind == "i" else 0
+    if dtype.itemsize == 1 and value % 1 == 0 and least <= value < least + 256:
         conventions.missing_byte = <int>value & 255
     return 0
 
@@ -318,8 +319,9 @@ cdef void visit_some(void* data, Py_ssize_t task, int thread, void* scratch) noe
     if walk.stride:
         gather_any(matrix, columns, count, buffers.gathered, walk.stride)
     for k in range(count):
-        entries = Entries(matrix.n, matrix.n, buffers.values, NULL, 128 * (matrix.dtype == INT8),
-                          NULL, matrix.categorical != NULL and matrix.categorical[columns[k]],
+        entries = Entries(matrix.n, matrix.n, buffers.values, NULL,
+                          128 if matrix.dtype == INT8 else 0, NULL,
+                          matrix.categorical != NULL and matrix.categorical[columns[k]],
                           &matrix.conventions)
         if walk.stride:
             read_dense(matrix, buffers.gathered + k * walk.stride, True, &entries)

@@ -168,7 +168,9 @@ cdef bint are_wild(const Sample* sample, double rows, const End* low, int below,
         return False
     for k in range(below + above):
         count = low.rows[k] if k < below else high.rows[k - below]
-        wild, lone = wild + count, lone + (count == 1)
+        wild += count
+        if count == 1:
+            lone += 1
     if 2 * wild >= rows or rows - wild < LEAST_REST or lone > max(2.0, MOST_LONE_SHARE * rows):
         return False
     rest[0] = moments_within(sample, least, greatest)
@@ -198,7 +200,7 @@ cdef void rewrite(Sample* sample, const End* low, int below, const End* high, in
     scale.least_tame, scale.greatest_tame = bottom, bottom + scale.greatest
     scale.low = -low.values[below] if below else -INFINITY
     scale.high = high.values[above] if above else INFINITY
-    for i in range(sample.count + (sample.zeros > 0)):
+    for i in range(sample.count + 1 if sample.zeros else sample.count):
         value = sample.values + i if i < sample.count else &sample.zero
         if value[0] < scale.low:
             value[0] = bottom - beyond_edge(low, below, scale, -value[0])

@@ -82,7 +82,7 @@ cdef inline void copy_stripe(const Job* job, Py_ssize_t stripe, const index* ind
             place = cursors[column]
             if place >= skipped:
                 continue
-            cursors[column] = place + (place < total)
+            cursors[column] = place + 1 if place < total else place
             # A store that misses the cache holds up all later ones, so lines are fetched ahead.
             prefetch_to_write(out_rows + place + 8, 1)
             prefetch_to_write(out_data + place * itemsize + 32, 1)

@@ -108,7 +108,9 @@ def layer_sums(list grams, Py_ssize_t split, Py_ssize_t batches):
             row_sums[i // rows, a, i % rows] = row_sum(&(<Layer*>layers.of(a)).row_sums, i)
         for slot in range(slots):
             sums[slot % batches, a, a] += 2 * squares[slot, a]
-            for b in range(max(a + 1, split), count if a < job.left else 0):
+            if a >= job.left:
+                continue
+            for b in range(max(a + 1, split), count):
                 sums[slot % batches, a, b] += 2 * products[slot, a, b - split]
                 sums[slot % batches, b, a] = sums[slot % batches, a, b]
     return result
