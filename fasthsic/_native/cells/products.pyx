@@ -265,7 +265,7 @@ cdef class Targets:
         """(selected columns, targets): NHSIC; or a cheap lower bound, tier 0; or the rest, tier 1.
 
         Targets that `stopping` skips get 0, and an invalid column gets NaN for target 0. `known`
-        (chunk.d,) keeps norms from one call to the next. `facts` is filled only for the whole NHSIC.
+        (chunk.d,) keeps norms from one call to the next. Only the whole NHSIC fills `facts`.
         """
         cdef FrozenTargets frozen = self.frozen
         cdef Py_ssize_t[::1] repeated
