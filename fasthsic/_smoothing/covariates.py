@@ -16,9 +16,10 @@ import numpy as np
 from fasthsic._input.tables import Table, check_shape
 from fasthsic._smoothing.conditions import Conditions
 from fasthsic._smoothing.coordinates import centred, indicators, principal_components, z_scores
+from fasthsic._smoothing.fit import Fit
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.polynomials import midranks, polynomials
-from fasthsic._smoothing.projection import Projection
+from fasthsic._smoothing.projection import LEAST_FREEDOM, Projection
 from fasthsic._smoothing.regression import predictive
 from fasthsic._smoothing.ridge import eigenpairs
 from fasthsic._smoothing.tuning import FOR_PREDICTION
@@ -40,10 +41,9 @@ LEAST_SCORE = 4.0  # of what a model misses, as a normal; noise seldom has it am
 MOST_SCANNED = 4  # rows of a residual, in which the search for what a model misses looks
 ROWS_PER_STEP = 6  # of the finest steps that it tries along a covariate
 MOST_FACTORS = 48  # whose products it tries
-MOST_ROUNDS = 3
-# Covariates that the adaptive regression fits unasked. Among dozens, its trees follow y's noise,
-# which takes the rate of false rejections from 6% to 9%.
-MOST_JOINT = 8
+# Covariates that the adaptive regression fits whenever they predict the target. With a dozen, that
+# takes 2.5 times as long and is no nearer the level, so it then waits for a sign of need.
+MOST_FITTED_UNASKED = 8
 
 
 class _Term(NamedTuple):
@@ -54,14 +54,13 @@ class _Term(NamedTuple):
     right: np.ndarray
 
 
-def _predictable(model: Projection, values: np.ndarray, doubt: float) -> np.ndarray:
-    """The mixtures of some centred rows that a model predicts, strongest first.
+def _predictable(values: np.ndarray, left_out_fit: np.ndarray, doubt: float) -> np.ndarray:
+    """The weights of those mixtures of some centred rows that a fit predicts, strongest first.
 
     A fit that did not see its own row shares only the signal with the values. Where the rows are
     too few to rule out that it explains the share `doubt`, it counts as predicting.
     """
-    fit, covariance = model.left_out_fit(values), values @ values.T
-    fit -= fit.mean(axis=1, keepdims=True)
+    fit, covariance = centred(left_out_fit), values @ values.T
     cross = fit @ values.T
     explained, directions = eigenpairs((cross + cross.T) / 2)
     squares = np.diag(directions @ covariance @ directions.T).clip(1e-100)
@@ -69,12 +68,12 @@ def _predictable(model: Projection, values: np.ndarray, doubt: float) -> np.ndar
     # The best of k directions has a score of about 2 sqrt(k) by chance, as in a Wigner matrix.
     count = np.trace(covariance) ** 2 / (np.vdot(covariance, covariance) or 1)
     least = np.minimum((1 + 2 * count**0.5) * noise, doubt * squares - 2 * noise)
-    return directions[(explained > least) & (squares > 1e-12 * squares.max())] @ values
+    return directions[(explained > least) & (squares > 1e-12 * squares.max())]
 
 
 def predicted(model: Projection, values: np.ndarray, doubt: float = math.inf) -> np.ndarray:
-    """The fits of those mixtures."""
-    kept = _predictable(model, values, doubt)
+    """A model's fits of the mixtures that it predicts."""
+    kept = _predictable(values, model.left_out_fit(values), doubt) @ values
     return kept - model.residuals(kept)
 
 
@@ -175,6 +174,8 @@ class Covariates:
         """Score tests of some residuals, with robust variances: for steps of any width along a
         number, for a mean in each label or repeated value, and for each product of two covariates.
         """
+        if not len(left := principal_components(left, MOST_SCANNED)):
+            return False
         both = np.concatenate([left, left * left])
         tables = [partition.sums(both)[:, None] for partition in self.conditions.partitions]
         if len(self._lines):
@@ -195,6 +196,15 @@ class Covariates:
                 return True
         return False
 
+    def _is_lacking(self, model: Projection, left: np.ndarray) -> bool:
+        """Whether the adaptive regression predicts a row of what a model has left."""
+        if not self._misses_something(left):  # with a dozen covariates, a screen's time falls 1.6x
+            return False
+        # Rows that were left out of their own group's mean predict it backwards; take that out.
+        products = model.residuals(_left_out_fit(left, predictive(self.conditions, left))) * left
+        scores = products.sum(axis=1) / (np.linalg.norm(products, axis=1) + 1e-100)
+        return bool(scores.max() > FOR_PREDICTION.score_among(len(left)))
+
     def _along_fit(self, model: Projection, values: np.ndarray, doubt: float) -> Projection:
         """With a curve along the fit, which takes up a link, a limit or a lattice of values."""
         if not self.conditions.numeric:
@@ -209,44 +219,30 @@ class Covariates:
                 curves.append(polynomials(_stretched(midranks(fit, 1e-9)), degree))
         return model.including(np.concatenate(curves)) if curves else model
 
-    def _with_regression(self, model: Projection, values: np.ndarray, doubt: float) -> Projection:
-        """With the adaptive regression's own fit, where a few covariates predict the values.
-
-        A series follows few of the ways in which covariates act together, and what it leaves of
-        such an effect has no shape that could be learnt. Without this, sums of plane waves in four
-        covariates give 70% of rejections at 5%, and with it 9%.
-        """
-        count = self.conditions.numeric + len(self._labels)
-        if not (self.conditions.numeric and 2 <= count <= MOST_JOINT):
-            return model
-        if not len(rows := _predictable(model, values, doubt)[:MOST_CURVES]):
-            return model
-        return model.including(rows - predictive(self.conditions, rows).left)
-
     def extended(
         self, model: Projection, values: np.ndarray, target: np.ndarray | None = None
     ) -> Projection:
-        """With whatever else of the covariates predicts a row of some centred `values`.
+        """With the adaptive regression's fit of some centred `values`, where that may be needed.
 
-        If those stand for a `target`, it gets its curve unless that is surely needless.
+        It fits the values and not their residual, since what a series leaves of a step or of a
+        joint effect has no shape that could be learnt. Without it, sums of plane waves in four
+        covariates give 70% of rejections at 5%, and with it 9%.
+
+        If the values stand for a `target`, that gets its curve unless it is surely needless.
         """
         along, doubt = (values, math.inf) if target is None else (target, HARMFUL_SHARE)
-        model = self._along_fit(self._with_regression(model, values, doubt), along, doubt)
-        for _ in range(MOST_ROUNDS):
-            left = model.residuals(values)
-            scanned = principal_components(left, MOST_SCANNED)
-            if not (len(scanned) and self._misses_something(scanned)):
-                break
-            fit = predictive(self.conditions, left)
-            unseen = left - fit.left / np.maximum(1 - fit.leverage, 1e-3)  # each from other rows
-            # Rows that were left out of their own group's mean predict it backwards; take that out.
-            products = model.residuals(unseen) * left
-            scores = products.sum(axis=1) / (np.linalg.norm(products, axis=1) + 1e-100)
-            if not (useful := scores > FOR_PREDICTION.score_among(len(values))).any():
-                break
-            model = model.including((left - fit.left)[useful])
-            model = self._along_fit(model, along, doubt)
-        return model
+        curved, numeric = self._along_fit(model, along, doubt), self.conditions.numeric
+        are_few = numeric and numeric + len(self._labels) <= MOST_FITTED_UNASKED
+        is_predicted = are_few and len(predicted(model, values, doubt))
+        if not (is_predicted or self._is_lacking(curved, curved.residuals(values))):
+            return curved
+        fit = predictive(self.conditions, np.ascontiguousarray(values))
+        fits = _predictable(values, _left_out_fit(values, fit), doubt) @ (values - fit.left)
+        return self._along_fit(model.including(fits), along, doubt) if len(fits) else curved
+
+
+def _left_out_fit(values: np.ndarray, fit: Fit) -> np.ndarray:
+    return values - fit.left / np.maximum(1 - fit.leverage, LEAST_FREEDOM)
 
 
 def _stretched(ranks: np.ndarray) -> np.ndarray:

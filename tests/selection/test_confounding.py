@@ -10,8 +10,9 @@ from scipy import optimize, special
 
 from fasthsic import hsic_interactions, hsic_lasso, hsic_screen, hsic_select
 from fasthsic._input.tables import read_table
-from fasthsic._smoothing.covariates import Covariates
+from fasthsic._smoothing import covariates
 from fasthsic._smoothing.likelihoods import TwoClasses
+from fasthsic._smoothing.regression import predictive
 
 
 def rate(draw, runs, level=0.05):
@@ -140,14 +141,35 @@ def test_plane_waves_in_four_covariates(as_classes):
     assert np.mean(rates) < 0.15
 
 
-@pytest.mark.parametrize(("count", "is_fitted"), [(1, False), (2, True), (8, True), (9, False)])
-def test_the_adaptive_regression_fits_a_few_covariates_unasked(count, is_fitted):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("effect", "n", "count"),
+    [
+        (lambda z: 2 * np.sin(3 * z), 500, 1),
+        (lambda z: 2.0 * (z > 0.3), 2000, 1),
+        (lambda z: 2 * np.sin(3 * z), 1500, 12),
+    ],
+    ids=["a fast wave", "a step", "a wave in one of twelve"],
+)
+def test_an_effect_that_polynomials_follow_slowly(effect, n, count):
+    def draw(rng):
+        Z = rng.normal(size=(n, count))
+        y, *X = effect(Z[:, 0]) + 0.7 * rng.normal(size=(41, n))
+        return hsic_screen(np.transpose(X), y, covariates=Z)
+
+    assert rate(draw, 12) < 0.12
+
+
+@pytest.mark.parametrize(("count", "slope", "fits"), [(1, 1, 1), (8, 1, 1), (9, 1, 0), (8, 0, 0)])
+def test_a_few_covariates_that_predict_y_get_the_adaptive_regression(
+    count, slope, fits, monkeypatch
+):
+    rng, calls = np.random.default_rng(0), []
     Z = rng.normal(size=(400, count))
-    y = Z.sum(axis=1) + rng.normal(size=400)
-    given = Covariates.of(read_table(Z, "covariates"))
-    model = given._with_regression(given.model, y[None] - y.mean(), np.inf)
-    assert given.model.spare_rows - model.spare_rows == is_fitted
+    y = slope * Z.sum(axis=1) + rng.normal(size=400)
+    monkeypatch.setattr(covariates, "predictive", lambda *a: calls.append(a) or predictive(*a))
+    given = covariates.Covariates.of(read_table(Z, "covariates"))
+    given.extended(given.model, y[None] - y.mean())
+    assert len(calls) == fits
 
 
 def test_the_logistic_fit_is_the_mode_of_its_posterior():
