@@ -13,7 +13,6 @@ import numpy as np
 from fasthsic._columns.comparisons import Chunk, Scores, excess_trace
 from fasthsic._columns.null_model import NullModel, TargetModel, fixed_orders
 from fasthsic._gram.bandwidths import BASE, RUNGS
-from fasthsic._gram.centred_ladder import LEAST_CHANGE
 from fasthsic._input.sources import Source
 from fasthsic._methods.selection.null_model import COLUMN_RUNGS, for_shuffling
 from fasthsic._nulls import choice, ladder
@@ -103,7 +102,6 @@ class Screen:
         self._options: dict[str, object] = {
             "rungs": len(COLUMN_RUNGS) if multiscale else 1,
             "bandwidths": [RUNGS[place] for place in COLUMN_RUNGS],
-            "least_change": LEAST_CHANGE,
         }
 
     def _model(self, covariates: Projection, targets: Sequence[TargetModel]) -> NullModel:

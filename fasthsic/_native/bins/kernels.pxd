@@ -6,7 +6,6 @@ from fasthsic._native.nulls.summary cimport Summary
 cdef struct ColumnKernel:
     double* matrix  # (bins, bins): K, centred over the observed rows
     double* diagonal  # (bins,): K's, less its mean
-    double closeness  # the mean entry between two different rows, before centring
     double whole_trace
     double trace, norm  # of what the covariates leave of K
     double share  # of the trace that they leave

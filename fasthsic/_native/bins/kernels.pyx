@@ -53,7 +53,7 @@ cdef inline void subtract_offsets(const double* matrix, Py_ssize_t count, const 
 
 
 cdef void fill_kernel(const Bins* bins, double bandwidth, ColumnKernel* kernel) noexcept nogil:
-    """Fill the matrix, the diagonal, the closeness and the whole trace."""
+    """Fill the matrix, the diagonal and the whole trace."""
     cdef Py_ssize_t count = bins.count, width = padded(count), g, h
     cdef double* matrix = kernel.matrix
     cdef double* means = padded_copy(bins.places, count, kernel.vectors)
@@ -72,7 +72,6 @@ cdef void fill_kernel(const Bins* bins, double bandwidth, ColumnKernel* kernel) 
         exp_minus(matrix, matrix, count * width, -0.5 / bandwidth ** 2, 1)
     set_product(means, 1, count, width, Strided(bins.sizes, 0, 1), matrix)
     cdef double mean = dot(means, bins.sizes, count) / (n * n)
-    kernel.closeness = 1 + mean * n / (n - 1)
     for g in range(width):
         means[g] = means[g] / n - mean / 2
     subtract_offsets(matrix, count, means, matrix)

@@ -40,8 +40,7 @@ cdef double LEAST_DEVIATION_LEFT = 1e-5  # less is the rounding of the basis
 
 cdef struct Options:
     Py_ssize_t rungs
-    double[RUNGS] bandwidths  # in deviations, the base first and the narrow one last
-    double least_change  # in the mean entry, that makes the narrow one worth testing
+    double[RUNGS] bandwidths  # in deviations, the base first
     bint keep_gaps
 
 cdef struct ColumnFacts:
@@ -134,14 +133,9 @@ cdef void make_kernels(const Job* job, Column* column) noexcept nogil:
     """On two bins, the kernels of all bandwidths are multiples of each other once centred."""
     cdef const Bins* bins = &column.bins
     cdef Py_ssize_t rung
-    cdef double base, narrow
     column.rungs = job.options.rungs if bins.form == NUMERIC and bins.count > 2 else 1
     for rung in range(column.rungs):
         fill_kernel(bins, job.options.bandwidths[rung], &column.kernels[rung])
-    if column.rungs == RUNGS:
-        base, narrow = column.kernels[0].closeness, column.kernels[RUNGS - 1].closeness
-        if base - narrow <= job.options.least_change * min(base, 1 - base):
-            column.rungs -= 1
     column.is_described = False
 
 
