@@ -111,7 +111,7 @@ def test_walds_test_is_the_loss_of_fit():
     square = np.square(less_fit(y, others) - less_fit(y, written_out(blocks.values()))).sum()
     for variance in 0.5, 2:  # only a larger robust variance counts
         regressand = Regressand(y, y, Noise(np.full((1, 600), variance), None))
-        logs, novelty = wald_tests(span, regressand, {0: ["b", "ab"]}, lambda _, fit: fit)
+        logs, novelty = wald_tests(span, regressand, {0: ["b", "ab"]})
         assert_allclose(logs, ChiSquare(square / max(variance, 1), 14).log_pvalue, rtol=1e-4)
     assert_allclose(novelty, np.square(less_fit(blocks["b"][:1].on_rows(), others)).sum())
 

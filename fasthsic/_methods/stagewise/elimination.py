@@ -4,7 +4,7 @@ For a column's coefficients b, and their block C of the inverse Gram matrix, the
 b' C^-1 b. `gains.ChiSquare.along` then lowers it to allow for unequal noise.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -43,21 +43,18 @@ class Regressand(NamedTuple):
 
 
 def wald_tests(
-    span: Span,
-    regressand: Regressand,
-    owners: Mapping[int, list[Hashable]],
-    innovation: Callable[[int, np.ndarray], np.ndarray],
+    span: Span, regressand: Regressand, owners: Mapping[int, list[Hashable]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each column, which `owners` gives with its blocks: its log p-value, and the share of its
     first function that lies outside the others'.
 
-    The robust variance is taken along the `innovation` of the column's own part of the fit.
+    The robust variance is taken along the column's own part of the fit.
     """
     root = lapack.dtrtri(span.lower, lower=True)[0]
     inverse, (logs, novelty) = root.T @ root, np.zeros((2, len(owners)))
     weights, of_response = (span.products(rows) @ inverse for rows in regressand[1::-1])
     noise = regressand.rows - span.combine(weights)
-    for place, (column, keys) in enumerate(owners.items()):
+    for place, keys in enumerate(owners.values()):
         own = np.concatenate([span.places[key] for key in keys])
         # The covariance of its functions, once they have lost what the others explain.
         unique = Ridge(inverse[np.ix_(own, own)]).whitening()
@@ -67,5 +64,5 @@ def wald_tests(
         if novelty[place] >= NEAR_COPY or explained > LEAST_EXPLAINED:
             fit = span.combine(scores @ inverse[own])
             test = gains.chi_square(scores, covariance)
-            logs[place] = test.along(innovation(column, fit), noise + fit, regressand.noise)
+            logs[place] = test.along(fit, noise + fit, regressand.noise)
     return logs, novelty

@@ -16,7 +16,7 @@ from fasthsic._methods.stagewise.bases import MOST_BINS, Basis, Block, Products,
 from fasthsic._methods.stagewise.elimination import Regressand, wald_tests
 from fasthsic._methods.stagewise.response import Residual, Response
 from fasthsic._methods.stagewise.span import Span
-from fasthsic._methods.stagewise.trial import Trial, Trials, less_means, nearest
+from fasthsic._methods.stagewise.trial import Trial, Trials
 from fasthsic._smoothing.coordinates import unit_variance
 from fasthsic._smoothing.covariates import Covariates
 from fasthsic._smoothing.projection import Projection
@@ -99,7 +99,7 @@ class Model:
         if self._link and len(self.terms) > 1 and len(plain.white):
             for number, ranks in enumerate(self.response.ranks(plain.rows - plain.left)):
                 offer = curves(ranks, USUAL_SIZE)
-                scores = plain.deflated(offer.design.products(plain.white), offer)
+                scores = offer.design.products(plain.white)
                 size = gains.better_size(scores, self._span.outside(offer).covariance, 0, self._n)
                 span = span.including({number: offer[:size]})
         if not 0 < len(span) - len(self._span) <= self._room(SHARE_TO_ENTER):
@@ -162,7 +162,6 @@ class Model:
             size = self.size(term)
             most = min(len(every), size + room)
             own, gram = scores[:, first : first + most], every.gram[:most, :most]
-            own = self.residual.deflated(own, every)
             if (better := gains.better_size(own, gram, size, self._n)) > size:
                 larger[term], room = every[:better], room - (better - size)
             first += len(every)
@@ -203,10 +202,6 @@ class Model:
         terms = {key: key.term if isinstance(key, Step) else key for key in self._span.blocks}
         return [key for key, term in terms.items() if isinstance(term, tuple) and column in term]
 
-    def _innovation(self, column: int, fit: np.ndarray) -> np.ndarray:
-        others = {k: basis for k, basis in self.bases.items() if k != column}
-        return less_means(fit, nearest(self._span.first_of((column,)), self._span, others))
-
     def prune(self, columns: list[int], log_level: float) -> list[int]:
         """Of some columns, drop those that miss a level beside the others.
 
@@ -217,7 +212,7 @@ class Model:
         columns, dropped, regressand = list(columns), [], Regressand.of(self._plain)
         while columns:
             owners = {column: self._blocks_of(column) for column in columns}
-            logs, novelty = wald_tests(self._span, regressand, owners, self._innovation)
+            logs, novelty = wald_tests(self._span, regressand, owners)
             needed = [gains.evidence_needed(log_level, own) for own in novelty]
             if not len(failing := np.flatnonzero(logs >= needed)[::-1]):
                 break

@@ -46,7 +46,7 @@ class Selection:
     def __init__(self, model: Model, copies: Copies, log_level: float) -> None:
         self.model, self.copies, self.log_level = model, copies, log_level
         self.entries: dict[int, Entry] = {}
-        self.settled, self._refusals = 0, 0
+        self.settled = 0
         self.refused: set[int] = set()
         self._drops: Counter[int] = Counter()
         self._noise_at_trial: dict[int, float] = {}  # of each column's near-copies
@@ -78,12 +78,10 @@ class Selection:
         if trial.novelty < LEAST_NOVELTY and trial.log_pvalue < log_level < 0:
             self.model.refine()  # it may only offer a finer basis for what is there
             trial = self.model.try_term(members, self.model.residual, least)
-        # Each refusal raises the bar, lest one of many stand-ins get in by luck.
-        needed = evidence_needed(log_level, trial.novelty) - 2 * math.log1p(self._refusals)
+        needed = evidence_needed(log_level, trial.novelty)
         if self.model.response.groups and len(members) > 1:  # a scan's evidence counts rows
             log_pvalue, needed = max(log_pvalue, trial.log_pvalue), log_level
         if log_level and trial.log_pvalue >= max(needed, log_level):
-            self._refusals += 1
             return False
         self.model.add(members, trial.size)
         for column in members:
