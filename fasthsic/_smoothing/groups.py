@@ -68,8 +68,10 @@ class Groups:
     def centre(self, values: np.ndarray) -> np.ndarray:
         """Each row of `values` less its fitted mean in each group."""
         if len(self) == 1:
-            return values - values.sum(axis=1, keepdims=True) * self.shares
-        return values - (self.sums(values) * self.shares).take(self.codes, axis=1)
+            means = values.sum(axis=1, keepdims=True) * self.shares
+        else:
+            means = (self.sums(values) * self.shares).take(self.codes, axis=1)
+        return np.subtract(values, means, order="C")
 
     def crossed(self, other: "Groups") -> "Groups":
         keys = self.codes * len(other) + other.codes

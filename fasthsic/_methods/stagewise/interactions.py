@@ -10,6 +10,7 @@ from fasthsic._input.paired import WITH_KEEP
 from fasthsic._methods.independence.pairwise import LEAST_ROWS
 from fasthsic._methods.printing import column_name
 from fasthsic._methods.selection.arguments import Options, read_problem
+from fasthsic._methods.stagewise.bases import Basis
 from fasthsic._methods.stagewise.pair_search import COARSE, find_candidates
 from fasthsic._methods.stagewise.pair_test import evidence_of_pairs
 from fasthsic._methods.stagewise.results import HSICInteractionsResult
@@ -32,10 +33,10 @@ def _second_look(search: Search, pairs: np.ndarray) -> np.ndarray:
     interacts, nor to gaps that follow y, nor to the rows' groups.
     """
     model, logs = search.model, np.full(len(pairs), -np.inf)
-    shortlist = Shortlist(search.source, np.unique(pairs))
+    shortlist, members = Shortlist(search.source, np.unique(pairs)), dict[int, Basis]()
     with progress_bar(search.progress, len(pairs), "test") as advance:
-        for place, pair in enumerate(pairs.tolist()):
-            members = shortlist.members(model.bases, *pair)
+        for place in np.lexsort(pairs.T):  # so that a pair often shares a basis with the last
+            members = shortlist.members(model.bases | members, *pairs[place].tolist())
             has_gaps = any(basis.omitted is not None for basis in members.values())
             if search.has_covariates or search.groups or has_gaps:
                 logs[place] = model.try_term(members, model.residual, 0.0).log_pvalue

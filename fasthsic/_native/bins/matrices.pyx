@@ -11,6 +11,7 @@ from fasthsic._native.simd cimport LANES, add_scaled, dot, load, splat, store, v
 
 cdef enum:
     BLOCK_ROWS = 4  # by up to three vectors: their sums and operands fill 16 registers
+    STRIP = 128  # rows of a product's right side at a time, which then stay in the cache
     POWER_STEPS = 4  # on the square, so eight on the matrix: eigenvalues to about 2%
 
 cdef double TIE = 1e-6  # so that rounding does not choose the power method's start
@@ -42,16 +43,20 @@ cdef inline void add_block(double* out, Py_ssize_t rows, Py_ssize_t inner, Py_ss
 cdef void add_product(double* out, Py_ssize_t rows, Py_ssize_t inner, Py_ssize_t width,
                       double scale, Strided a, const double* b) noexcept nogil:
     """out (rows, width) += scale * a (rows, inner) @ b (inner, width)."""
-    cdef Py_ssize_t i, j
-    for i from 0 <= i < rows by BLOCK_ROWS:
-        for j from 0 <= j < width by 3 * LANES:  # each call is compiled apart, for its constant
-            if width - j >= 3 * LANES:
-                add_block(out + i * width + j, rows - i, inner, width, scale, a, b + j, 3)
-            elif width - j == 2 * LANES:
-                add_block(out + i * width + j, rows - i, inner, width, scale, a, b + j, 2)
-            else:
-                add_block(out + i * width + j, rows - i, inner, width, scale, a, b + j, 1)
-        a.entries += BLOCK_ROWS * a.row_step
+    cdef Py_ssize_t top, count, i, j
+    cdef Strided part = a
+    for top from 0 <= top < inner by STRIP:
+        count = min(inner - top, <Py_ssize_t>STRIP)
+        for i from 0 <= i < rows by BLOCK_ROWS:
+            part.entries = a.entries + i * a.row_step + top * a.column_step
+            for j from 0 <= j < width by 3 * LANES:  # each call is compiled apart, for its constant
+                if width - j >= 3 * LANES:
+                    add_block(out + i * width + j, rows - i, count, width, scale, part, b + j, 3)
+                elif width - j == 2 * LANES:
+                    add_block(out + i * width + j, rows - i, count, width, scale, part, b + j, 2)
+                else:
+                    add_block(out + i * width + j, rows - i, count, width, scale, part, b + j, 1)
+        b += STRIP * width
 
 
 cdef void set_product(double* out, Py_ssize_t rows, Py_ssize_t inner, Py_ssize_t width, Strided a,

@@ -19,6 +19,7 @@ from fasthsic._native.arena cimport Arena, Scratch, no_scratch, take_doubles
 from fasthsic._native.lanes cimport take_floats
 from fasthsic._native.pairs.binning cimport CODES, BINS
 from fasthsic._native.runtime cimport max_threads, run_tasks
+from fasthsic._native.simd cimport LANES, lane_sum, load, splat, store, vec, vector_max
 
 cdef enum:
     STRIP = 512  # rows of a tile's features at a time, which then stay in the cache
@@ -97,40 +98,48 @@ cdef void take_out_means(double* table, Py_ssize_t across, Py_ssize_t along) noe
             cells[other * along + 1] -= total * cells[other * along]
 
 
+cdef inline void combine_rows(const double* factors, const double* rows,
+                              double* out) noexcept nogil:
+    """out (BINS,) = factors (BINS,) @ rows (BINS, BINS)."""
+    cdef Py_ssize_t row, k
+    cdef vec total
+    for k from 0 <= k < BINS by LANES:
+        total = splat(0)
+        for row in range(BINS):
+            total += load(rows + row * BINS + k) * factors[row]
+        store(out + k, total)
+
+
 cdef double table_score(const Job* job, Py_ssize_t a, Py_ssize_t b,
                         const double* table) noexcept nogil:
-    cdef double[BINS] sums, variances  # for one feature of a, at each bin of b
-    cdef double score = 0, f, total, variance
-    cdef const double* cell
-    cdef Py_ssize_t j, k, row, column
-    for j in range(job.left.starts[a], job.left.starts[a + 1]):
-        for column in range(BINS):
-            sums[column] = variances[column] = 0
-        for row in range(BINS):
-            f = job.left.features[j * CODES + row]
-            for column in range(BINS):
-                cell = table + (row * CODES + column) * MOMENTS
-                sums[column] += f * cell[1]
-                variances[column] += f * f * (cell[2] + 2 * cell[0])
-        for k in range(job.right.starts[b], job.right.starts[b + 1]):
-            total = variance = 0
-            for column in range(BINS):
-                f = job.right.features[k * CODES + column]
-                total += f * sums[column]
-                variance += f * f * variances[column]
-            score += total * total / max(variance / 3, <double>job.n)
-    return score
-
-
-cdef double exact_score(const Job* job, Py_ssize_t a, Py_ssize_t b, double* table) noexcept nogil:
-    """The lesser of the scores with and without the separate effects, since the product of two
-    linked columns is nearly a function of either.
+    """With F and G the features of a and b at their bins, S = F T G' for the table T of sums of g.
+    V is the same with their squares, and the table of sums of w.
     """
-    tabulate(job.left.codes + a * job.n, job.right.codes + b * job.n, job.target, job.n, table)
-    cdef double score = table_score(job, a, b, table)
-    take_out_means(table, CODES * MOMENTS, MOMENTS)
-    take_out_means(table, MOMENTS, CODES * MOMENTS)
-    return min(score, table_score(job, a, b, table))
+    cdef double[BINS * BINS] sums, weights, features, squares  # the last two are G'
+    cdef double[BINS] own, own_squares, by_bin, totals, variances
+    cdef double score = 0, f
+    cdef const double* cell
+    cdef Py_ssize_t count = job.right.starts[b + 1] - job.right.starts[b], j, k, row
+    for row in range(BINS):
+        for k in range(BINS):
+            cell = table + (row * CODES + k) * MOMENTS
+            sums[row * BINS + k], weights[row * BINS + k] = cell[1], cell[2] + 2 * cell[0]
+            features[row * BINS + k] = squares[row * BINS + k] = 0
+        for k in range(count):
+            f = job.right.features[(job.right.starts[b] + k) * CODES + row]
+            features[row * BINS + k], squares[row * BINS + k] = f, f * f
+    for j in range(job.left.starts[a], job.left.starts[a + 1]):
+        for k in range(BINS):
+            own[k] = job.left.features[j * CODES + k]
+            own_squares[k] = own[k] * own[k] / 3
+        combine_rows(own, sums, by_bin)
+        combine_rows(by_bin, features, totals)
+        combine_rows(own_squares, weights, by_bin)
+        combine_rows(by_bin, squares, variances)
+        for k from 0 <= k < BINS by LANES:
+            score += lane_sum(load(totals + k) * load(totals + k)
+                              / vector_max(load(variances + k), splat(job.n)))
+    return score
 
 
 cdef inline double depth_of(double score, double degrees) noexcept nogil:
@@ -223,10 +232,20 @@ cdef void search_tile(void* data, Py_ssize_t task, int thread, void* scratch) no
             # A positive depth is under half of the score's excess, which saves most logarithms.
             if heap.depth > 0 and bound - degrees < 2 * heap.depth:
                 continue
-            if beats(Pair(depth_of(bound, degrees), a, b), heap[0]):
-                pair = Pair(depth_of(exact_score(job, a, b, buffers.table), degrees), a, b)
-                if beats(pair, heap[0]):
-                    replace_weakest(heap, job.count, pair)
+            if not beats(Pair(depth_of(bound, degrees), a, b), heap[0]):
+                continue
+            tabulate(job.left.codes + a * job.n, job.right.codes + b * job.n, job.target, job.n,
+                     buffers.table)
+            # The lesser of the scores with and without the separate effects counts, since the
+            # product of two linked columns is nearly a function of either.
+            pair = Pair(depth_of(table_score(job, a, b, buffers.table), degrees), a, b)
+            if not beats(pair, heap[0]):
+                continue
+            take_out_means(buffers.table, CODES * MOMENTS, MOMENTS)
+            take_out_means(buffers.table, MOMENTS, CODES * MOMENTS)
+            pair.depth = min(pair.depth, depth_of(table_score(job, a, b, buffers.table), degrees))
+            if beats(pair, heap[0]):
+                replace_weakest(heap, job.count, pair)
 
 
 cdef Side side_of(bins, const Py_ssize_t[::1] tiles) except *:
