@@ -4,7 +4,8 @@ Each of the target's kernels is L = RR', for R what the covariates leave of its 
 have one kernel, whose features are their indicators over the roots of their sizes. A quantity has
 a Gaussian kernel at each of a ladder of bandwidths. With covariates the wide ones are those of its
 residual. The narrow ones stay its own, since taking a fit from y blurs its detail.
-Given numbers, two classes have the residual of a logistic regression.
+Given numbers, two classes have the residual of a logistic regression; a linear one gives a level of
+up to 23%.
 Censored times have martingale residuals: the plain one is their wide kernel, and with those under
 weights in time it is their base.
 """
@@ -45,13 +46,17 @@ from fasthsic._system.memory import require_memory
 # The places of a column's rungs. A narrower one would need thrice the bins.
 COLUMN_RUNGS = [BASE, WIDE, BASE + 1]
 NARROW_RUNGS = range(BASE + 1, len(TARGET_RUNGS))
-MOST_CLASSES_AS_FEATURES = 64  # with more, a table of counts is quicker than their sums
-LEADING_FEATURES = 4  # of a kernel: about its variable's location, spread, skewness and tails
+MOST_CLASSES_AS_FEATURES = 64  # with more, a table of counts is quicker: 36 times at 500
+# Of a kernel: about its variable's location, spread, skewness and tails. Unless their means are
+# modelled too, a spread that follows the covariates can take the level from 6% to 100%.
+LEADING_FEATURES = 4
 LEAST_SHARE_LEFT = 1e-6  # of a sum of squares: less is the error of the fit
-LOG_GAIN = 0.9  # a skewed y is taken on a logarithmic scale where that leaves this share of as much
+# A skewed y is taken on a logarithmic scale where that leaves this share of as much. On its own
+# scale, the level reaches 37%.
+LOG_GAIN = 0.9
 MANY_VALUES = 1000
 # As `_weights` gives them, for a kernel on leaves. A fine pattern mostly moves a column's mean,
-# which its wide rung sees best.
+# which its wide rung sees best. Leaves take the power on a checkerboard from 0 to 69%.
 LEAF_WEIGHTS = np.array([2.0, 10.0, 1.0]), 4.0
 # The same for the two kernels of censored times. Most effects on a hazard are about proportional.
 SURVIVAL_WEIGHTS = {

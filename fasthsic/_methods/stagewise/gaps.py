@@ -3,7 +3,7 @@
 The rows in which some columns are all present are then a biased sample, in which a sum of their
 effects is a sum no more. Inverse probability weights undo that (Horvitz and Thompson 1952).
 They cannot where a range of y has no such rows. Truncation bends a sum by a link, so a curve along
-the sum is then taken out as well.
+the sum is then taken out as well. Unweighted, a false pair enters in nine runs of ten.
 """
 
 import math

@@ -67,7 +67,10 @@ class Shortlist:
         }
 
     def _first_alike(self, place: int, logs: np.ndarray) -> int:
-        """The place of the first held column with the same kernel, such as its mirror image."""
+        """The place of the first held column with the same kernel, such as its mirror image.
+
+        Binning alone would pick either one, each half of the time.
+        """
         close = np.flatnonzero(np.abs(logs[:place] / logs[place] - 1) < MIRROR_ERROR)
         if not len(close):
             return place

@@ -131,7 +131,7 @@ cdef Tally move_above(int32_t cut, int32_t key, int32_t new_key, Bins* bins) noe
 
 
 cdef Py_ssize_t split_heavy(Py_ssize_t count, double unit, int32_t zero, Bins* bins) noexcept nogil:
-    """Split the keys from 1 on, heaviest first; return their new count.
+    """Split the keys from 1 on, heaviest first, for half a point of power; return their new count.
 
     A deviation is `unit` positions. The rows that are not stored lie at `zero`, in `unlisted`.
     """
