@@ -28,6 +28,15 @@ def sandwich(groups: Groups, directions: np.ndarray, features: np.ndarray) -> Sa
     return Sandwich(float(variance), 1 / (shares @ shares + 1e-100) - 1)
 
 
+def design_effect(groups: Groups, functions: np.ndarray, features: np.ndarray) -> float:
+    """How much the groups inflate the mean variance of some scores (Kish 1965); 1 at least.
+
+    The functions have a length of 1, and the features a variance of 1.
+    """
+    variances = [sandwich(groups, d[None], r[None]).variance for d in functions for r in features]
+    return max(float(np.mean(variances or 1)), 1)
+
+
 def decorrelated(groups: Groups, rows: np.ndarray) -> np.ndarray:
     """Centred rows less so much of each group's mean that random intercepts leave no correlation.
 

@@ -100,7 +100,7 @@ class Model:
         if self._link and len(self.terms) > 1 and len(plain.white):
             for number, ranks in enumerate(self.response.ranks(plain.rows - plain.left)):
                 offer = curves(ranks, USUAL_SIZE)
-                scores = offer.design.products(plain.white)
+                scores = plain.deflated(offer.design.products(plain.white), offer)
                 size = gains.better_size(scores, self._span.outside(offer).covariance, 0, self._n)
                 span = span.including({number: offer[:size]})
         if not 0 < len(span) - len(self._span) <= self._room(SHARE_TO_ENTER):
@@ -166,6 +166,7 @@ class Model:
             size = self.size(term)
             most = min(len(every), size + room)
             own, gram = scores[:, first : first + most], every.gram[:most, :most]
+            own = self.residual.deflated(own, every)
             if (better := gains.better_size(own, gram, size, self._n)) > size:
                 larger[term], room = every[:better], room - (better - size)
             first += len(every)

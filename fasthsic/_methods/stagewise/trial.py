@@ -64,7 +64,7 @@ class Trials(NamedTuple):
         if not self.residual.span.starts_with(span):
             white = span.base.residuals(white)
             scores = block.design.products(white) - span.coordinates(white) @ outside.coordinates.T
-        return outside, *gains.surest_fit(scores, outside.covariance)
+        return outside, *gains.surest_fit(self.residual.deflated(scores, block), outside.covariance)
 
     def _along(self, test: gains.ChiSquare, fit: np.ndarray) -> float:
         return test.along(fit, self.residual.white, self.residual.noise)
