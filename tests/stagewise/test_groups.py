@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from fasthsic import hsic_interactions, hsic_select
-from fasthsic._methods.stagewise.clusters import decorrelated, sandwich
+from fasthsic._methods.stagewise.clusters import decorrelated, moulton_variance, sandwich
 from fasthsic._smoothing.groups import Groups
 from fasthsic.sklearn import HSICSelector
 
@@ -30,6 +30,24 @@ def test_the_sandwich_is_bell_and_mccaffreys():
         values, axes = np.linalg.eigh(np.eye(own.sum()) - np.outer(x[own], x[own]) / (x @ x))
         variance += (x[own] @ axes / values**0.5 @ axes.T @ left[own]) ** 2
     assert sandwich(Groups(codes), x[None], y[None]).variance == pytest.approx(variance)
+
+
+def test_moultons_variance_is_that_of_a_score_under_random_intercepts():
+    rng = np.random.default_rng(5)
+    codes = np.repeat(np.arange(400), rng.integers(1, 8, 400))
+    d = rng.normal(size=400)[codes] + rng.normal(size=len(codes))
+    covariance = 4 * np.eye(len(codes)) + 9 * (codes == codes[:, None])
+    draws = 2 * rng.normal(size=(200, len(codes))) + 3 * rng.normal(size=(200, 400))[:, codes]
+    found = [moulton_variance(Groups(codes), d[None], row[None]) for row in draws]
+    assert np.mean(found) == pytest.approx(d @ covariance @ d, rel=0.02)
+
+
+@pytest.mark.parametrize("donors", [6, 8, 12])
+def test_a_pair_that_fits_a_few_donors_by_chance_is_not_significant(donors):
+    rng, donor = np.random.default_rng(donors), np.repeat(np.arange(donors), 40)
+    genotypes = rng.binomial(2, 0.3, (40, donors, 10))[:, donor]
+    pairs = [hsic_interactions(X, donor % 2 == 0, 1, groups=donor) for X in genotypes]
+    assert sum(best.pvalue[0] * best.n_tested < 0.05 for best in pairs) <= 2
 
 
 def test_random_intercepts_are_decorrelated():

@@ -28,6 +28,20 @@ def sandwich(groups: Groups, directions: np.ndarray, features: np.ndarray) -> Sa
     return Sandwich(float(variance), 1 / (shares @ shares + 1e-100) - 1)
 
 
+def moulton_variance(groups: Groups, directions: np.ndarray, features: np.ndarray) -> float:
+    """Of the same score, if each feature is noise with random intercepts (Moulton 1986):
+
+        within * sum(d^2) + between * the sum over the groups of (their sum of d)^2.
+
+    It holds where a few groups are fitted exactly by chance, and the sandwich is 0.
+    """
+    within = np.square(groups.centre(features)).sum(axis=1) / max(groups.spare_rows, 1)
+    squares = np.square(groups.sums(features) / groups.counts) - within[:, None] / groups.counts
+    between = np.maximum(squares.mean(axis=1), 0)
+    by_row, by_group = (np.square(d).sum(axis=1) for d in (directions, groups.sums(directions)))
+    return float(within @ by_row + between @ by_group)
+
+
 def design_effect(groups: Groups, functions: np.ndarray, features: np.ndarray) -> float:
     """How much the groups inflate the mean variance of some scores (Kish 1965); 1 at least.
 

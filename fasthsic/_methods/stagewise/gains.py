@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fasthsic._methods.stagewise.clusters import sandwich
+from fasthsic._methods.stagewise.clusters import moulton_variance, sandwich
 from fasthsic._nulls.distributions import Gamma
 from fasthsic._smoothing.groups import Groups
 from fasthsic._smoothing.ridge import Ridge
@@ -50,15 +50,19 @@ class ChiSquare(NamedTuple):
         return self._replace(square=min(self.square, square)).log_pvalue
 
     def among_groups(self, directions: np.ndarray, features: np.ndarray, groups: Groups) -> float:
-        """The same by Hotelling's T^2, which also allows for the error of the groups' variance."""
+        """The same by Hotelling's T^2, which also allows for the error of the groups' variance; or
+        by the chi-square under random intercepts, if that is less sure.
+        """
         from scipy.special import fdtrc
 
         variance, freedom = sandwich(groups, directions, features)
         if (spare := freedom - self.degrees + 1) < 1 or not self.degrees:
             return 0.0
-        square = max(np.vdot(directions, features), 0) ** 2 / (variance + 1e-100)
-        ratio = square * spare / (self.degrees * freedom)
-        return math.log(max(fdtrc(self.degrees, spare, ratio), 1e-300))
+        square = max(np.vdot(directions, features), 0) ** 2
+        ratio = square / (variance + 1e-100) * spare / (self.degrees * freedom)
+        plain = square / (moulton_variance(groups, directions, features) + 1e-100)
+        hotelling = math.log(max(fdtrc(self.degrees, spare, ratio), 1e-300))
+        return max(hotelling, ChiSquare(plain, self.degrees).log_pvalue)
 
 
 def _log_tail(squares: np.ndarray, degrees: np.ndarray) -> np.ndarray:

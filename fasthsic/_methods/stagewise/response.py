@@ -183,7 +183,7 @@ class Residual:
     def deflated(self, scores: np.ndarray, block: Block) -> np.ndarray:
         """Some of a block's, divided by the root of any groups' design effect (Rao and Scott).
 
-        With 6 or 12 groups, noise then gives a pair in 6% of draws, and without it in 17%.
+        Terms then get fewer idle functions, which takes the power for pairs from 27% to 36%.
         """
         if not (groups := self.response.groups):
             return scores
