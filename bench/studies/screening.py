@@ -145,7 +145,7 @@ def joint(runs=20, d=30):
     """Rates at 0.05, where one hard function of the covariates is two thirds of y and of X."""
     families = [getattr(conditional_families, k) for k in ("waves", "nets", "quadrics", "trees")]
     print("| rows x covariates |", *(f"{family.__name__} |" for family in families))
-    for n, count in (500, 2), (500, 4), (3000, 4):
+    for n, count in (500, 2), (500, 4), (3000, 4), (1500, 12):
         rng, rates = np.random.default_rng([n, count]), np.zeros(len(families))
         for _, k in np.ndindex(runs, len(families)):
             Z, effect = families[k](rng, n, count)

@@ -42,20 +42,20 @@ class FourierPass:
         return {"_arrays": self._arrays}  # or each of a cluster's tasks would find them anew
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, ...]:
+    def _arrays(self) -> dict[str, np.ndarray]:
         """Those of a `FourierTarget`; or none if the target has no exact factor."""
         prepared, values = self._prepared, self._target.values
         if isinstance(prepared, OnCells):
             prepared = prepare(self._target, None, TARGET_RANK)
             if not (isinstance(prepared, AsFactor) and prepared.exact):
-                return ()
+                return {}
         factor = prepared.matrix if isinstance(prepared, AsFactor) else class_factor(values)
         order = np.argsort(values if values.ndim == 1 else values[:, 0], kind="stable")
-        return order, *split_factor(np.ascontiguousarray(factor), order)
+        return split_factor(np.ascontiguousarray(factor), order)
 
     @cached_property
     def _native(self) -> FourierTarget:
-        return FourierTarget(*self._arrays)
+        return FourierTarget(**self._arrays)
 
     def sums(self, chunk: Chunk, columns: np.ndarray) -> FourierSums | None:
         """None if no column suits."""

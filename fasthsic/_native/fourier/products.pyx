@@ -115,7 +115,7 @@ FOUND = np.asarray(<Found[:1]>&_found).dtype
 
 
 cdef class FourierTarget:
-    """A target, from the `order` of its rows and the arrays that `split_factor` gives."""
+    """A target, from the arrays that `split_factor` gives."""
 
     cdef Segments segments
     cdef const int32_t[::1] places

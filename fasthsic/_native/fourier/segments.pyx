@@ -95,7 +95,7 @@ cdef void split_segment(void* data, Py_ssize_t segment, int thread, void* scratc
 
 
 def split_factor(const double[:, ::1] factor, const Py_ssize_t[::1] order):
-    """The `starts`, `profiles`, `coefficients` and `cutoffs` of a factor with its rows in order."""
+    """The arguments of a `FourierTarget`, by name, for a factor with its rows in an order."""
     cdef Py_ssize_t n = factor.shape[0], width = factor.shape[1]
     # Halving a segment saves a row about one direction, and doubles the coefficients' work.
     cdef Py_ssize_t length = min(<Py_ssize_t>(2 * sqrt(n)), <Py_ssize_t>MOST_SEGMENT_ROWS)
@@ -112,4 +112,6 @@ def split_factor(const double[:, ::1] factor, const Py_ssize_t[::1] order):
     run_tasks(split_segment, &job, count, 6.0 * length * width,
               Scratch(sizeof(Buffers), carve, &job))
     used = np.arange(most) < counts[:, None]
-    return np.append(0, counts.cumsum()), *[array[used] for array in arrays]
+    profiles, coefficients, cutoffs = [array[used] for array in arrays]
+    return dict(order=np.asarray(order), starts=np.append(0, counts.cumsum()), profiles=profiles,
+                coefficients=coefficients, cutoffs=cutoffs)
