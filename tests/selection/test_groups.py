@@ -53,14 +53,17 @@ def dense_slopes(x, T, Z, sizes, noise, shifts):
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("given", [False, True])
 @pytest.mark.parametrize("kind", ["quantity", "classes"])
-def test_slopes_match_the_definition(kind, given, gaps):
+@pytest.mark.parametrize("count", [30, 300])  # the core sums 128 groups at a time
+def test_slopes_match_the_definition(kind, given, gaps, count):
     rng = np.random.default_rng(0)
-    group = rng.permutation(np.repeat(np.arange(30), rng.integers(1, 25, 30)))
-    n, members = len(group), 1.0 * (group[:, None] == np.arange(30))
-    depth, age = rng.normal(size=n), rng.normal(size=30)[group]
-    y = rng.normal(size=30)[group] + rng.normal(size=n)
+    group = rng.permutation(np.repeat(np.arange(count), rng.integers(1, 25, count)))
+    n, members = len(group), 1.0 * (group[:, None] == np.arange(count))
+    depth, age = rng.normal(size=n), rng.normal(size=count)[group]
+    y = rng.normal(size=count)[group] + rng.normal(size=n)
     y = y if kind == "quantity" else np.digitize(y, [-0.5, 0.5])
-    x = rng.poisson(np.exp(0.5 * rng.normal(size=30)[group] + 0.3 * depth + 0.1 * y)).astype(float)
+    x = rng.poisson(np.exp(0.5 * rng.normal(size=count)[group] + 0.3 * depth + 0.1 * y)).astype(
+        float
+    )
     seen = ((rng.random(n) > 0.2) & (group != 3)) | (not gaps)
     covariates = pd.DataFrame({"depth": depth, "age": age, "site": (group % 3).astype(str)})
     options = Options("auto", None, "omit", None)
@@ -76,7 +79,7 @@ def test_slopes_match_the_definition(kind, given, gaps):
     features, E, Q = (q * np.sign(r.diagonal()))[:, 1:] * len(q) ** 0.5, members[seen], rows.within
     left, coefficients = least_squares(np.c_[E, Q.basis.T[seen]], features)
     noise = (left**2).sum(axis=0) / (len(left) - E.any(axis=0).sum() - len(Q.basis))
-    means = coefficients[:30] - rows.shifts.T @ coefficients[30:]
+    means = coefficients[:count] - rows.shifts.T @ coefficients[count:]
     blocks = rows.between.groups.codes
     Z = np.c_[blocks[:, None] == np.unique(blocks), rows.between.basis.T]
     np.testing.assert_allclose(facts["noise"], noise, rtol=1e-5)
@@ -84,9 +87,9 @@ def test_slopes_match_the_definition(kind, given, gaps):
         between = dense_slopes(means[:, j], fitted.means.T, Z, E.sum(0), noise[j], rows.shifts.T)
         for k, expected in enumerate(between):
             t = least_squares(E, fitted.within[k, seen, None])[0][:, 0]
-            sizes, none = t**2 @ E, np.empty((30, 0))
+            sizes, none = t**2 @ E, np.empty((count, 0))
             own = (t * left[:, j]) @ E / np.maximum(sizes, 1e-20)
-            (within,) = dense_slopes(own, np.ones((30, 1)), none, sizes, noise[j], none)
+            (within,) = dense_slopes(own, np.ones((count, 1)), none, sizes, noise[j], none)
             for part, fields in enumerate([expected, within]):
                 got = [found[part, k, j][name] for name in fields]
                 np.testing.assert_allclose(got, list(fields.values()), rtol=1e-4, atol=1e-6)

@@ -35,7 +35,8 @@ SETTLED = 1.0  # of a row's mean square: a step that moves the fit less moves no
 LEAST_LEFT = 1e-10  # of a row's typical size: a smaller residual is the rounding of an exact fit
 LEAST_SQUARE = 1e-12  # of a feature in a row: the same, for a feature that is explained
 # In the kernel of a residual, against its rank. A change of spread then needs half as much evidence
-# again as a shift, and costs a shift under a tenth more. Without it, three in four are missed.
+# again as a shift, and costs a shift under a tenth more. Without it, three in four such
+# changes are missed.
 SPREAD_WEIGHT = 0.8
 TYPICAL_FUNCTIONS = 4  # of a block, from which its design effect is taken
 
