@@ -18,6 +18,10 @@ LEAST_FREEDOM = 0.05  # so that a row which is all but alone in the model is not
 DEPENDENT = 1e-10  # a direction with less of its square outside the model is in it already
 
 
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-100)
+
+
 @dataclass(frozen=True, eq=False)
 class Projection:
     """The span of the indicators of `groups` and of `basis`.
@@ -66,15 +70,13 @@ class Projection:
         if not len(directions):
             return self
         require_memory(4.0 * (directions.nbytes + self.basis.nbytes), "the model of the covariates")
-        new, squares = directions, np.einsum("ij,ij->i", directions, directions)
-        scales = 1 / (np.sqrt(squares) + 1e-100)
+        new = _unit(directions)
         for _ in range(2):  # the second pass removes what rounding left in the first
             new = self.residuals(new)
-            squares, vectors = eigenpairs(new @ new.T * scales * scales[:, None])
+            squares, vectors = eigenpairs(new @ new.T)
             if not (kept := squares > DEPENDENT).any():
                 return self
-            new = vectors[kept] * scales / np.sqrt(squares[kept, None]) @ new
-            scales = np.ones(len(new))
+            new = vectors[kept] / np.sqrt(squares[kept, None]) @ new
         return Projection(self.groups, np.concatenate([self.basis, new]))
 
     def with_indicators(self, partition: Groups) -> "Projection":
